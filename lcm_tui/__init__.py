@@ -1,0 +1,1 @@
+"""A terminal debugger for an LLM agent's memory."""

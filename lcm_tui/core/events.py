@@ -1,0 +1,84 @@
+"""The records of a session's ledger."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from lcm_tui.core.layout import StandIn, Truth
+from lcm_tui.core.messages import Message, Origin, Role, Usage
+from lcm_tui.core.meter import Meter
+
+
+@dataclass(frozen=True, slots=True)
+class SessionInfo:
+    id: str
+    title: str
+    truth: Truth
+    created: float
+    folder: str = ""
+    parent: str | None = None
+    relation: str = ""
+    """How it came from its parent: `fork`, `replay`, `branch` or `subagent`."""
+    parent_step: int = 0
+    messages: int = 0
+    steps: int = 0
+    updated: float = 0
+
+
+class Event(NamedTuple):
+    """One step, with the state just after it, so that no view has to replay earlier ones."""
+
+    step: int
+    kind: str
+    time: float
+    position: int
+    """How many messages the session has; for a message, its own position."""
+    layout_key: int
+    meter: Meter
+    data: dict[str, Any]
+
+    @property
+    def usage(self) -> Usage | None:
+        return Usage(*self.data["usage"]) if "usage" in self.data else None
+
+
+class Entry(NamedTuple):
+    """What is known of a message without reading its content."""
+
+    id: str
+    key: int
+    position: int
+    step: int
+    role: Role
+    origin: Origin
+    tokens: int
+    thinking: int
+    """The part of `tokens` that is thinking."""
+    calls: int
+    results: int
+    stand_in: StandIn | None = None
+    """Set when it was too large for the prompt as it arrived."""
+
+    @property
+    def first(self) -> int:
+        return self.position
+
+    @property
+    def last(self) -> int:
+        return self.position
+
+
+class Original(NamedTuple):
+    entry: Entry
+    message: Message
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """One of the agent's own model calls."""
+
+    number: int
+    step: int
+    estimated: int
+    usage: Usage | None
+    model: str
+    time: float

@@ -1,0 +1,119 @@
+"""What one epoch does to the history. With the messages, a layout decides the prompt at each of its steps."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from lcm_tui.core.messages import Block, text_block
+from lcm_tui.core.settings import Settings
+from lcm_tui.core.tokens import MESSAGE_FRAME, content_tokens, text_tokens
+
+Truth = Literal["live", "recorded", "simulated"]
+SYSTEM_NOTES = ("memory", "skills", "mode")
+"""Kinds of note that extend the system prompt. Other notes follow the summaries."""
+
+
+@dataclass(frozen=True, slots=True)
+class StandIn:
+    """Shorter text that the prompt shows in place of some of a message's blocks."""
+
+    kind: str
+    """`reference`, `clip`, `mask` or `prune`."""
+    texts: tuple[str | None, ...]
+    """One per block; None keeps the block."""
+    tokens: int
+
+    @classmethod
+    def of(cls, kind: str, content: list[Block], texts: list[str | None]) -> "StandIn":
+        return cls(kind, tuple(texts), content_tokens(cls(kind, tuple(texts), 0).apply(content)))
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "StandIn":
+        return cls(data["kind"], tuple(data["texts"]), data["tokens"])
+
+    def apply(self, content: list[Block]) -> list[Block]:
+        pairs = zip(content, self.texts, strict=True)
+        return [block if text is None else _replaced(block, text) for block, text in pairs]
+
+
+def _replaced(block: Block, text: str) -> Block:
+    if block["type"] == "tool_result":
+        return {**block, "content": text}
+    if block["type"] == "tool_use":
+        return {**block, "input": {"omitted": text}}
+    return text_block(text)
+
+
+@dataclass(frozen=True, slots=True)
+class Quote:
+    """A message shown beside the summary that covers it."""
+
+    position: int
+    kind: str
+    """`task` (the newest human message), `pin`, `retrieved`, or `kept` (by another agent's compaction)."""
+    tokens: int
+
+
+@dataclass(frozen=True, slots=True)
+class Note:
+    """Engine text with a budget row of its own, such as the name index."""
+
+    kind: str
+    text: str
+    tokens: int
+    data: Any = None
+    """JSON that its maker needs in the next epoch. Never shown to the model."""
+
+    @classmethod
+    def of(cls, kind: str, text: str, data: Any = None) -> "Note":
+        return cls(kind, text, text_tokens(text) + 3 * MESSAGE_FRAME if text else 0, data)
+
+
+@dataclass(frozen=True)
+class Layout:
+    settings: Settings
+    truth: Truth
+    step: int = 1
+    """The step that began the epoch."""
+    position: int = 0
+    """How many messages there were then. Their thinking is never sent again."""
+    summaries: tuple[str, ...] = ()
+    """The top-level summaries, in order. Messages that none covers are in the context themselves."""
+    pins: tuple[int, ...] = ()
+    quotes: tuple[Quote, ...] = ()
+    stand_ins: dict[int, StandIn] = field(default_factory=dict)
+    notes: tuple[Note, ...] = ()
+    as_text_from: int | None = None
+    """Where the tool loop that this epoch interrupted began. Without its thinking it can only be sent as text."""
+    undo_step: int | None = None
+    """The step whose layout an undo restores."""
+    held_at: int | None = None
+    """Soft compaction waits for a human message after this position."""
+
+    def note(self, kind: str) -> Note | None:
+        return next((note for note in self.notes if note.kind == kind), None)
+
+    @property
+    def fixed_tokens(self) -> int:
+        notes = sum(note.tokens for note in self.notes if note.kind in SYSTEM_NOTES)
+        return self.settings.system_tokens + self.settings.tools_tokens + notes
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            **vars(self),
+            "settings": asdict(self.settings),
+            "quotes": [asdict(quote) for quote in self.quotes],
+            "stand_ins": {str(position): asdict(stand_in) for position, stand_in in self.stand_ins.items()},
+            "notes": [[note.kind, note.text, note.tokens, note.data] for note in self.notes],
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Layout":
+        typed: dict[str, Any] = {
+            "settings": Settings(**data["settings"]),
+            "summaries": tuple(data["summaries"]),
+            "pins": tuple(data["pins"]),
+            "quotes": tuple(Quote(**quote) for quote in data["quotes"]),
+            "stand_ins": {int(position): StandIn.from_json(item) for position, item in data["stand_ins"].items()},
+            "notes": tuple(Note(*note) for note in data["notes"]),
+        }
+        return cls(**(data | typed))

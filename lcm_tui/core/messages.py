@@ -1,0 +1,172 @@
+"""Messages in the Messages API's shape, and the text that they hold."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from lcm_tui.core.errors import BadInput
+from lcm_tui.core.ids import make_id
+
+Block = dict[str, Any]
+Role = Literal["user", "assistant"]
+Origin = Literal["human", "agent", "tool", "injected"]
+"""Who wrote a message. `injected` is text that a client added in the user's role."""
+
+THINKING = ("thinking", "redacted_thinking")
+MAX_NESTING = 100
+_TEXT_FIELDS = {"text": "text", "thinking": "thinking"}
+_STRING_FIELDS = {
+    "text": ["text"],
+    "thinking": ["thinking"],
+    "tool_use": ["id", "name"],
+    "tool_result": ["tool_use_id"],
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Role
+    content: list[Block]
+    origin: Origin
+
+    @classmethod
+    def of(cls, role: object, content: object, origin: Origin | None = None) -> "Message":
+        """Check a message that comes from outside. A string becomes one text block."""
+        blocks = [text_block(content)] if isinstance(content, str) else content
+        if not isinstance(blocks, list):
+            raise BadInput("A message's content must be a string or a list of blocks.")
+        _check_nesting(blocks)
+        _check_blocks(blocks)
+        if role == "assistant":
+            return cls("assistant", blocks, origin or "agent")
+        if role != "user":
+            raise BadInput(f"A message's role must be 'user' or 'assistant', not {str(role)[:40]!r}.")
+        spoken = any(block["type"] != "tool_result" and not is_blank(block) for block in blocks)
+        return cls("user", blocks, origin or ("human" if spoken else "tool"))
+
+    def id_at(self, position: int) -> str:
+        return make_id("msg", position, self.role, self.origin, self.content)
+
+    def blocks(self, kind: str) -> list[Block]:
+        return [block for block in self.content if block["type"] == kind]
+
+    @property
+    def text(self) -> str:
+        """Everything that search sees: prose, thinking, tool inputs and tool results."""
+        return content_text(self.content)
+
+    @property
+    def prose(self) -> str:
+        """The text blocks alone."""
+        return "\n".join(block["text"] for block in self.blocks("text"))
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What a provider reported for one call. `prompt` includes the cached tokens."""
+
+    prompt: int
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+    @classmethod
+    def from_api(cls, usage: dict[str, Any]) -> "Usage":
+        read, write = usage.get("cache_read_input_tokens") or 0, usage.get("cache_creation_input_tokens") or 0
+        return cls((usage.get("input_tokens") or 0) + read + write, usage.get("output_tokens") or 0, read, write)
+
+    def as_list(self) -> list[int]:
+        """The form kept in the ledger; `Usage(*values)` reads it."""
+        return [self.prompt, self.output, self.cache_read, self.cache_write]
+
+
+def text_block(text: str) -> Block:
+    return {"type": "text", "text": text}
+
+
+def is_blank(block: Block) -> bool:
+    return block["type"] == "text" and not block["text"].strip()
+
+
+def result_blocks(result: Block) -> list[Block]:
+    """A tool result's content, always as blocks."""
+    content = result.get("content") or []
+    return [text_block(content)] if isinstance(content, str) else content
+
+
+def content_text(content: list[Block]) -> str:
+    pieces: list[str] = []
+
+    def collect(label: str, text: str) -> str:
+        pieces.append(label + text)
+        return text
+
+    map_text(content, collect)
+    return "\n".join(pieces)
+
+
+def map_text(content: list[Block], visit: Callable[[str, str], str]) -> list[Block]:
+    """Copy blocks with each piece of text replaced by `visit(label, text)`, in a fixed order.
+
+    A tool's name and its inputs that are not strings are visited as a label with no text. Stored messages are
+    unpacked by this walk, so its order is part of the store's format.
+    """
+    return [_map_block(block, visit) for block in content]
+
+
+def _map_block(block: Block, visit: Callable[[str, str], str]) -> Block:
+    kind = block["type"]
+    if field := _TEXT_FIELDS.get(kind):
+        return {**block, field: visit("", block[field])}
+    if kind == "tool_use" and "input" in block:
+        visit(block["name"], "")
+        return {**block, "input": _map_input(block["input"], "", visit)}
+    if kind == "tool_result" and (inner := block.get("content")) is not None:
+        return {**block, "content": visit("", inner) if isinstance(inner, str) else map_text(inner, visit)}
+    if is_text_document(block):
+        return {**block, "source": {**block["source"], "data": visit("", block["source"]["data"])}}
+    return block
+
+
+def is_text_document(block: Block) -> bool:
+    source = block.get("source") if block["type"] == "document" else None
+    return isinstance(source, dict) and source.get("type") == "text" and isinstance(source.get("data"), str)
+
+
+def _map_input(value: Any, label: str, visit: Callable[[str, str], str]) -> Any:
+    if isinstance(value, str):
+        return visit(label, value)
+    if isinstance(value, dict):
+        return {key: _map_input(item, f"{key}: ", visit) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_map_input(item, label, visit) for item in value]
+    visit(label + json.dumps(value), "")
+    return value
+
+
+def _check_blocks(blocks: list[Any]) -> None:
+    for block in blocks:
+        if not isinstance(block, dict) or not isinstance(block.get("type"), str):
+            raise BadInput("Each content block must be an object with a 'type'.")
+        for field in _STRING_FIELDS.get(block["type"], ()):
+            if not isinstance(block.get(field), str):
+                raise BadInput(f"A {block['type']} block needs a string '{field}'.")
+        if block["type"] == "tool_result" and not isinstance(inner := block.get("content"), str | None):
+            if not isinstance(inner, list):
+                raise BadInput("A tool result's content must be a string or a list of blocks.")
+            _check_blocks(inner)
+
+
+def _check_nesting(blocks: list[Any]) -> None:
+    level = blocks
+    for _ in range(MAX_NESTING):
+        level = [
+            child
+            for value in level
+            if isinstance(value, dict | list)
+            for child in (value.values() if isinstance(value, dict) else value)
+        ]
+        if not level:
+            return
+    raise BadInput(f"A message is nested more than {MAX_NESTING} levels deep.")

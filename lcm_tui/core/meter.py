@@ -1,0 +1,56 @@
+"""The one number: a prompt's size, anchored on what the provider last reported."""
+
+import math
+from typing import NamedTuple
+
+_SCALE_RANGE = (0.4, 4.0)
+_SCALE_MEMORY = 2000
+"""The weight, in base tokens, of the scale learnt so far against a new observation."""
+_LEAST_CREDIBLE_PROMPT = 0.3
+_LEAST_CREDIBLE_OUTPUT = 0.6
+
+
+class Meter(NamedTuple):
+    base: int = 0
+    """The sum of our estimates of the prompt's rows."""
+    tokens: int = 0
+    """The prompt's size in the provider's tokens."""
+    unseen: int = 0
+    """The part of `tokens` that another agent's transcript does not hold."""
+    pending: int = 0
+    """The part of `base` that no report has covered yet."""
+    scale: float = 1.0
+    """Provider tokens per base token, for new text."""
+
+    @property
+    def ratio(self) -> float:
+        """Provider tokens per base token, over the whole prompt."""
+        return (self.tokens - self.unseen) / self.base if self.base and self.tokens > self.unseen else self.scale
+
+    def grown(self, base: int, reported: int = 0) -> "Meter":
+        """After a message. A reply's reported output beats our estimate, unless it is a start-of-stream value."""
+        estimate = math.ceil(base * self.scale)
+        if reported >= estimate * _LEAST_CREDIBLE_OUTPUT:
+            return Meter(self.base + base, self.tokens + reported, self.unseen, self.pending, self.scale)
+        return Meter(self.base + base, self.tokens + estimate, self.unseen, self.pending + base, self.scale)
+
+    def rebased(self, base: int) -> "Meter":
+        """After a rewrite of the prompt."""
+        return Meter(base, round(base * self.ratio) + self.unseen, self.unseen, base, self.scale)
+
+    def anchored(self, reported: int, *, whole: bool) -> "Meter":
+        """After the provider counted this prompt. `whole` says that we hold all that was sent."""
+        if reported <= 0 or (whole and reported < self.base * _LEAST_CREDIBLE_PROMPT):
+            return self  # Some servers report nothing, or only what they did not have cached.
+        scale = self.scale
+        if self.pending >= self.base:
+            scale = _bounded(reported / self.base) if whole and self.base else scale
+        elif self.pending:
+            observed = _bounded(scale + (reported - self.tokens) / self.pending)
+            scale += (observed - scale) * self.pending / (self.pending + _SCALE_MEMORY)
+        unseen = 0 if whole else max(0, reported - round(self.base * scale))
+        return Meter(self.base, reported, unseen, 0, round(scale, 3))
+
+
+def _bounded(scale: float) -> float:
+    return min(max(scale, _SCALE_RANGE[0]), _SCALE_RANGE[1])

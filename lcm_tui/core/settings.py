@@ -1,0 +1,58 @@
+"""A session's settings. They are part of its ledger, so each step knows its own."""
+
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from lcm_tui.core.errors import BadInput
+from lcm_tui.core.tokens import text_tokens
+
+OFFLINE = "offline"
+DEFAULT_WINDOW = 200_000
+MIN_WINDOW = 2_000
+MAX_WINDOW = 100_000_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    window: int = DEFAULT_WINDOW
+    threshold: float = 0.65
+    """Compaction starts at this share of the room that the fixed parts leave under the limit."""
+    model: str = ""
+    summarizer: str = OFFLINE
+    summarizer_timeout: float = 60.0
+    """Seconds of silence after which a summarizer counts as failed."""
+    strategy: str = "lcm"
+    names: bool = True
+    """Whether the `lcm` strategy keeps a name index."""
+    hybrid: bool = False
+    """Whether `retrieve` ranks by hybrid search rather than BM25."""
+    archive_after: int = 0
+    """The age, in human turns, at which `retrieve` archives turns into the DAG; 0 for never."""
+    system: str = ""
+    tools: list[dict[str, Any]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if self.window < MIN_WINDOW:
+            raise BadInput(f"A window of {self.window:,} tokens is too small; use at least {MIN_WINDOW:,}.")
+        if self.window > MAX_WINDOW:
+            raise BadInput(f"A window of {self.window:,} tokens is too large; use at most {MAX_WINDOW:,}.")
+        if not 0.2 <= self.threshold <= 1:
+            raise BadInput(f"The threshold must be between 0.2 and 1, not {self.threshold}.")
+
+    @property
+    def reserve(self) -> int:
+        return min(20_000, self.window // 4)
+
+    @property
+    def limit(self) -> int:
+        return self.window - self.reserve
+
+    @cached_property
+    def system_tokens(self) -> int:
+        return text_tokens(self.system) if self.system.strip() else 0
+
+    @cached_property
+    def tools_tokens(self) -> int:
+        return text_tokens(json.dumps(self.tools, ensure_ascii=False)) if self.tools else 0

@@ -1,0 +1,43 @@
+"""A node of the summary DAG."""
+
+from dataclasses import dataclass
+
+from lcm_tui.core.settings import OFFLINE
+
+MODEL = "model"
+BULLETS = "bullets"
+POINTER = "pointer"
+EDITED = "edited"
+RECORDED = "recorded"
+OPAQUE = "opaque"
+"""A summary that another agent stored encrypted."""
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """Stands for the messages at positions `first` to `last`."""
+
+    id: str
+    depth: int
+    first: int
+    last: int
+    children: tuple[str, ...]
+    """The summaries directly below. Messages of the span that they leave out are children too."""
+    text: str
+    method: str
+    tokens: int
+    """What it costs in a prompt, wrapper included."""
+    source_tokens: int
+    failures: tuple[str, ...] = ()
+    """Why each better method was passed over."""
+    files: tuple[str, ...] = ()
+    focus: str = ""
+    stale: bool = False
+    """Whether a summary below was rewritten after this one was made."""
+
+    @property
+    def is_fallback(self) -> bool:
+        return bool(self.failures) and self.method in (OFFLINE, POINTER)
+
+    def covers(self, position: int) -> bool:
+        return self.first <= position <= self.last

@@ -1,0 +1,53 @@
+"""Small operations on untrusted text."""
+
+import re
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def to_bytes(text: str) -> bytes:
+    """UTF-8 that keeps lone surrogates, which JSON can hold."""
+    return text.encode("utf-8", "surrogatepass")
+
+
+def from_bytes(data: bytes) -> str:
+    return data.decode("utf-8", "surrogatepass")
+
+
+def sendable(text: str) -> str:
+    """Text that strict UTF-8 can encode."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def displayable(text: str) -> str:
+    """Text that cannot steer a terminal: every control character but newline and tab becomes a visible sign."""
+    return _UNSAFE.sub(_sign, text.replace("\r\n", "\n"))
+
+
+def _sign(match: re.Match[str]) -> str:
+    code = ord(match[0])
+    return chr(0x2400 + code) if code < 0x20 else "\ufffd"
+
+
+def one_line(text: str, width: int = 200) -> str:
+    """The start of a text on one line, of at most `width` characters."""
+    head = text.lstrip()[: width * 4]
+    line = " ".join(head.split())
+    return line if len(line) <= width and len(head) < width * 4 else line[: width - 1] + "…"
+
+
+def span_label(first: int, last: int) -> str:
+    return f"#{first}" if first == last else f"#{first}–{last}"
+
+
+def counted(count: int, noun: str, plural: str = "") -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def compact_number(count: float) -> str:
+    """1234 as 1.2k."""
+    if abs(count) < 1000:
+        return str(round(count))
+    value, unit = (count / 1000, "k") if abs(count) < 999_500 else (count / 1_000_000, "M")
+    return (f"{value:.1f}".removesuffix(".0") if abs(value) < 100 else f"{value:.0f}") + unit
