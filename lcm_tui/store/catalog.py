@@ -1,0 +1,78 @@
+"""The list of sessions."""
+
+import secrets
+import time
+from dataclasses import replace
+from typing import Any
+
+from lcm_tui.core.errors import BadInput, NotFound
+from lcm_tui.core.events import SessionInfo
+from lcm_tui.core.layout import Truth
+from lcm_tui.core.text import one_line, sendable
+from lcm_tui.store.database import Store
+from lcm_tui.store.ledger import Ledger
+
+_INFO = """SELECT s.id, title, truth, created, folder, parent, relation, parent_step, e.position, e.step, e.time / 1e3
+    FROM sessions s CROSS JOIN events e
+    ON e.session = s.key AND e.step = (SELECT max(step) FROM events WHERE session = s.key)"""
+
+
+def new_info(title: str, truth: Truth, **lineage: Any) -> SessionInfo:
+    return SessionInfo(secrets.token_hex(6), title, truth, time.time(), **lineage)
+
+
+def create(store: Store, info: SessionInfo) -> Ledger:
+    """Add a session with no events. The caller adds the first in the same transaction."""
+    row = [info.id, _clean(info.title), info.truth, info.created, sendable(info.folder)]
+    sql = "INSERT INTO sessions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)"
+    key = store.execute(sql, [*row, info.parent, info.relation, info.parent_step]).lastrowid
+    return Ledger(store, key or 0, info.id)
+
+
+def branch(source: Ledger, step: int, info: SessionInfo) -> Ledger:
+    """A new session whose ledger begins as the source's first `step` steps. It shares what they refer to."""
+    store = source.store
+    with store.transaction():
+        ledger = create(store, replace(info, parent=source.id, parent_step=step))
+        keys = [ledger.key, source.key, step]
+        columns = "step, kind, time, position, layout, base, tokens, unseen, pending, scale, data, message"
+        store.execute(f"INSERT INTO events SELECT ?, {columns} FROM events WHERE session = ? AND step <= ?", keys)
+        owned = "SELECT ?, summary, step FROM session_summaries WHERE session = ? AND step <= ?"
+        store.execute(f"INSERT INTO session_summaries {owned}", keys)
+    return ledger
+
+
+def find(store: Store, prefix: str) -> Ledger:
+    """The session whose id starts with `prefix`."""
+    sql = "SELECT key, id FROM sessions WHERE id >= ? AND id < ? || '~' LIMIT 2"
+    rows = store.rows(sql, [sendable(prefix)] * 2) if prefix else []
+    if not rows:
+        raise NotFound(f"No session starts with {one_line(prefix, 60)!r}; `lcm-tui sessions` lists them.")
+    if len(rows) > 1:
+        raise BadInput(f"More than one session starts with {prefix!r}; give more of its id.")
+    return Ledger(store, *rows[0])
+
+
+def sessions(store: Store) -> list[SessionInfo]:
+    """Newest first."""
+    return [SessionInfo(*row) for row in store.rows(f"{_INFO} ORDER BY max(created, e.time / 1e3) DESC, s.key DESC")]
+
+
+def children(ledger: Ledger) -> list[SessionInfo]:
+    return [SessionInfo(*row) for row in ledger.store.rows(f"{_INFO} WHERE parent = ? ORDER BY s.key", [ledger.id])]
+
+
+def info(ledger: Ledger) -> SessionInfo:
+    rows = ledger.store.rows(f"{_INFO} WHERE s.key = ?", [ledger.key])
+    if not rows:
+        raise NotFound(f"Session {ledger.id} no longer exists.")
+    return SessionInfo(*rows[0])
+
+
+def rename(ledger: Ledger, title: str, *, only_if_untitled: bool = False) -> None:
+    condition = " AND title = ''" if only_if_untitled else ""
+    ledger.store.execute(f"UPDATE sessions SET title = ? WHERE key = ?{condition}", [_clean(title), ledger.key])
+
+
+def _clean(title: str) -> str:
+    return sendable(one_line(title, 100))

@@ -1,0 +1,113 @@
+"""The store's file: connections, transactions, and SQLite's failures in plain words."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlite_utils import Database
+
+from lcm_tui.core.errors import StoreError
+from lcm_tui.store import schema
+
+_BUSY_SECONDS = 120
+_CAUSES = {
+    "SQLITE_FULL": "cannot grow because the disk is full; free some space",
+    "SQLITE_READONLY": "is read-only; check its permissions and its folder's, or choose another --db",
+    "SQLITE_CANTOPEN": "cannot be opened; check its permissions and its folder's, or choose another --db",
+    "SQLITE_NOTADB": "is not an lcm-tui store; choose another --db",
+    "SQLITE_CORRUPT": "is damaged; restore a backup, or choose another --db",
+    "SQLITE_BUSY": "is held by another program's long write; try again when it ends",
+    "SQLITE_IOERR": "cannot be read or written; check the disk and its free space",
+}
+
+
+class Store:
+    """One SQLite file, usable from any thread: each gets its own connection."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = Path(path).expanduser().resolve()
+        self.rollbacks = 0
+        """Counts failed transactions, after which a cached row may no longer exist."""
+        self._local = threading.local()
+        try:
+            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if not self.path.exists():
+                self.path.touch(mode=0o600)
+            self._prepare()
+        except OSError as error:
+            raise StoreError(f"Cannot create the store {self.path}: {error.strerror}; choose another --db.") from error
+        except sqlite3.Error as error:
+            raise self._explained(error) from error
+
+    def _prepare(self) -> None:
+        if schema.is_current(self.db, self.path):
+            return
+        from filelock import FileLock
+
+        # Switching to WAL does not wait for other processes, so first openers take turns.
+        with FileLock(self.lock_path("schema"), mode=0o600):
+            self.path.chmod(0o600)
+            self.db.enable_wal()
+            with self.transaction():
+                schema.migrate(self.db)
+
+    def lock_path(self, name: str) -> Path:
+        folder = self.path.with_name(self.path.name + "-locks")
+        folder.mkdir(mode=0o700, exist_ok=True)
+        return folder / name
+
+    @property
+    def db(self) -> Database:
+        db: Database | None = getattr(self._local, "db", None)
+        if db is None:
+            connection = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None)
+            db = self._local.db = Database(connection, execute_plugins=False)
+            db.execute("PRAGMA synchronous = NORMAL")
+        return db
+
+    def execute(self, sql: str, parameters: Sequence[Any] = ()) -> sqlite3.Cursor:
+        try:
+            cursor: sqlite3.Cursor = self.db.conn.execute(sql, parameters)
+        except sqlite3.Error as error:
+            raise self._explained(error) from error
+        return cursor
+
+    def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        try:
+            return list(self.db.conn.execute(sql, parameters))
+        except sqlite3.Error as error:
+            raise self._explained(error) from error
+
+    def value(self, sql: str, parameters: Sequence[Any] = ()) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.rows(sql, parameters)
+        return rows[0][0] if rows else None
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All or nothing. An inner transaction joins the outer one."""
+        connection = self.db.conn
+        if connection.in_transaction:
+            yield
+            return
+        # A deferred transaction that reads first fails at once, without waiting, if another writer gets in between.
+        self.execute("BEGIN IMMEDIATE")
+        try:
+            yield
+            self.execute("COMMIT")
+        except BaseException:
+            self.rollbacks += 1
+            connection.rollback()
+            raise
+
+    def close(self) -> None:
+        """Close this thread's connection. Those of other threads close when their threads end."""
+        if db := vars(self._local).pop("db", None):
+            db.close()
+
+    def _explained(self, error: sqlite3.Error) -> StoreError:
+        name = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+        return StoreError(f"The store {self.path} {_CAUSES.get(name, f'failed: {error}; run `lcm-tui verify`')}.")

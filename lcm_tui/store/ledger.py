@@ -1,0 +1,173 @@
+"""One session's append-only ledger, with the messages and layouts that its events refer to."""
+
+import json
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+from lcm_tui.core.errors import NotFound, StoreError
+from lcm_tui.core.events import Call, Entry, Event, Original
+from lcm_tui.core.layout import Layout, StandIn
+from lcm_tui.core.messages import Message
+from lcm_tui.core.meter import Meter
+from lcm_tui.core.text import from_bytes, sendable, to_bytes
+from lcm_tui.core.tokens import content_tokens, thinking_tokens
+from lcm_tui.store.database import Store
+from lcm_tui.store.packing import pack, to_json, unpack
+from lcm_tui.store.summaries import SummaryTable
+
+END = 2**62
+_PAGE = 500
+_EVENT = "SELECT step, kind, time, position, layout, base, tokens, unseen, pending, scale, data FROM events"
+_ENTRY = "m.id, m.key, e.position, e.step, m.role, m.origin, m.tokens, m.thinking, m.calls, m.results, e.data"
+_JOIN = "FROM events e INDEXED BY events_by_position JOIN messages m ON m.key = e.message"
+_OWN = "e.session = ? AND e.message IS NOT NULL"
+_IS_MARK = "kind NOT IN ('message', 'call')"
+
+
+class Ledger:
+    """Steps and message positions count from 1. Ranges include both ends."""
+
+    def __init__(self, store: Store, key: int, id: str) -> None:
+        self.store = store
+        self.key = key
+        self.id = id
+        self.summaries = SummaryTable(store, key)
+        self._cached_layout = lru_cache(maxsize=16)(self._read_layout)
+
+    def head(self) -> Event:
+        rows = self.store.rows(f"{_EVENT} WHERE session = ? ORDER BY step DESC LIMIT 1", [self.key])
+        if not rows:
+            raise NotFound(f"Session {self.id} no longer exists.")
+        return _event(rows[0])
+
+    def event(self, step: int | None = None) -> Event:
+        """The event at a step; by default the newest."""
+        if step is None:
+            return self.head()
+        if 0 < step < END and (found := self.events(step, step)):
+            return found[0]
+        raise NotFound(f"There is no step {step}; this session has steps 1 to {self.head().step}.")
+
+    def events(self, first: int = 1, last: int = END) -> list[Event]:
+        sql = f"{_EVENT} WHERE session = ? AND step BETWEEN ? AND ? ORDER BY step"
+        return [_event(row) for row in self.store.rows(sql, [self.key, first, last])]
+
+    def marks(self, *kinds: str, first: int = 1, last: int = END) -> list[Event]:
+        """The events of the given kinds, or of all, but never messages or calls."""
+        chosen = f"AND kind IN ({','.join('?' * len(kinds))})" if kinds else ""
+        sql = f"{_EVENT} INDEXED BY marks WHERE session = ? AND {_IS_MARK} {chosen} AND step BETWEEN ? AND ?"
+        return sorted(_event(row) for row in self.store.rows(sql, [self.key, *kinds, first, last]))
+
+    def mark_steps(self, kind: str) -> list[int]:
+        sql = f"SELECT step FROM events INDEXED BY marks WHERE session = ? AND {_IS_MARK} AND kind = ? ORDER BY step"
+        return [step for (step,) in self.store.rows(sql, [self.key, kind])]
+
+    def sizes(self, steps: Iterable[int]) -> dict[int, int]:
+        """The prompt's tokens at each of the steps."""
+        sql = "SELECT step, tokens FROM events WHERE session = ? AND step IN (SELECT value FROM json_each(?))"
+        return dict(self.store.rows(sql, [self.key, to_json(list(steps))]))
+
+    def scales(self, first: int, last: int) -> dict[int, float]:
+        """The calibration at each step of a range."""
+        sql = "SELECT step, scale / 1e3 FROM events WHERE session = ? AND step BETWEEN ? AND ?"
+        return dict(self.store.rows(sql, [self.key, first, last]))
+
+    def calls(self, last: int = END) -> list[Call]:
+        sql = f"""{_EVENT} WHERE session = ? AND step <= ?
+            AND (kind = 'call' OR (kind IN ('message', 'error') AND instr(data, '"usage"'))) ORDER BY step"""
+        calls: list[Call] = []
+        for event in map(_event, self.store.rows(sql, [self.key, last])):
+            if event.kind == "call":
+                model = event.data.get("model", "")
+                calls.append(Call(len(calls) + 1, event.step, event.meter.tokens, None, model, event.time))
+            elif calls and calls[-1].usage is None:
+                call = calls[-1]
+                calls[-1] = Call(call.number, call.step, call.estimated, event.usage, call.model, call.time)
+        return calls
+
+    def layout(self, event: Event) -> Layout:
+        return self._cached_layout(event.layout_key, self.store.rollbacks)
+
+    def _read_layout(self, key: int, _rollbacks: int) -> Layout:
+        try:
+            data = zlib.decompress(self.store.value("SELECT data FROM layouts WHERE key = ?", [key]) or b"")
+        except zlib.error as error:
+            raise StoreError(f"Session {self.id} is damaged: a layout is unreadable; restore a backup.") from error
+        return Layout.from_json(json.loads(data))
+
+    def entries(self, first: int = 1, last: int = END) -> list[Entry]:
+        sql = f"SELECT {_ENTRY} {_JOIN} WHERE {_OWN} AND e.position BETWEEN ? AND ? ORDER BY e.position"
+        return [_entry(row) for row in self.store.rows(sql, [self.key, first, last])]
+
+    def entry(self, position: int) -> Entry:
+        if found := self.entries(position, position):
+            return found[0]
+        raise NotFound(f"There is no message #{position} in this session.")
+
+    def entries_with_prefix(self, prefix: str) -> list[Entry]:
+        """At most two, which is enough to tell whether the prefix is unique."""
+        sql = f"""SELECT {_ENTRY} FROM messages m CROSS JOIN events e INDEXED BY events_by_message
+            ON m.key = e.message WHERE {_OWN} AND m.id >= ? AND m.id < ? || '~' LIMIT 2"""
+        return [_entry(row) for row in self.store.rows(sql, [self.key, sendable(prefix), sendable(prefix)])]
+
+    def newest_human(self, last: int = END) -> Entry | None:
+        sql = f"""SELECT {_ENTRY} {_JOIN} WHERE {_OWN} AND e.position <= ? AND m.origin = 'human'
+            ORDER BY e.position DESC LIMIT 1"""
+        return next(map(_entry, self.store.rows(sql, [self.key, last])), None)
+
+    def originals(self, first: int = 1, last: int = END) -> Iterator[Original]:
+        """Messages in order, read a page at a time."""
+        sql = f"""SELECT {_ENTRY}, m.text, m.shape {_JOIN} WHERE {_OWN} AND e.position BETWEEN ? AND ?
+            ORDER BY e.position LIMIT {_PAGE}"""
+        while first <= last and (rows := self.store.rows(sql, [self.key, first, last])):
+            for *columns, text, shape in rows:
+                entry = _entry(columns)
+                yield Original(entry, Message(entry.role, unpack(from_bytes(text), shape), entry.origin))
+            first += len(rows)
+
+    def message(self, entry: Entry) -> Message:
+        text, shape = self.store.rows("SELECT text, shape FROM messages WHERE key = ?", [entry.key])[0]
+        return Message(entry.role, unpack(from_bytes(text), shape), entry.origin)
+
+    def put_message(self, message: Message, position: int, step: int) -> Entry:
+        """Store a message, unless some session already has it. `put_event` makes it part of this one."""
+        id = message.id_at(position)
+        known = self.store.rows("SELECT key, tokens, thinking, calls, results FROM messages WHERE id = ?", [id])
+        if known:
+            return Entry(id, known[0][0], position, step, message.role, message.origin, *known[0][1:])
+        text, shape = pack(message.content)
+        tokens, thinking = content_tokens(message.content), thinking_tokens(message.content)
+        calls, results = len(message.blocks("tool_use")), len(message.blocks("tool_result"))
+        row = [id, message.origin, message.role, tokens, thinking, calls, results, to_bytes(text), shape]
+        key = self.store.execute("INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row).lastrowid or 0
+        self.store.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", [key, indexed_text(text)])
+        return Entry(id, key, position, step, message.role, message.origin, tokens, thinking, calls, results)
+
+    def put_layout(self, layout: Layout) -> int:
+        data = zlib.compress(to_json(layout.to_json()).encode())
+        return self.store.execute("INSERT INTO layouts (data) VALUES (?)", [data]).lastrowid or 0
+
+    def put_event(self, event: Event, message_key: int | None = None) -> None:
+        step, kind, time, position, layout, (*counts, scale), data = event
+        row = [self.key, step, kind, round(time * 1000), position, layout, *counts, round(scale * 1000)]
+        sql = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        self.store.execute(sql, [*row, to_json(data) if data else None, message_key])
+
+
+def indexed_text(text: str) -> str:
+    """What the word index is given for a message; deleting from the index needs the same."""
+    return sendable(text).replace("\0", " ")
+
+
+def _event(row: Sequence[Any]) -> Event:
+    step, kind, time, position, layout, base, tokens, unseen, pending, scale, data = row
+    meter = Meter(base, tokens, unseen, pending, scale / 1000)
+    return Event(step, kind, time / 1000, position, layout, meter, json.loads(data) if data else {})
+
+
+def _entry(row: Sequence[Any]) -> Entry:
+    *columns, data = row
+    stand_in = json.loads(data).get("stand_in") if data and '"stand_in"' in data else None
+    return Entry._make([*columns, stand_in and StandIn.from_json(stand_in)])

@@ -1,0 +1,28 @@
+"""One process at a time drives a session. The operating system frees the lock of one that dies."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from lcm_tui.core.errors import Busy, StoreError
+from lcm_tui.store.ledger import Ledger
+
+
+@contextmanager
+def driving(ledger: Ledger) -> Iterator[None]:
+    """Hold the session for this process, or raise Busy. Any thread of the holder may enter again."""
+    from filelock import FileLock, Timeout
+
+    try:
+        path = ledger.store.lock_path(ledger.id)
+        lock = FileLock(path, timeout=0, mode=0o600, thread_local=False, is_singleton=True)
+        lock.acquire()
+    except Timeout:
+        raise Busy(
+            f"Another process is driving session {ledger.id}; wait for it to end, or fork the session."
+        ) from None
+    except OSError as error:
+        raise StoreError(f"Cannot write beside the store {ledger.store.path}: {error.strerror}.") from error
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,67 @@
+"""Search over a session's originals. Exact text and patterns scan them; the word index only ranks."""
+
+import re
+from typing import NamedTuple
+
+import re2
+
+from lcm_tui.core.errors import BadInput
+from lcm_tui.core.text import from_bytes, one_line, to_bytes
+from lcm_tui.store.ledger import END, Ledger
+
+_SCAN = """FROM events e INDEXED BY events_by_position JOIN messages m ON m.key = e.message
+    WHERE e.session = ? AND e.message IS NOT NULL AND e.position BETWEEN ? AND ?"""
+_WORD = re.compile(r"[^\W_]+")
+_MOST_WORDS = 64
+
+
+class Ranked(NamedTuple):
+    position: int
+    score: float
+
+
+def exact(ledger: Ledger, text: str, first: int = 1, last: int = END, limit: int = END) -> list[int]:
+    """The positions of the messages that contain `text`, oldest first."""
+    sql = f"SELECT e.position {_SCAN} AND instr(m.text, ?) ORDER BY e.position LIMIT ?"
+    return [position for (position,) in ledger.store.rows(sql, [ledger.key, first, last, to_bytes(text), limit])]
+
+
+def matching(ledger: Ledger, pattern: str, first: int = 1, last: int = END, limit: int = END) -> list[int]:
+    """The positions of the messages that match an RE2 pattern, oldest first."""
+    search = compile_pattern(pattern).search
+    ledger.store.db.conn.create_function("matches", 1, lambda text: search(text) is not None)
+    sql = f"SELECT e.position {_SCAN} AND matches(m.text) ORDER BY e.position LIMIT ?"
+    return [position for (position,) in ledger.store.rows(sql, [ledger.key, first, last, limit])]
+
+
+def ranked(ledger: Ledger, query: str, first: int = 1, last: int = END, limit: int = END) -> list[Ranked]:
+    """Messages that hold any word of the query, by BM25, best first."""
+    if not (words := query_words(query)):
+        return []
+    sql = """SELECT e.position, -bm25(words) AS score FROM words CROSS JOIN events e INDEXED BY events_by_message
+        ON e.message = words.rowid WHERE words MATCH ? AND e.session = ? AND e.message IS NOT NULL
+        AND e.position BETWEEN ? AND ? ORDER BY score DESC, e.position LIMIT ?"""
+    match = " OR ".join(f'"{word}"' for word in words)
+    return [Ranked(*row) for row in ledger.store.rows(sql, [match, ledger.key, first, last, limit])]
+
+
+def texts(ledger: Ledger, first: int = 1, last: int = END) -> list[tuple[int, str]]:
+    """Each message's position and searchable text, which is cheaper to read than its blocks."""
+    rows = ledger.store.rows(f"SELECT e.position, m.text {_SCAN} ORDER BY e.position", [ledger.key, first, last])
+    return [(position, from_bytes(text)) for position, text in rows]
+
+
+def query_words(query: str) -> list[str]:
+    return list(dict.fromkeys(_WORD.findall(query.lower())))[:_MOST_WORDS]
+
+
+def compile_pattern(pattern: str) -> "re2._Regexp":
+    """A pattern over UTF-8 bytes. RE2 takes linear time, so no pattern can hang."""
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(b"(?m)" + to_bytes(pattern), options)
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+        cause = one_line(cause.replace("(?m)", "", 1), 120)
+        raise BadInput(f"Bad regular expression ({cause}); the syntax is RE2's, without look-around.") from error
