@@ -1,0 +1,1 @@
+"""The live agent: its loop, tools, sub-agents and map operators."""

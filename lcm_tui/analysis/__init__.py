@@ -1,0 +1,1 @@
+"""Questions about a stored session. Nothing here calls a model."""

@@ -1,0 +1,1 @@
+"""Budget, compaction and prompt assembly over a session's ledger."""

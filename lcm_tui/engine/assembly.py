@@ -1,0 +1,169 @@
+"""A view as a valid Messages API request, however untidy the stored history is.
+
+Past requests are rebuilt here and checked by hash, so the result for a stored session must never change.
+"""
+
+import json
+import re
+from typing import Any
+
+from lcm_tui.core.events import Entry
+from lcm_tui.core.layout import SYSTEM_NOTES, Note
+from lcm_tui.core.messages import THINKING, Block, content_text, is_blank, text_block
+from lcm_tui.core.summaries import Summary
+from lcm_tui.core.text import sendable
+from lcm_tui.engine import wrappers
+from lcm_tui.engine.view import QUOTE_KINDS, Row, View, shown_message
+
+Request = dict[str, Any]
+"""`system`, `tools` and `messages`."""
+
+_CACHE = {"cache_control": {"type": "ephemeral"}}
+_NOT_IN_ID = re.compile(r"[^A-Za-z0-9_-]")
+_USER_BLOCKS = ("text", "image", "document", "search_result")
+
+
+def row_blocks(view: View, row: Row) -> list[Block]:
+    """What a row puts into the request."""
+    source = row.source
+    if isinstance(source, Summary):
+        return [text_block(wrappers.summary_text(source))]
+    if isinstance(source, Note):
+        return [text_block(wrappers.note_text(source))]
+    if isinstance(source, Entry):
+        message = shown_message(view.ledger, view.layout, source)
+        if row.kind in QUOTE_KINDS:
+            return wrappers.quote_blocks(message, source.id, row.kind)
+        return wrappers.as_text(message) if _is_sent_as_text(view, source) else message.content
+    if row.kind == "tools":
+        return [text_block(json.dumps(view.layout.settings.tools, indent=2, ensure_ascii=False))]
+    return [text_block(view.layout.settings.system)] if row.kind == "system" else []
+
+
+def row_text(view: View, row: Row) -> str:
+    """A row's text as search would see it, so that quoting a message does not hide it."""
+    if isinstance(row.source, Entry):
+        message = shown_message(view.ledger, view.layout, row.source)
+        return message.prose if row.kind == "task" else message.text
+    return content_text(row_blocks(view, row))
+
+
+def prompt_holds(view: View, text: str) -> bool:
+    return any(text in row_text(view, row) for row in view.rows)
+
+
+def _is_sent_as_text(view: View, entry: Entry) -> bool:
+    start = view.layout.as_text_from
+    return start is not None and start <= entry.position <= view.layout.position
+
+
+def build_request(view: View, *, for_call: bool = False) -> Request:
+    """For a call, the request ends with a user turn."""
+    system: list[Block] = []
+    turns = _Turns()
+    last_summary = next((row for row in reversed(view.rows) if row.kind == "summary"), None)
+    last_note = next((row for row in reversed(view.rows) if isinstance(row.source, Note)), None)
+    cached = last_note if last_note and last_note.kind not in SYSTEM_NOTES else last_summary
+    for row in view.rows:
+        if row.kind == "tools":
+            continue
+        blocks = row_blocks(view, row)
+        source = row.source
+        if row.kind == "system" or row.kind in SYSTEM_NOTES:
+            system += blocks
+        elif row.kind == "message" and isinstance(source, Entry) and source.role == "assistant":
+            turns.add_user(blocks) if _is_sent_as_text(view, source) else turns.add_assistant(blocks)
+        else:
+            turns.add_user(blocks, cache=row is cached)
+    if system:
+        system[-1] = system[-1] | _CACHE
+    messages = turns.finish(for_call or view.event.kind == "call")
+    request: Request = _sendable({"system": system, "tools": view.layout.settings.tools, "messages": messages})
+    return request
+
+
+class _Turns:
+    """Alternating turns, in which each tool call is answered first thing in the next."""
+
+    def __init__(self) -> None:
+        self._messages: list[dict[str, Any]] = []
+        self._unanswered: list[tuple[str, str]] = []
+        self._used_ids: set[str] = set()
+        self._results: list[Block] = []
+        self._said: list[Block] = []
+
+    def add_user(self, blocks: list[Block], cache: bool = False) -> None:
+        for block in blocks:
+            if block["type"] != "tool_result":
+                self._said += _for_user([block])
+            elif call := next((call for call in self._unanswered if call[0] == block["tool_use_id"]), None):
+                self._unanswered.remove(call)
+                self._results.append(_result(block, call[1]))
+            else:
+                self._said += _for_user(wrappers.result_as_text(block))
+        if cache:
+            self._said[-1] = self._said[-1] | _CACHE
+
+    def add_assistant(self, blocks: list[Block]) -> None:
+        blocks = [_uncached(block) for block in blocks if _is_fit_for_assistant(block)]
+        if all(block["type"] in THINKING for block in blocks):
+            return
+        self._end_user_turn(required=True)
+        content = [self._call(block) if block["type"] == "tool_use" else block for block in blocks]
+        self._messages.append({"role": "assistant", "content": content})
+
+    def finish(self, for_call: bool) -> list[dict[str, Any]]:
+        self._end_user_turn(required=for_call)
+        return self._messages
+
+    def _call(self, block: Block) -> Block:
+        id = _NOT_IN_ID.sub("_", block["id"]) or "call"
+        while id in self._used_ids:
+            id += f"_{len(self._used_ids)}"
+        self._used_ids.add(id)
+        self._unanswered.append((block["id"], id))
+        arguments = block.get("input", {})
+        return {**block, "id": id, "input": arguments if isinstance(arguments, dict) else {"input": arguments}}
+
+    def _end_user_turn(self, required: bool) -> None:
+        missing = [
+            {"type": "tool_result", "tool_use_id": id, "content": wrappers.NO_RESULT, "is_error": True}
+            for _, id in self._unanswered
+        ]
+        content = self._results + missing + self._said
+        if content or required:
+            self._messages.append({"role": "user", "content": content or [text_block(wrappers.CONTINUE)]})
+        self._unanswered, self._results, self._said = [], [], []
+
+
+def _is_fit_for_assistant(block: Block) -> bool:
+    if block["type"] == "thinking":
+        return bool(block.get("signature"))
+    return not is_blank(block) and block["type"] not in ("tool_result", "image", "document")
+
+
+def _for_user(blocks: list[Block]) -> list[Block]:
+    """Blocks that only another client understands become text."""
+    return [
+        _uncached(block) if block["type"] in _USER_BLOCKS else text_block(json.dumps(block, ensure_ascii=False))
+        for block in blocks
+        if not is_blank(block)
+    ]
+
+
+def _result(block: Block, id: str) -> Block:
+    content = block.get("content") or ""
+    content = (content if content.strip() else "") if isinstance(content, str) else _for_user(content)
+    return {**_uncached(block), "tool_use_id": id, "content": content or "(no output)"}
+
+
+def _uncached(block: Block) -> Block:
+    return {key: value for key, value in block.items() if key != "cache_control"}
+
+
+def _sendable(value: Any) -> Any:
+    if isinstance(value, str):
+        return sendable(value)
+    if isinstance(value, dict):
+        return {sendable(key): _sendable(item) for key, item in value.items()}
+    return [_sendable(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,68 @@
+"""How a window is shared out."""
+
+from dataclasses import dataclass
+
+from lcm_tui.core.layout import Layout
+from lcm_tui.core.meter import Meter
+
+_LARGEST_LEAF = 20_000
+_LARGEST_RESULT = 25_000
+
+
+@dataclass(frozen=True, slots=True)
+class Budget:
+    limit: int
+    fixed: int
+    """System prompt and tools, which no compaction can shrink."""
+    threshold: float
+
+    @classmethod
+    def in_tokens(cls, layout: Layout, meter: Meter) -> "Budget":
+        fixed = round(layout.fixed_tokens * meter.ratio) + meter.unseen
+        return cls(layout.settings.limit, fixed, layout.settings.threshold)
+
+    @classmethod
+    def in_base(cls, layout: Layout, meter: Meter) -> "Budget":
+        """In the units of our estimates, which planning uses."""
+        limit = int((layout.settings.limit - meter.unseen) / meter.ratio)
+        return cls(limit, layout.fixed_tokens, layout.settings.threshold)
+
+    @property
+    def room(self) -> int:
+        return max(0, self.limit - self.fixed)
+
+    @property
+    def working(self) -> int:
+        """The room below the soft threshold."""
+        return int(self.room * self.threshold)
+
+    @property
+    def soft(self) -> int:
+        return min(self.limit, self.fixed + self.working)
+
+    @property
+    def tail(self) -> int:
+        """Recent messages that compaction leaves alone while it can."""
+        return self.working // 4
+
+    @property
+    def summaries(self) -> int:
+        """Above this, summaries are condensed even if few stand side by side."""
+        return self.working // 4
+
+    @property
+    def worth_compacting(self) -> int:
+        """Folding less than this would cost the cached prefix and free next to nothing."""
+        return self.working // 5
+
+    @property
+    def leaf(self) -> int:
+        return max(500, min(_LARGEST_LEAF, self.room // 2))
+
+    def summary_target(self, source_tokens: int) -> int:
+        return max(160, min(source_tokens // 8, self.working // 14, 1500))
+
+
+def largest_result(limit: int) -> int:
+    """A tool result or file above this enters the prompt as a reference."""
+    return min(_LARGEST_RESULT, limit // 4)

@@ -1,0 +1,34 @@
+"""Stand-ins for content that is stored whole but is too large for the prompt."""
+
+from lcm_tui.core.layout import StandIn
+from lcm_tui.core.messages import Message, content_text
+from lcm_tui.core.tokens import block_tokens, clip
+
+_LARGEST_OUTLINE = 400
+
+
+def reference(message: Message, id: str, largest: int) -> StandIn | None:
+    """Each tool result above `largest` tokens as the message's id and an outline; None if there is none."""
+    texts: list[str | None] = []
+    for block in message.content:
+        if block["type"] == "tool_result" and (tokens := block_tokens(block)) > largest:
+            text = content_text([block])
+            lines = text.count("\n") + 1
+            heading = f"[Stored whole as {id}: {lines:,} lines, about {tokens:,} tokens. Read it with lcm_describe.]"
+            texts.append(f"{heading}\n{clip(text, min(_LARGEST_OUTLINE, largest // 3))}")
+        else:
+            texts.append(None)
+    return StandIn.of("reference", message.content, texts) if any(texts) else None
+
+
+def head_and_tail(message: Message, id: str, budget: int) -> StandIn:
+    """A message of any shape in about `budget` tokens."""
+    gap = f"\n[… {{count:,}} characters left out: too large for the prompt. Stored whole as {id} …]\n"
+    share = budget // max(1, len(message.content))
+    texts = [
+        (clip(content_text([block]), share, gap) or f"[{block['type']} stored as {id}]")
+        if block_tokens(block) > share
+        else None
+        for block in message.content
+    ]
+    return StandIn.of("clip", message.content, texts)

@@ -1,0 +1,71 @@
+"""Search as the commands, the app and the agent's tools all use it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from lcm_tui.core.errors import BadInput
+from lcm_tui.core.events import Entry
+from lcm_tui.core.text import from_bytes, to_bytes
+from lcm_tui.engine.view import View
+from lcm_tui.store import search
+from lcm_tui.store.ledger import END, Ledger
+
+MODES = ("text", "regex", "words")
+_CONTEXT = 60
+_LONGEST_MATCH = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    entry: Entry
+    snippet: str
+    match: str
+    """The text that matched; empty if only a word's stem or its meaning did."""
+    covered_by: str | None
+    """The summary that stands for the message in the prompt."""
+
+
+def find(ledger: Ledger, pattern: str, mode: str = "text", *, last: int = END, limit: int = END) -> list[int]:
+    """The positions of matching messages: oldest first for `text` and `regex`, else best first."""
+    if not pattern:
+        raise BadInput("The search pattern is empty.")
+    if mode == "text":
+        return search.exact(ledger, pattern, last=last, limit=limit)
+    if mode == "regex":
+        return search.matching(ledger, pattern, last=last, limit=limit)
+    if mode == "words":
+        return [hit.position for hit in search.ranked(ledger, pattern, last=last, limit=limit)]
+    raise BadInput(f"There is no search mode {mode[:40]!r}; choose from {', '.join(MODES)}.")
+
+
+def hits(view: View, positions: Iterable[int], pattern: str, mode: str = "text") -> list[Hit]:
+    """Snippets for a page of `find`'s result."""
+    found = []
+    for position in positions:
+        [(_, text)] = search.texts(view.ledger, position, position)
+        start, end = _locate(text, pattern, mode)
+        end = min(end, start + _LONGEST_MATCH)
+        left, right = max(0, start - _CONTEXT), end + _CONTEXT
+        snippet = ("…" if left else "") + text[left:right] + ("…" if right < len(text) else "")
+        covering = view.covering(position)
+        found.append(Hit(view.ledger.entry(position), snippet, text[start:end], covering.id if covering else None))
+    return found
+
+
+def _locate(text: str, pattern: str, mode: str) -> tuple[int, int]:
+    if mode == "text":
+        start = max(0, text.find(pattern))
+        return start, start + len(pattern)
+    if mode != "regex":
+        longest_first = sorted(search.query_words(pattern), key=len, reverse=True)
+        pattern = "(?i)" + "|".join([word for word in longest_first if len(word) > 3] or longest_first)
+    data = to_bytes(text)
+    if not (match := search.compile_pattern(pattern).search(data)):
+        return 0, 0
+    return _characters(data, match.start()), _characters(data, match.end())
+
+
+def _characters(data: bytes, offset: int) -> int:
+    while offset < len(data) and data[offset] & 0xC0 == 0x80:
+        offset -= 1
+    return len(from_bytes(data[:offset]))

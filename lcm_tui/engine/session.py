@@ -1,0 +1,175 @@
+"""Writes to a session's ledger. It keeps no state of its own, so any thread or process can hold one."""
+
+import time as clock
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from lcm_tui.core.errors import OverBudget
+from lcm_tui.core.events import Entry, Event
+from lcm_tui.core.layout import Layout, Note, StandIn, Truth
+from lcm_tui.core.messages import Message, Usage
+from lcm_tui.core.meter import Meter
+from lcm_tui.core.settings import Settings
+from lcm_tui.engine import oversize
+from lcm_tui.engine.budget import largest_result
+from lcm_tui.engine.draft import Draft
+from lcm_tui.engine.strategies import strategy_named
+from lcm_tui.engine.view import View, view_at
+from lcm_tui.store import catalog
+from lcm_tui.store.database import Store
+from lcm_tui.store.ledger import Ledger
+
+_UNDOABLE = ("compaction", "unfold", "rewrite", "pin", "unpin")
+_TITLE_WITHIN = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    changed: bool
+    reason: str
+    before: int
+    after: int
+
+
+class Session:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self.store = ledger.store
+        self.id = ledger.id
+
+    @classmethod
+    def create(
+        cls,
+        store: Store,
+        settings: Settings,
+        title: str = "",
+        truth: Truth = "live",
+        *,
+        notes: tuple[Note, ...] = (),
+        time: float | None = None,
+        **lineage: Any,
+    ) -> "Session":
+        """`lineage` takes SessionInfo's `folder`, `parent`, `relation` and `parent_step`."""
+        layout = Layout(settings, truth, notes=notes)
+        _check(layout, 1.0)
+        base = layout.fixed_tokens
+        with store.transaction():
+            ledger = catalog.create(store, catalog.new_info(title, truth, **lineage))
+            meter = Meter(base, base, pending=base)
+            data = {"window": settings.window, "strategy": settings.strategy}
+            ledger.put_event(Event(1, "start", time or clock.time(), 0, ledger.put_layout(layout), meter, data))
+        return cls(ledger)
+
+    @classmethod
+    def open(cls, store: Store, prefix: str) -> "Session":
+        return cls(catalog.find(store, prefix))
+
+    def view(self, step: int | None = None) -> View:
+        return view_at(self.ledger, step)
+
+    @property
+    def layout(self) -> Layout:
+        return self.ledger.layout(self.ledger.head())
+
+    @property
+    def settings(self) -> Settings:
+        return self.layout.settings
+
+    def append(self, message: Message, usage: Usage | None = None, time: float | None = None, **data: Any) -> Entry:
+        """Store a message. A reply comes with the `usage` of the call that produced it."""
+        with self.store.transaction():
+            head = self.ledger.head()
+            entry = self.ledger.put_message(message, head.position + 1, head.step + 1)
+            if entry.origin == "human" and entry.position <= _TITLE_WITHIN:
+                catalog.rename(self.ledger, message.prose, only_if_untitled=True)
+            return self.link(head, entry, usage, time, data)[0]
+
+    def link(
+        self, head: Event, entry: Entry, usage: Usage | None, time: float | None, data: dict[str, Any]
+    ) -> tuple[Entry, Event]:
+        """Make a stored message the next one. Call it inside the transaction in which `head` was read."""
+        layout, meter = self.ledger.layout(head), head.meter
+        stand_in = None if layout.truth == "recorded" else self._reference(entry, layout, meter)
+        if stand_in:
+            data = {**data, "stand_in": asdict(stand_in)}
+        if usage:
+            meter = meter.anchored(usage.prompt, whole=layout.truth != "recorded")
+            data = {**data, "usage": usage.as_list()}
+        meter = meter.grown((stand_in or entry).tokens, usage.output if usage else 0)
+        event = Event(head.step + 1, "message", time or clock.time(), entry.position, head.layout_key, meter, data)
+        self.ledger.put_event(event, entry.key)
+        return entry._replace(step=event.step, stand_in=stand_in), event
+
+    def _reference(self, entry: Entry, layout: Layout, meter: Meter) -> StandIn | None:
+        largest = int(largest_result(layout.settings.limit) / meter.scale)
+        if entry.results and entry.tokens > largest:
+            return oversize.reference(self.ledger.message(entry), entry.id, largest)
+        return None
+
+    def record(self, kind: str, time: float | None = None, meter: Meter | None = None, **data: Any) -> Event:
+        """Add an event that leaves the prompt as it is."""
+        with self.store.transaction():
+            head = self.ledger.head()
+            meter = meter or head.meter
+            event = Event(head.step + 1, kind, time or clock.time(), head.position, head.layout_key, meter, data)
+            self.ledger.put_event(event)
+        return event
+
+    def configure(self, *notes: Note, time: float | None = None, **changes: Any) -> bool:
+        """Change settings and system notes, in a new epoch. Returns False if all was already so."""
+        with self.store.transaction():
+            layout = self.layout
+            changes = {name: value for name, value in changes.items() if getattr(layout.settings, name) != value}
+            notes = tuple(note for note in notes if note.text != getattr(layout.note(note.kind), "text", ""))
+            if not changes and not notes:
+                return False
+            draft = Draft(self.view(), "settings", foreign=layout.truth == "recorded")
+            draft.change(settings=replace(layout.settings, **changes))
+            if "strategy" in changes or "names" in changes:
+                draft.set_note(Note.of("names", ""))
+            for note in notes:
+                draft.set_note(note)
+            _check(draft.layout, draft.meter.ratio)
+            draft.data["changed"] = [*changes, *(note.kind for note in notes)]
+            draft.data["values"] = {name: value for name, value in changes.items() if name not in ("system", "tools")}
+            self.apply(draft, time)
+        return True
+
+    def apply(self, draft: Draft, time: float | None = None) -> Outcome:
+        """Make a draft the next event, unless the prompt was rewritten after it was begun."""
+        with self.store.transaction():
+            head = self.ledger.head()
+            if head.step != draft.basis.step and not draft.catch_up(self.view()):
+                reason = "The prompt was rewritten while this change was being made, so it was discarded."
+                self.record("discarded", of=draft.kind, reason=reason, **_spending(draft))
+                return Outcome(False, reason, head.meter.tokens, head.meter.tokens)
+            layout, meter, created = draft.new_layout(), draft.new_meter(), draft.created
+            if draft.kind in _UNDOABLE:
+                layout = replace(layout, undo_step=None if draft.foreign else head.step)
+            data = {**draft.data, "before": draft.before, "after": meter.tokens, **_spending(draft)}
+            if created:
+                data["summaries"] = [summary.id for summary in created]
+                data["methods"] = sorted({summary.method for summary in created})
+                data["failures"] = list(dict.fromkeys(failure for s in created for failure in s.failures))
+            if draft.warnings:
+                data["warnings"] = draft.warnings
+            for summary in created:
+                self.ledger.summaries.put(summary, layout.step)
+            key = self.ledger.put_layout(layout)
+            self.ledger.put_event(Event(layout.step, draft.kind, time or clock.time(), head.position, key, meter, data))
+        return Outcome(True, draft.data.get("reason", draft.kind), draft.before, meter.tokens)
+
+
+def _spending(draft: Draft) -> dict[str, Any]:
+    """What the summarizer's calls used."""
+    return {"model": draft.summarizer.model, "spent": [usage.as_list() for usage in draft.usage]} if draft.usage else {}
+
+
+def _check(layout: Layout, ratio: float) -> None:
+    settings = layout.settings
+    strategy_named(settings.strategy)
+    if layout.truth != "recorded" and (fixed := round(layout.fixed_tokens * ratio)) >= settings.limit:
+        raise OverBudget(
+            f"A window of {settings.window:,} tokens is too small: it leaves {settings.limit:,} for the prompt, and "
+            f"the system prompt and tools alone take {fixed:,}; use a larger window."
+        )

@@ -1,0 +1,178 @@
+"""Changes that a person asks for. `plan_*` functions return a draft to preview; `commit` applies one."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from lcm_tui.core.errors import BadInput, OverBudget
+from lcm_tui.core.events import Entry
+from lcm_tui.core.layout import Note
+from lcm_tui.core.summaries import EDITED, Summary
+from lcm_tui.core.text import counted, span_label
+from lcm_tui.engine import compaction
+from lcm_tui.engine.draft import Draft
+from lcm_tui.engine.escalation import summarizer_for
+from lcm_tui.engine.session import Outcome, Session
+from lcm_tui.engine.summarizing import Written
+from lcm_tui.store import catalog
+from lcm_tui.store.ledger import Ledger
+from lcm_tui.store.locks import driving
+
+
+def plan_compaction(
+    session: Session, focus: str = "", span: tuple[int, int] | None = None, summarizer: str | None = None
+) -> Draft | Outcome:
+    """A draft, or an Outcome that says why there is nothing to do."""
+    view = session.view()
+    settings = view.layout.settings
+    draft = Draft(view, "compaction", summarizer_for(settings, summarizer), focus)
+    size = draft.size
+    compaction.plan_manual(draft, span)
+    if draft.size >= size:
+        what = span_label(*span) if span else "what is older than the newest exchange"
+        why = f"no summary would be shorter than {what}" if view.position else "the session has no messages"
+        return _unchanged(session, f"Nothing to compact: {why}.")
+    folded = len(view.context) - len(view.summaries) - len(draft.messages)
+    reason = f"Folded {counted(folded, 'message')} and wrote {counted(len(draft.created), 'summary', 'summaries')}."
+    draft.data |= {"trigger": "manual", "strategy": settings.strategy, "focus": focus}
+    draft.data["reason"] = reason if draft.created else f"Shortened old messages by the {settings.strategy} strategy."
+    return draft
+
+
+def compact(session: Session, focus: str = "", summarizer: str | None = None, *, dry_run: bool = False) -> Outcome:
+    if dry_run:
+        plan = plan_compaction(session, focus, summarizer=summarizer)
+        return plan if isinstance(plan, Outcome) else Outcome(False, plan.data["reason"], plan.before, plan.after)
+    with driving(session.ledger):
+        plan = plan_compaction(session, focus, summarizer=summarizer)
+        return plan if isinstance(plan, Outcome) else commit(session, plan)
+
+
+def edit(draft: Draft, summary: Summary, text: str) -> Summary:
+    """Replace a summary's text in a draft with the person's."""
+    if not text.strip():
+        raise BadInput("A summary cannot be empty.")
+    return draft.rewrite(summary, Written(text.strip(), EDITED))
+
+
+def plan_edit(session: Session, summary: Summary, text: str) -> Draft:
+    draft = Draft(session.view(), "rewrite")
+    draft.data |= {"replaced": {summary.id: edit(draft, summary, text).id}, "reason": f"Edited {summary.id}."}
+    return draft
+
+
+def plan_redo(
+    session: Session, summary: Summary | None = None, focus: str = "", summarizer: str | None = None
+) -> Draft | Outcome:
+    """Write a summary again from its children; by default, every fallback and every stale summary."""
+    view = session.view()
+    draft = Draft(view, "rewrite", summarizer_for(view.layout.settings, summarizer), focus)
+    chosen = [summary] if summary else [s for s in view.dag.walk(view.summaries) if s.is_fallback or s.stale]
+    if not chosen:
+        return _unchanged(session, "Nothing to redo: no summary is a fallback or stale.")
+    draft.path_to(chosen[0])
+
+    def current(old: Summary) -> Summary:
+        # Rewriting a summary gives all above it new ids.
+        return next(s for s in draft.dag.path(draft.summaries, old.first) if s.depth == old.depth)
+
+    for old in sorted(chosen, key=lambda summary: summary.depth):
+        target = min(draft.budget.summary_target(old.source_tokens), old.source_tokens // 2)
+        draft.rewrite(current(old), draft.write(draft.dag.children(current(old)), target))
+    draft.data["replaced"] = {old.id: current(old).id for old in chosen}
+    draft.data["reason"] = f"Rewrote {counted(len(chosen), 'summary', 'summaries')}."
+    return draft
+
+
+def commit(session: Session, draft: Draft) -> Outcome:
+    """Apply a draft, or refuse with the numbers if it would take the prompt over the limit."""
+    with driving(session.ledger), session.store.transaction():
+        if draft.catch_up(session.view()):
+            _check_fits(draft)
+        return session.apply(draft)
+
+
+def undo(session: Session) -> Outcome:
+    if session.layout.undo_step is None:
+        return _unchanged(session, "Nothing to undo: no compaction or edit of ours is left to take back.")
+
+    def restore(draft: Draft) -> None:
+        step = draft.layout.undo_step or 1
+        before, undone = session.ledger.events(step, step + 1)
+        old = session.ledger.layout(before)
+        draft.set_summaries([draft.dag.get(id) for id in old.summaries])
+        draft.change(pins=old.pins, stand_ins=old.stand_ins, undo_step=old.undo_step, held_at=draft.basis.position)
+        draft.set_note(old.note("names") or Note.of("names", ""))
+        draft.extra_quotes = {q.position: q.kind for q in old.quotes if q.kind not in ("task", "pin")}
+        if old.truth == draft.layout.truth == "recorded" and old.undo_step is None:
+            draft.foreign, draft.task = True, None
+            draft.change(position=old.position, as_text_from=old.as_text_from)
+        if before.position == draft.basis.position and old.truth == draft.layout.truth:
+            draft.meter = before.meter
+        draft.data |= {"undone": undone.step, "reason": f"Took back the {undone.kind} of step {undone.step}."}
+
+    return _at_once(session, "undo", restore)
+
+
+def unfold(session: Session, summary: Summary) -> Outcome:
+    """Put a summary's children into the prompt in its place. Any summaries above it are unfolded too."""
+
+    def open_path(draft: Draft) -> None:
+        for node in draft.path_to(summary):
+            others = [other for other in draft.summaries if other != node]
+            draft.set_summaries(sorted(others + draft.dag.below(node), key=lambda other: other.first))
+        draft.change(held_at=draft.basis.position)
+        draft.data |= {"id": summary.id, "reason": f"Unfolded {summary.id}."}
+
+    return _at_once(session, "unfold", open_path)
+
+
+def pin(session: Session, entry: Entry) -> Outcome:
+    return _set_pin(session, entry, "pin")
+
+
+def unpin(session: Session, entry: Entry) -> Outcome:
+    return _set_pin(session, entry, "unpin")
+
+
+def _set_pin(session: Session, entry: Entry, kind: str) -> Outcome:
+    if (entry.position in session.layout.pins) == (kind == "pin"):
+        return _unchanged(session, f"Message #{entry.position} is {'already' if kind == 'pin' else 'not'} pinned.")
+
+    def toggle(draft: Draft) -> None:
+        draft.change(pins=tuple(sorted(set(draft.layout.pins) ^ {entry.position})))
+        draft.data |= {"id": entry.id, "reason": f"{kind.capitalize()}ned message #{entry.position}."}
+
+    return _at_once(session, kind, toggle)
+
+
+def fork(ledger: Ledger, step: int | None = None) -> Session:
+    """A new session with the same history up to a step. It goes live with its first model call."""
+    source = catalog.info(ledger)
+    info = replace(catalog.new_info(source.title, "live"), folder=source.folder, relation="fork")
+    return Session(catalog.branch(ledger, ledger.event(step).step, info))
+
+
+def live_session(ledger: Ledger) -> Session:
+    """The session itself if an agent may carry on in it; a fork if it is a transcript or a replay."""
+    return Session(ledger) if catalog.info(ledger).truth == "live" else fork(ledger)
+
+
+def _at_once(session: Session, kind: str, change: Callable[[Draft], None]) -> Outcome:
+    with driving(session.ledger), session.store.transaction():
+        draft = Draft(session.view(), kind)
+        change(draft)
+        return commit(session, draft)
+
+
+def _check_fits(draft: Draft) -> None:
+    limit = draft.layout.settings.limit
+    if draft.layout.truth != "recorded" and draft.after > max(limit, draft.before):
+        raise OverBudget(
+            f"This {draft.kind} would take the prompt from {draft.before:,} to {draft.after:,} tokens, over the limit "
+            f"of {limit:,}; compact first, or use a larger window."
+        )
+
+
+def _unchanged(session: Session, reason: str) -> Outcome:
+    tokens = session.ledger.head().meter.tokens
+    return Outcome(False, reason, tokens, tokens)

@@ -1,0 +1,38 @@
+"""What a summarizer is asked, and what it gives back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from lcm_tui.core.events import Original
+from lcm_tui.core.messages import Usage
+from lcm_tui.core.summaries import Summary
+
+Source = Summary | Original
+
+
+@dataclass(frozen=True, slots=True)
+class Brief:
+    sources: Sequence[Source]
+    target: int
+    """The length to aim for, in base tokens. Half as much again is the most that is accepted."""
+    focus: str = ""
+    ratio: float = 1.0
+    """Provider tokens per base token, for sizing a model's request."""
+
+
+@dataclass(frozen=True, slots=True)
+class Written:
+    text: str
+    method: str
+    failures: tuple[str, ...] = ()
+    usage: tuple[Usage, ...] = ()
+
+
+class Summarizer(Protocol):
+    @property
+    def model(self) -> str:
+        """The model that it calls; empty if it calls none, and so needs no background thread."""
+
+    def write(self, brief: Brief) -> Written:
+        """Never fails: a summarizer that can falls back to one that cannot."""

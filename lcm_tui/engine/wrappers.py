@@ -1,0 +1,77 @@
+"""The engine's own words in a prompt.
+
+Past requests are rebuilt from these and checked by hash, so released wording must never change.
+"""
+
+import json
+import re
+
+from lcm_tui.core.layout import Note
+from lcm_tui.core.messages import THINKING, Block, Message, result_blocks, text_block
+from lcm_tui.core.summaries import Summary
+
+_BY = 'by="context engine"'
+_OUR_TAG = re.compile(r"<(?=\s*/?\s*lcm_)", re.IGNORECASE)
+_FILES_SHOWN = 12
+_QUOTE_TITLES = {
+    "task": "the user's latest message",
+    "pin": "a pinned message",
+    "retrieved": "an earlier message that may be relevant",
+    "kept": "an earlier message",
+}
+NO_RESULT = "No result: the call was interrupted."
+CONTINUE = f"<lcm_note {_BY}>Continue.</lcm_note>"
+
+
+def inert(text: str) -> str:
+    """Text that can neither open nor close one of our tags."""
+    return _OUR_TAG.sub("&lt;", text)
+
+
+def summary_text(summary: Summary) -> str:
+    files = ""
+    if summary.files:
+        more = len(summary.files) - _FILES_SHOWN
+        files = "\nFiles: " + " ".join(summary.files[-_FILES_SHOWN:]) + (f" and {more} more" if more > 0 else "")
+    head = f'<lcm_summary id="{summary.id}" messages="{summary.first}-{summary.last}" {_BY}>'
+    return f"{head}\n{inert(summary.text)}{files}\n</lcm_summary>"
+
+
+def note_text(note: Note) -> str:
+    return f"<lcm_{note.kind} {_BY}>\n{inert(note.text)}\n</lcm_{note.kind}>"
+
+
+def quote_blocks(message: Message, id: str, kind: str) -> list[Block]:
+    """A covered message, to be shown beside its summary."""
+    heading = text_block(f'<lcm_note id="{id}" {_BY}>Next is {_QUOTE_TITLES[kind]}, word for word.</lcm_note>')
+    if kind == "task":
+        return [heading, *(block for block in message.content if block["type"] != "tool_result")]
+    return [heading, *as_text(message)]
+
+
+def as_text(message: Message) -> list[Block]:
+    """A message as blocks that a user turn can hold. Only the person's own words stay unwrapped."""
+    blocks: list[Block] = []
+    for block in message.content:
+        kind = block["type"]
+        if kind == "tool_result":
+            blocks += result_as_text(block)
+        elif kind == "tool_use":
+            call = f"{block['name']} {json.dumps(block.get('input'), ensure_ascii=False)}"
+            blocks.append(_quoted("assistant's tool call", call))
+        elif kind == "text" and message.origin != "human":
+            blocks.append(_quoted("assistant" if message.role == "assistant" else "client", block["text"]))
+        elif message.role == "user" and kind not in THINKING:
+            blocks.append(block)
+    return blocks
+
+
+def result_as_text(result: Block) -> list[Block]:
+    inner = result_blocks(result)
+    text = "\n".join(block["text"] for block in inner if block["type"] == "text")
+    media = [block for block in inner if block["type"] in ("image", "document")]
+    return [_quoted("tool error" if result.get("is_error") else "tool result", text), *media]
+
+
+def _quoted(source: str, text: str) -> Block:
+    return text_block(f'<lcm_quote from="{source}">\n{inert(text)}\n</lcm_quote>')

@@ -1,0 +1,1 @@
+"""Saved sessions: reading, importing, following and exporting them."""
