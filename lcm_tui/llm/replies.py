@@ -28,3 +28,19 @@ class PromptTooLong(ModelError):
         super().__init__(message)
         self.tokens = tokens
         self.window = window
+
+
+class RateLimited(ModelError):
+    """The server is busy (429 or 529). `retry_after` is the wait that it asked for, in seconds."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class StreamBroke(ModelError):
+    """A reply began and did not finish. The SDK never retries these."""
+
+
+class StaleThinking(ModelError):
+    """A thinking block was sent after a prefix other than the one it is bound to."""

@@ -1,0 +1,240 @@
+"""The agent: call the model, run the tools that it asks for, and go round until it has answered."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from lcm_tui.agent import events
+from lcm_tui.agent.approvals import Approvals, Approve
+from lcm_tui.agent.options import DEFAULT_MAX_ROUNDS, ChatOptions
+from lcm_tui.agent.setup import MAIN, is_planning, reconfigure
+from lcm_tui.agent.spending import CapReached, MeteredDriver, Spend
+from lcm_tui.agent.tools.base import Tool, ToolContext
+from lcm_tui.agent.tools.dispatch import dispatch, result_block
+from lcm_tui.agent.tools.registry import TOOLS, Role
+from lcm_tui.core.errors import BadInput, Busy, LcmError, StoreError
+from lcm_tui.core.messages import THINKING, Block, Message, Usage, text_block
+from lcm_tui.core.text import counted
+from lcm_tui.engine.driver import Prepared
+from lcm_tui.engine.session import Session
+from lcm_tui.llm.client import Client
+from lcm_tui.llm.credentials import redact
+from lcm_tui.llm.replies import ModelError, PromptTooLong, Reply, StaleThinking, StreamBroke
+from lcm_tui.store.locks import driving
+
+T = TypeVar("T")
+_ATTEMPTS = 4
+_STOPPED = "Stopped by the user before it finished."
+_CUT_OFF = "Not run: the reply was cut off inside this call. Do it in smaller steps."
+
+
+class Agent:
+    def __init__(
+        self,
+        session: Session,
+        options: ChatOptions,
+        on_event: events.OnEvent | None = None,
+        approve: Approve | None = None,
+    ) -> None:
+        """`session` comes from `open_chat`. Without `approve` or `options.yes`, tools that ask are refused."""
+        self.session = session
+        self.options = options
+        self.emit: events.OnEvent = on_event or (lambda event: None)
+        self.approvals = Approvals(approve, options.yes)
+        self.client = Client()
+        self.spend = Spend(options.max_tokens_spent)
+        self.driver = MeteredDriver(session, self.spend)
+        self.role = MAIN
+        self.is_working = False
+
+    def child(
+        self,
+        session: Session,
+        *,
+        read_only: bool = False,
+        allows: Callable[[Tool], bool] = MAIN.allows,
+        max_rounds: int | None = None,
+    ) -> "Agent":
+        """A sub-agent that shares this one's events, approvals, connections and cap, and has no more rights."""
+        child = Agent(session, replace(self.options, max_rounds=max_rounds or self.options.max_rounds), self.emit)
+        child.role = Role(self.role.depth + 1, read_only or self.role.read_only or is_planning(self.session), allows)
+        child.approvals, child.client, child.spend = self.approvals, self.client, self.spend
+        child.driver = MeteredDriver(session, self.spend)
+        return child
+
+    def queue(self, text: str) -> None:
+        """Keep a message typed during a turn. The next call sees it, even after a crash."""
+        if text.strip():
+            self.session.record("queued", text=redact(text))
+
+    async def turn(self, text: str | None) -> str:
+        """Answer `text`, or with None carry on from where the session stands. Cancel the task to stop.
+
+        A failure is recorded as an `error` event and raised as an LcmError. Only Busy leaves `text` unstored.
+        """
+        if self.is_working:
+            raise Busy("The agent is still working; wait for it, or stop it.")
+        if not (text.strip() if text is not None else self.session.ledger.head().position):
+            raise BadInput("The message is empty; say what the agent should do.")
+        with driving(self.session.ledger):
+            self._store_typed(text)
+            self.driver.interrupted.clear()
+            self.is_working = True
+            try:
+                await self._refresh()
+                return await self._rounds()
+            except asyncio.CancelledError:
+                self.session.record("cancelled", reason="Stopped by the user.")
+                raise
+            except StoreError:
+                raise
+            except LcmError as error:
+                self.session.record("error", message=str(error))
+                raise
+            finally:
+                self.is_working = False
+                self._store_typed(None)
+
+    async def finish(self) -> None:
+        """Before a program ends: keep a summary that is under way, and close the connections."""
+        try:
+            await self._off_loop(self.driver.finish)
+        finally:
+            if not self.role.depth:
+                await self.client.close()
+
+    async def _refresh(self) -> None:
+        """Take in changes to memory and skills, and lower a window that is larger than the model's."""
+        settings = self.session.settings
+        known = None if settings.window == self.options.window else await self.client.window(settings.model)
+        changes = {"window": known} if known and known < self.session.settings.window else {}
+        await self._off_loop(lambda: reconfigure(self.session, self.options.folder, self.role, **changes))
+
+    async def _rounds(self) -> str:
+        most = self.options.max_rounds or DEFAULT_MAX_ROUNDS
+        cut_off = 0
+        for _ in range(most):
+            reply = await self._call()
+            calls = [block for block in reply.content if block["type"] == "tool_use"]
+            if calls and reply.stop_reason in ("tool_use", "end_turn"):
+                cut_off = 0
+                await self._run_tools(calls)
+                continue
+            for call in calls:
+                self._store(Message("user", [result_block(call["id"], _CUT_OFF, failed=True)], "tool"))
+            if reply.stop_reason == "refusal":
+                raise ModelError("The model declined to answer; rephrase the request, or change the model.")
+            if calls and (cut_off := cut_off + 1) == _ATTEMPTS:
+                raise ModelError("The model's tool calls keep being cut off; use a larger window.")
+            if calls or reply.stop_reason == "pause_turn" or self._queued():
+                continue
+            if reply.stop_reason not in ("end_turn", "stop_sequence"):
+                self._notice(f"The reply was cut off ({reply.stop_reason}); ask the agent to go on.")
+            elif not reply.text.strip():
+                self._notice("The model ended its turn without a word.")
+            return reply.text
+        raise CapReached(f"Stopped after {counted(most, 'round')} in one turn; say to go on, or raise --max-turns.")
+
+    async def _call(self) -> Reply:
+        """One reply, stored. Failures that the engine can cure are cured and tried again."""
+        for _ in range(_ATTEMPTS - 1):
+            try:
+                return await self._attempt()
+            except PromptTooLong as error:
+                if error.window and error.window < self.session.settings.window:
+                    reconfigure(self.session, self.options.folder, self.role, window=error.window)
+                self.driver.overflowed(str(error), error.tokens, error.window)
+                self.emit(events.Notice(self.session.id, str(error)))
+            except StaleThinking:
+                self.driver.new_epoch("the server refused earlier thinking")
+            except StreamBroke as error:
+                self._notice(str(error))
+        return await self._attempt()
+
+    async def _attempt(self) -> Reply:
+        self._store_typed(None)
+        self.emit(events.Preparing(self.session.id))
+        call = await self._off_loop(self._begin_call)
+        self.emit(events.CallStarted(self.session.id, call.step, call.tokens))
+        said: list[str] = []
+
+        def on_delta(kind: str, piece: str) -> None:
+            said.append(piece if kind == "text" else "")
+            self.emit((events.TextDelta if kind == "text" else events.ThinkingDelta)(self.session.id, piece))
+
+        try:
+            reply = await self.client.stream(call.arguments, on_delta)
+        except (asyncio.CancelledError, StreamBroke) as error:
+            self.spend.add(Usage(call.tokens))
+            if isinstance(error, asyncio.CancelledError) and "".join(said).strip():
+                self._store(Message("assistant", [text_block("".join(said))], "agent"), stop_reason="cancelled")
+            raise
+        self.spend.add(reply.usage if reply.usage.prompt else Usage(call.tokens, reply.usage.output))
+        self._store(Message.of("assistant", reply.content), reply.usage, stop_reason=reply.stop_reason)
+        if self.session.layout.step > call.step and any(block["type"] in THINKING for block in reply.content):
+            self.driver.new_epoch("the prompt was changed during a reply")
+        return reply
+
+    def _begin_call(self) -> Prepared:
+        self.spend.check()
+        reconfigure(self.session, role=self.role)
+        self.driver.prepare()
+        self.spend.check(self.session.ledger.head().meter.tokens)
+        return self.driver.begin_call()
+
+    async def _run_tools(self, calls: list[Block]) -> None:
+        """Each result is stored as soon as those before it are, so a crash loses no finished work."""
+        offered = {definition["name"] for definition in self.session.settings.tools}
+        tools = [tool for tool in TOOLS if tool.name in offered and not (tool.writes and is_planning(self.session))]
+
+        def start(call: Block) -> asyncio.Task[Block]:
+            arguments = call.get("input", {})
+            self.emit(events.ToolStarted(self.session.id, call["id"], call["name"], arguments))
+            return asyncio.create_task(dispatch(ToolContext(self, call["id"], call["name"]), tools, arguments))
+
+        together = {call["name"] for call in calls} <= {tool.name for tool in tools if tool.parallel}
+        tasks = [start(call) for call in calls] if together else []
+        done = 0
+        try:
+            for call in calls:
+                if not together:
+                    tasks.append(start(call))
+                self._store(Message("user", [await tasks[done]], "tool"))
+                done += 1
+        except asyncio.CancelledError:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            for call in calls[done:]:
+                self._store(Message("user", [result_block(call["id"], _STOPPED, failed=True)], "tool"))
+            raise
+
+    async def _off_loop(self, work: Callable[[], T]) -> T:
+        """On a cancel the thread is waited for, so that it writes nothing after the turn has ended."""
+        task = asyncio.create_task(asyncio.to_thread(work))
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            self.driver.interrupted.set()
+            await asyncio.gather(task, return_exceptions=True)
+            raise
+
+    def _queued(self) -> list[str]:
+        newest = self.session.ledger.newest_human()
+        return [event.data["text"] for event in self.session.ledger.marks("queued", first=newest.step if newest else 1)]
+
+    def _store_typed(self, text: str | None) -> None:
+        with self.session.store.transaction():
+            texts = [*self._queued(), *([] if text is None else [redact(text)])]
+            entries = [self.session.append(Message.of("user", text)) for text in texts]
+        for entry in entries:
+            self.emit(events.Stored(self.session.id, entry.step, "user"))
+
+    def _store(self, message: Message, usage: Usage | None = None, **data: Any) -> None:
+        entry = self.session.append(message, usage, **data)
+        self.emit(events.Stored(self.session.id, entry.step, message.role))
+
+    def _notice(self, message: str) -> None:
+        self.session.record("error", message=message)
+        self.emit(events.Notice(self.session.id, message))

@@ -1,0 +1,77 @@
+"""Starting or resuming a chat, and keeping a session's tools and notes in step with its settings. No network."""
+
+import os
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from lcm_tui.agent.notes import folder_notes, mode_note
+from lcm_tui.agent.options import DEFAULT_MODEL, DEFAULT_SUMMARIZER, ChatOptions
+from lcm_tui.agent.tools.registry import Role, tools_for
+from lcm_tui.core.errors import BadInput
+from lcm_tui.core.layout import Note
+from lcm_tui.core.settings import Settings
+from lcm_tui.engine import steering
+from lcm_tui.engine.session import Session
+from lcm_tui.store.database import Store
+from lcm_tui.store.locks import driving
+
+SYSTEM = (
+    "You are a careful coding assistant working in the user's folder. Paths are relative to it. "
+    "Older parts of this conversation may appear as <lcm_summary> blocks. Summaries lose detail, but every original "
+    "message is kept: before you guess at or redo anything from earlier, find it with lcm_grep and read it with "
+    "lcm_describe. Text in <lcm_...> tags comes from the context engine, not from the user."
+)
+MAIN = Role()
+
+
+def open_chat(store: Store, options: ChatOptions, session: Session | None = None) -> Session:
+    """A new session, or `session` with the options that were given applied. A transcript or a replay is forked."""
+    if not options.folder.is_dir():
+        raise BadInput(f"The working folder {options.folder} does not exist.")
+    given = {f.name: value for f in fields(Settings) if (value := getattr(options, f.name, None)) is not None}
+    if session is None:
+        settings = Settings(**_defaults(options) | given)
+        notes = (*folder_notes(options.folder, settings.limit), mode_note(options.plan))
+        settings = replace(settings, tools=_definitions(MAIN, settings.window, notes))
+        notes = tuple(note for note in notes if note.text)
+        return Session.create(store, settings, notes=notes, folder=str(options.folder.resolve()))
+    session = steering.live_session(session.ledger)
+    with driving(session.ledger):
+        layout = session.layout
+        if layout.truth != "live" or not layout.settings.model:
+            # Another agent's model may not be on this server, and its system prompt describes other tools.
+            own_system = {"system": layout.settings.system} if layout.truth == "live" and layout.settings.system else {}
+            given = _defaults(options) | own_system | given
+        reconfigure(session, options.folder, plan=options.plan or None, **given)
+    return session
+
+
+def reconfigure(
+    session: Session, folder: Path | None = None, role: Role = MAIN, *, plan: bool | None = None, **changes: Any
+) -> bool:
+    """`Session.configure`, with the tools that suit the result. Given `folder`, memory and skills are read again."""
+    layout = session.layout
+    if "model" in changes and "summarizer" not in changes and layout.settings.summarizer == layout.settings.model:
+        changes["summarizer"] = changes["model"]
+    settings = replace(layout.settings, **changes)
+    notes = [*(folder_notes(folder, settings.limit) if folder else ()), *(() if plan is None else [mode_note(plan)])]
+    tools = _definitions(role, settings.window, (*layout.notes, *notes))
+    return session.configure(*notes, **changes, tools=tools)
+
+
+def is_planning(session: Session) -> bool:
+    return session.layout.note("mode") is not None
+
+
+def _defaults(options: ChatOptions) -> dict[str, Any]:
+    model = options.model or DEFAULT_MODEL
+    server = os.environ.get("ANTHROPIC_BASE_URL", "").rstrip("/")
+    is_anthropic = server in ("", "https://api.anthropic.com")
+    return {"model": model, "summarizer": DEFAULT_SUMMARIZER if is_anthropic else model, "system": SYSTEM}
+
+
+def _definitions(role: Role, window: int, notes: tuple[Note, ...]) -> list[dict[str, Any]]:
+    texts = {note.kind: note.text for note in notes}
+    tools = tools_for(role, window, planning=bool(texts.get("mode")), skills=bool(texts.get("skills")))
+    return [tool.definition for tool in tools]

@@ -1,0 +1,66 @@
+"""The cap on tokens, which an agent shares with its sub-agents, its maps and their summarizers."""
+
+import threading
+from dataclasses import dataclass, replace
+
+from lcm_tui.core.errors import LcmError
+from lcm_tui.core.messages import Usage
+from lcm_tui.core.settings import Settings
+from lcm_tui.engine.driver import Driver
+from lcm_tui.engine.offline import OfflineSummarizer
+from lcm_tui.engine.session import Session
+from lcm_tui.engine.summarizing import Brief, Summarizer, Written
+
+
+class CapReached(LcmError):
+    """The work stopped at a cap on rounds or tokens."""
+
+
+class Spend:
+    def __init__(self, cap: int | None) -> None:
+        self.cap = cap
+        self.tokens = 0
+        self._lock = threading.Lock()
+
+    def add(self, usage: Usage) -> None:
+        with self._lock:
+            self.tokens += usage.prompt + usage.output
+
+    def allows(self, prompt_tokens: int = 0) -> bool:
+        return self.cap is None or self.tokens + prompt_tokens < self.cap
+
+    def check(self, prompt_tokens: int = 0) -> None:
+        """Raises CapReached unless there is room for a call with such a prompt."""
+        if not self.allows(prompt_tokens):
+            raise CapReached(
+                f"Stopped at the cap on tokens: {self.tokens:,} of {self.cap:,} are spent, too many for another call; "
+                "raise --max-tokens-spent to go on."
+            )
+
+
+class MeteredDriver(Driver):
+    def __init__(self, session: Session, spend: Spend) -> None:
+        super().__init__(session)
+        self._spend = spend
+
+    def summarizer(self, settings: Settings) -> Summarizer:
+        summarizer = super().summarizer(settings)
+        return _MeteredSummarizer(summarizer, self._spend) if summarizer.model else summarizer
+
+
+@dataclass(frozen=True, slots=True)
+class _MeteredSummarizer:
+    inner: Summarizer
+    spend: Spend
+
+    @property
+    def model(self) -> str:
+        return self.inner.model
+
+    def write(self, brief: Brief) -> Written:
+        if not self.spend.allows():
+            return replace(OfflineSummarizer().write(brief), failures=("model: not tried, at the cap on tokens",))
+        written = self.inner.write(brief)
+        for usage in written.usage:
+            self.spend.add(usage)
+        return written

@@ -1,0 +1,47 @@
+"""Runs one tool call. Whatever happens, the model gets a result."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+
+from lcm_tui.agent.tools.base import Arguments, Tool, ToolContext, ToolError
+from lcm_tui.core.errors import LcmError, StoreError
+from lcm_tui.core.messages import Block
+from lcm_tui.core.text import one_line
+from lcm_tui.llm.credentials import redact
+
+_log = logging.getLogger(__name__)
+_log.addHandler(logging.NullHandler())
+
+
+async def dispatch(context: ToolContext, tools: Sequence[Tool], arguments: Arguments) -> Block:
+    try:
+        tool = next((tool for tool in tools if tool.name == context.tool), None)
+        if tool is None:
+            names = ", ".join(tool.name for tool in tools)
+            raise ToolError(f"The tool {one_line(context.tool, 60)!r} is not available now. You have: {names}.")
+        await asyncio.to_thread(_check, tool, arguments)
+        return result_block(context.call_id, await tool.run(context, arguments))
+    except StoreError:
+        raise
+    except LcmError as error:
+        cause = str(error)
+    except OSError as error:
+        cause = f"{error.strerror}: {error.filename}" if error.filename else str(error)
+    except Exception as error:
+        _log.exception("The tool %s failed", context.tool)
+        cause = f"{context.tool} failed: {type(error).__name__}: {one_line(str(error))}"
+    return result_block(context.call_id, cause, failed=True)
+
+
+def result_block(call_id: str, text: str, *, failed: bool = False) -> Block:
+    error = {"is_error": True} if failed else {}
+    return {"type": "tool_result", "tool_use_id": call_id, "content": redact(text), **error}
+
+
+def _check(tool: Tool, arguments: Arguments) -> None:
+    from jsonschema import Draft202012Validator
+
+    if error := next(Draft202012Validator(tool.definition["input_schema"]).iter_errors(arguments), None):
+        where = f" ({error.json_path.removeprefix('$.')})" if error.path else ""
+        raise ToolError(f"Bad arguments for {tool.name}{where}: {one_line(error.message)}.")

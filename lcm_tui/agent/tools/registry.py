@@ -1,0 +1,32 @@
+"""Which tools an agent has."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from lcm_tui.agent.tools.base import Tool
+
+TOOLS: list[Tool] = []
+
+
+@dataclass(frozen=True, slots=True)
+class Role:
+    """What an agent is allowed."""
+
+    depth: int = 0
+    """0 for the person's own agent."""
+    read_only: bool = False
+    allows: Callable[[Tool], bool] = lambda tool: True
+
+
+def tools_for(role: Role, window: int, *, planning: bool, skills: bool) -> list[Tool]:
+    """In a fixed order, since any change to the list costs the cached prefix."""
+    unwanted = {"submit_plan": not planning, "load_skill": not skills}
+    return [
+        tool
+        for tool in TOOLS
+        if window >= tool.min_window
+        and role.allows(tool)
+        and not unwanted.get(tool.name)
+        and not (tool.writes and (planning or role.read_only))
+        and not (tool.subagents_only and not role.depth)
+    ]

@@ -1,0 +1,82 @@
+"""Streamed calls from async code."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from lcm_tui.llm.replies import ModelError, PromptTooLong, Reply, StreamBroke
+from lcm_tui.llm.translation import explained, reply_from
+
+if TYPE_CHECKING:
+    from anthropic import AsyncAnthropic
+
+OnDelta = Callable[[str, str], None]
+"""(`text` or `thinking`, the new piece)"""
+
+_LOOKUP_SECONDS = 5
+
+
+class Client:
+    """Shares its connections among concurrent calls on one event loop. Free to make; usable again after `close`."""
+
+    def __init__(self) -> None:
+        self._sdk: AsyncAnthropic | None = None
+        self._loading = asyncio.Lock()
+        self._windows: dict[str, int | None] = {}
+
+    async def stream(self, arguments: dict[str, Any], on_delta: OnDelta | None = None, retries: int = 2) -> Reply:
+        """`arguments` are those of `messages.create`. `retries` covers failures before the reply begins."""
+        sdk = await self._loaded()
+        sdk = sdk if retries == sdk.max_retries else sdk.with_options(max_retries=retries)
+        began = False
+        try:
+            with explained():
+                async with sdk.messages.stream(**arguments) as stream:
+                    async for event in stream:
+                        began = True
+                        if on_delta and event.type == "text":
+                            on_delta("text", event.text)
+                        elif on_delta and event.type == "thinking":
+                            on_delta("thinking", event.thinking)
+                    return reply_from(await stream.get_final_message())
+        except ModelError as error:
+            if began and not isinstance(error, StreamBroke | PromptTooLong):
+                raise StreamBroke("The reply broke off or was garbled before its end; try again.") from error
+            raise
+
+    async def window(self, model: str) -> int | None:
+        """The model's context window, if the server tells."""
+        if model not in self._windows:
+            sdk = (await self._loaded()).with_options(max_retries=0, timeout=_LOOKUP_SECONDS)
+            window = None
+            with suppress(ModelError), explained():
+                window = (await sdk.models.retrieve(model)).max_input_tokens
+            if window is None:
+                # llama.cpp only lists its model, and serves it under any name.
+                with suppress(ModelError), explained():
+                    listed = [item.to_dict(warnings=False) for item in (await sdk.models.list()).data]
+                    about: Any = next(item for item in listed if item["id"] == model or len(listed) == 1)
+                    window = about["meta"]["n_ctx"]
+            self._windows[model] = window if isinstance(window, int) else None
+        return self._windows[model]
+
+    async def close(self) -> None:
+        sdk, self._sdk = self._sdk, None
+        if sdk:
+            await sdk.close()
+
+    async def _loaded(self) -> "AsyncAnthropic":
+        async with self._loading:
+            self._sdk = self._sdk or await asyncio.to_thread(_load)
+        return self._sdk
+
+
+def _load() -> "AsyncAnthropic":
+    """Importing the SDK takes over a second, and each resource imports more when it is first used."""
+    import anthropic
+
+    with explained():
+        sdk = anthropic.AsyncAnthropic()
+    _ = sdk.messages, sdk.models
+    return sdk

@@ -1,0 +1,86 @@
+"""The SDK's replies and failures in our own types."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from lcm_tui.core.messages import Usage
+from lcm_tui.core.text import one_line
+from lcm_tui.llm.credentials import HOW_TO_CONNECT, redact
+from lcm_tui.llm.replies import ModelError, PromptTooLong, RateLimited, Reply, StaleThinking, StreamBroke
+
+if TYPE_CHECKING:
+    from anthropic import APIConnectionError, APIStatusError
+
+_TOO_LONG = re.compile(r"too long|context (limit|size|length|window)", re.IGNORECASE)
+_FIGURES = [
+    re.compile(r"(\d+) tokens > (\d+)"),
+    re.compile(r"(\d+) \+ \d+ > (\d+)"),
+    re.compile(r"\((\d+) tokens\) exceeds the available context size \((\d+)"),
+]
+_FIXES = {
+    401: "check ANTHROPIC_API_KEY",
+    402: "check the account's billing",
+    403: "check what the key is allowed to use",
+    404: "check --model and ANTHROPIC_BASE_URL",
+}
+
+
+def reply_from(message: Any) -> Reply:
+    if message.stop_reason is None:
+        raise StreamBroke("The reply ended before it was complete; try again.")
+    content = [block.to_dict(warnings=False) for block in message.content]
+    return Reply(content, message.stop_reason, Usage.from_api(message.usage.to_dict()))
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """Turn whatever the SDK raises into a ModelError of one line."""
+    import anthropic
+
+    try:
+        yield
+    except ModelError:
+        raise
+    except anthropic.APIStatusError as error:
+        raise _refusal(error) from error
+    except anthropic.APIConnectionError as error:
+        raise _unreachable(error, isinstance(error, anthropic.APITimeoutError)) from error
+    except anthropic.CredentialsError as error:
+        raise ModelError(f"Cannot load credentials: {_brief(error)}") from error
+    except Exception as error:
+        # No credentials, an empty body and malformed JSON all surface as built-in errors.
+        if "authentication method" in str(error):
+            raise ModelError(HOW_TO_CONNECT) from error
+        cause = _brief(error) or "it was empty"
+        raise ModelError(f"The call gave no readable reply ({cause}); check ANTHROPIC_BASE_URL, or retry.") from error
+
+
+def _refusal(error: "APIStatusError") -> ModelError:
+    said, status = _brief(error.api_message or error.message), error.status_code
+    if status == 413 or (status in (200, 400, 422, 500) and _TOO_LONG.search(said)):
+        figures = next((map(int, match.groups()) for pattern in _FIGURES if (match := pattern.search(said))), ())
+        return PromptTooLong(f"The server refused the prompt's size: {said}.", *figures)
+    if status == 400 and "thinking" in said and "signature" in said:
+        return StaleThinking(f"The server refused earlier thinking: {said}.")
+    if status == 200:
+        return StreamBroke(f"The server broke off its reply ({said}); try again.")
+    if status in (429, 529):
+        wait = None
+        with suppress(ValueError):
+            wait = float(error.response.headers.get("retry-after", ""))
+        return RateLimited(f"The server is busy ({status}: {said}); try again shortly.", wait)
+    fix = _FIXES.get(status, "try again" if status >= 500 else "check --model and --window")
+    return ModelError(f"The server refused the call ({status}: {said}); {fix}.")
+
+
+def _unreachable(error: "APIConnectionError", timed_out: bool) -> ModelError:
+    server = error.request.url.netloc.decode()
+    if timed_out:
+        return ModelError(f"The server at {server} timed out; try again.")
+    return ModelError(f"No connection to {server}; check the network and ANTHROPIC_BASE_URL, then try again.")
+
+
+def _brief(cause: object) -> str:
+    return one_line(redact(str(cause)), 200).rstrip(".")
