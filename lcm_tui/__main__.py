@@ -1,0 +1,3 @@
+from lcm_tui.cli import main
+
+main(prog_name="lcm-tui")

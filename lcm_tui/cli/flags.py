@@ -1,0 +1,84 @@
+"""Flags that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from lcm_tui.cli.invocation import Invocation
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    def apply(function: F) -> F:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return apply
+
+
+def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
+    if value:
+        setattr(context.ensure_object(Invocation), parameter.name or "", value)
+
+
+def _remembered(name: str, **details: Any) -> Callable[[F], F]:
+    return click.option(name, expose_value=False, callback=_remember, **details)
+
+
+everywhere = together(
+    _remembered("--db", metavar="PATH", help="The store. Default: LCM_DB, else one in your data folder."),
+    _remembered("--json", is_flag=True, help="Print one JSON value, and open no screen."),
+    click.make_pass_decorator(Invocation, ensure=True),
+)
+
+
+def command(name: str) -> Callable[[Callable[..., None]], click.Command]:
+    """A command that takes `--db` and `--json`, and gets the Invocation as its first argument."""
+
+    def make(function: Callable[..., None]) -> click.Command:
+        made = click.command(name)(everywhere(function))
+        made.params.sort(key=lambda parameter: parameter.name in ("db", "json"))
+        return made
+
+    return make
+
+
+session = click.argument("session")
+source = click.argument("source", metavar="SESSION|FILE")
+at = click.option("--at", type=int, metavar="STEP", help="The state just after this step. Default: the latest.")
+window = click.option("--window", type=int, metavar="N", help="The context window, in tokens.")
+summarizer = click.option("--summarizer", metavar="X", help="offline, or a model id.")
+tuning = together(
+    click.option(
+        "--threshold", type=float, metavar="SHARE", help="How full the prompt gets before compaction, 0.2 to 1."
+    ),
+    click.option("--names/--no-names", default=None, help="Keep an index of exact names in the prompt (lcm)."),
+    click.option("--hybrid/--no-hybrid", default=None, help="Rank by meaning as well as by words (retrieve)."),
+    click.option(
+        "--archive-after", type=click.IntRange(0), metavar="TURNS", help="Summarize turns older than this (retrieve)."
+    ),
+)
+engine = together(
+    window,
+    click.option("--strategy", metavar="S", help="lcm, flat, mask, verbatim, retrieve or truncate."),
+    summarizer,
+    tuning,
+)
+agent = together(
+    click.option("--session", metavar="S", help="Carry on in this session; a transcript or a replay is forked."),
+    click.option("--model", metavar="M", help="The model's id."),
+    engine,
+    click.option("--system", type=Path, metavar="FILE", help="Take the system prompt from this file."),
+    click.option(
+        "--max-tokens-spent", type=click.IntRange(1), metavar="N", help="Stop after spending this many tokens."
+    ),
+    click.option(
+        "--max-turns", type=click.IntRange(1), metavar="N", help="Stop after this many model calls in a turn."
+    ),
+    click.option("--yes", is_flag=True, default=None, help="Approve every tool without asking."),
+    click.option("--plan", is_flag=True, default=None, help="Start in plan mode, which is read-only."),
+)

@@ -1,0 +1,97 @@
+"""One run of the program: its store, its settings and the form of its output."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from lcm_tui.cli import output
+from lcm_tui.cli.config import configured
+from lcm_tui.core.errors import BadInput, NotFound
+from lcm_tui.core.settings import Settings
+from lcm_tui.engine.strategies import strategy_named
+from lcm_tui.store import catalog
+from lcm_tui.store.database import Store
+from lcm_tui.store.ledger import Ledger
+from lcm_tui.store.location import default_path
+
+
+class Invocation:
+    def __init__(self) -> None:
+        self.db: str | None = None
+        self.json = False
+
+    @cached_property
+    def store(self) -> Store:
+        return Store(self.db or default_path())
+
+    def close(self) -> None:
+        if "store" in vars(self):
+            self.store.close()
+
+    def ledger(self, session: str) -> Ledger:
+        return catalog.find(self.store, session)
+
+    @staticmethod
+    def is_file(name: str) -> bool:
+        """Whether SESSION|FILE is meant as a file. Session ids are letters and digits alone."""
+        return os.path.isfile(name) or not name.isalnum()
+
+    def source(self, name: str) -> Ledger:
+        """The session that SESSION|FILE names. A file is imported first, or brought up to date."""
+        if not self.is_file(name):
+            try:
+                return self.ledger(name)
+            except NotFound:
+                raise NotFound(
+                    f"{name[:60]!r} is no file and starts no session; `lcm-tui sessions` lists them."
+                ) from None
+        return self.ledger(self.import_file(Path(name))["session"])
+
+    def import_file(self, path: Path) -> dict[str, Any]:
+        from lcm_tui.transcripts.importer import import_file
+
+        with output.progress(f"Reading {path.name}") as progress:
+            report = import_file(self.store, path, progress)
+        if not self.json:
+            output.print_lines(([("Warning: ", "yellow"), warning] for warning in report.warnings), err=True)
+        counts = ("session", "format", "messages", "tool_calls", "tool_results", "compactions")
+        return {name: getattr(report, name) for name in counts} | {"warnings": list(report.warnings)}
+
+    @staticmethod
+    def settings(flags: dict[str, Any], flag_only: tuple[str, ...] = ()) -> dict[str, Any]:
+        """Checked Settings fields for a new session: the flags, over the environment, over the configuration file."""
+        defaults = session_settings(configured())
+        settings = {name: value for name, value in defaults.items() if name not in flag_only} | given(flags)
+        strategy_named(Settings(**settings).strategy)
+        return settings
+
+    def replay_settings(self, flags: dict[str, Any]) -> dict[str, Any]:
+        """Only a flag can make a replay spend on a model."""
+        return self.settings(flags, flag_only=("model", "summarizer"))
+
+    def report(self, value: Any, for_people: Callable[[], Iterable[output.Line]]) -> None:
+        if self.json:
+            output.print_json(value)
+        else:
+            output.print_lines(for_people())
+
+    @property
+    def has_screen(self) -> bool:
+        return not self.json and sys.stdout.isatty() and sys.stdin.isatty()
+
+    def need_screen(self, instead: str) -> None:
+        if not self.has_screen:
+            cause = "--json opens no screen" if self.json else "This needs a terminal"
+            raise BadInput(f"{cause}; {instead}.")
+
+
+def given(flags: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in flags.items() if value is not None}
+
+
+def session_settings(values: dict[str, Any]) -> dict[str, Any]:
+    """Those of the values that a session keeps as its Settings."""
+    return {name: value for name, value in values.items() if name in Settings.__dataclass_fields__}

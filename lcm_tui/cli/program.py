@@ -1,0 +1,80 @@
+"""The `lcm-tui` command: its subcommands, and how every failure ends."""
+
+import io
+import os
+import sys
+from typing import Any
+
+import click
+
+from lcm_tui.cli import chatting, flags, reading, screens, serving, steering
+from lcm_tui.cli.invocation import Invocation
+from lcm_tui.core.errors import LcmError
+from lcm_tui.core.text import displayable, one_line
+
+_SECTIONS = {
+    "In the app": [screens.demo, screens.chat, screens.open_, screens.replay],
+    "Look at a session": [
+        reading.sessions,
+        reading.messages,
+        reading.dag,
+        reading.prompt,
+        reading.calls,
+        reading.events,
+        reading.expand,
+        reading.grep,
+    ],
+    "Steer": [chatting.run, steering.compact, steering.undo, steering.pin, steering.unpin, steering.fork],
+    "Serve other programs": [serving.serve, serving.mcp],
+}
+
+
+class _Program(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="replace")
+        ctx.call_on_close(ctx.ensure_object(Invocation).close)
+        try:
+            super().invoke(ctx)
+            sys.stdout.flush()
+        except (click.ClickException, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except (Exception, KeyboardInterrupt) as error:
+            if os.environ.get("LCM_DEBUG"):
+                raise
+            raise click.ClickException(displayable(one_line(_explained(error), 1000))) from error
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{each.name:8}", each.get_short_help_str(70)) for each in commands])
+
+
+def _explained(error: BaseException) -> str:
+    if isinstance(error, LcmError):
+        return str(error)
+    if isinstance(error, KeyboardInterrupt | click.Abort):
+        return "Stopped; what was already stored is kept."
+    if isinstance(error, OSError):
+        if error.filename:
+            return f"Cannot use {error.filename}: {error.strerror}; check the path and its permissions."
+        return f"Cannot read or write: {error.strerror or error}."
+    return f"Unexpected {type(error).__name__}: {error}. Run `lcm-tui verify`, or set LCM_DEBUG=1 for the details."
+
+
+@click.group(
+    "lcm-tui",
+    cls=_Program,
+    commands=[command for section in _SECTIONS.values() for command in section],
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(package_name="lcm-tui", prog_name="lcm-tui")
+@flags.everywhere
+def main(invocation: Invocation) -> None:
+    """A debugger for an LLM agent's memory. With no command, it opens the app.
+
+    SESSION and ID take any unique prefix. New here? Try `lcm-tui demo`.
+    """
+    if click.get_current_context().invoked_subcommand is None:
+        screens.pick(invocation)

@@ -1,0 +1,158 @@
+"""Sessions and their parts as lines for people."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from itertools import groupby
+
+from lcm_tui.cli.output import Line, indented, table
+from lcm_tui.core.events import Call, Entry, Event, Original, SessionInfo
+from lcm_tui.core.ids import short
+from lcm_tui.core.messages import Block, content_text
+from lcm_tui.core.summaries import Summary
+from lcm_tui.core.text import compact_number, counted, one_line, span_label
+from lcm_tui.engine.assembly import row_text
+from lcm_tui.engine.search import Hit
+from lcm_tui.engine.session import Outcome
+from lcm_tui.engine.view import Row, View
+
+ID = "cyan"
+_SPEAKERS = {"human": ("you", "bold green"), "agent": ("agent", "bold blue"), "tool": ("result", "bold yellow")}
+_DEEPEST_INDENT = 12
+_GAUGE_CELLS = 30
+
+
+def sessions(found: Sequence[SessionInfo]) -> Iterable[Line]:
+    if not found:
+        return [["No sessions yet. Try `lcm-tui demo`, `lcm-tui import FILE` or `lcm-tui chat`."]]
+    rows = [
+        [(info.id, ID), _clock(info.updated)[:-3], info.relation or info.truth, f"{info.messages:,}", info.title]
+        for info in found
+    ]
+    return table(["session", "updated", "kind", ">messages", "title"], rows)
+
+
+def messages(originals: Iterable[Original]) -> Iterator[Line]:
+    for entry, message in originals:
+        facts = f" · step {entry.step} · {counted(entry.tokens, 'token')}"
+        yield [f"#{entry.position} ", _speaker(entry), " ", (entry.id, ID), (facts, "dim")]
+        for block in message.content:
+            yield from _block(block)
+        yield []
+
+
+def _block(block: Block) -> Iterator[Line]:
+    text = content_text([block])
+    if block["type"] == "tool_use":
+        yield ["  ", (f"→ {one_line(block['name'])}", "magenta")]
+        yield from indented(text.removeprefix(block["name"]).lstrip("\n"), margin="    ")
+    elif text:
+        yield from indented(text, "dim italic" if block["type"] == "thinking" else "")
+    else:
+        yield ["  ", (f"({one_line(block['type'])} without text)", "dim")]
+
+
+def dag(view: View) -> Iterator[Line]:
+    yield from gauge(view)
+    for is_summary, items in groupby(view.context, lambda item: isinstance(item, Summary)):
+        run = list(items)
+        if is_summary:
+            yield from _tree(view, [item for item in run if isinstance(item, Summary)])
+        else:
+            size = f"  {counted(len(run), 'message')}, not summarized"
+            yield ["● ", span_label(run[0].first, run[-1].last), (size, "dim")]
+
+
+def _tree(view: View, roots: list[Summary]) -> Iterator[Line]:
+    stack = [(root, "● ", "") for root in reversed(roots)]
+    while stack:
+        summary, branch, trunk = stack.pop()
+        yield [(branch, "" if branch == "● " else "dim"), *summary_heading(summary)]
+        for rank, child in enumerate(reversed(view.dag.below(summary))):
+            fork, under = ("├─ ", "│  ") if rank else ("└─ ", "   ")
+            stack.append((child, f"  {trunk}{fork}", (trunk + under)[: 3 * _DEEPEST_INDENT]))
+
+
+def summary_heading(summary: Summary) -> Line:
+    sizes = f"{compact_number(summary.source_tokens)} → {compact_number(summary.tokens)}"
+    remarks = "  ⚠ fallback" * summary.is_fallback + "  ⚠ stale" * summary.stale
+    facts = f"  d{summary.depth}  {span_label(summary.first, summary.last)}  {sizes}  "
+    return [(summary.id, ID), facts, (summary.method, "dim"), (remarks, "yellow")]
+
+
+def gauge(view: View) -> Iterator[Line]:
+    limit = view.layout.settings.limit
+    used = min(_GAUGE_CELLS, round(_GAUGE_CELLS * view.tokens / limit))
+    truth = {"recorded": "as recorded, reconstructed"}.get(view.layout.truth, view.layout.truth)
+    bar: Line = [("█" * used, "blue" if view.tokens <= limit else "red"), ("░" * (_GAUGE_CELLS - used), "dim")]
+    yield [*bar, (f"  {view.tokens:,} / {limit:,} tokens", "bold"), (f" · step {view.step} · {truth}", "dim")]
+    yield []
+
+
+def prompt(view: View) -> Iterator[Line]:
+    yield from gauge(view)
+    yield from table(["part", "id", "span", ">tokens", "text"], (_prompt_row(view, row) for row in view.rows))
+
+
+def _prompt_row(view: View, row: Row) -> Line:
+    source = row.source
+    text = one_line(source.text if isinstance(source, Summary) else row_text(view, row))
+    if not isinstance(source, Summary | Entry):
+        return [row.kind, "", "", f"{row.tokens:,}", (text, "dim")]
+    part = _speaker(source) if isinstance(source, Entry) and row.kind in ("message", "tool_result") else row.kind
+    return [part, (short(row.id), ID), span_label(source.first, source.last), f"{row.tokens:,}", text]
+
+
+def calls(found: Sequence[Call]) -> Iterable[Line]:
+    if not found:
+        return [["This session has no model calls."]]
+    return table([">call", ">step", ">estimated", ">recorded", ">error", ">cached", "model"], map(_call_row, found))
+
+
+def _call_row(call: Call) -> Line:
+    reported = ["–"] * 3
+    if call.usage and (size := call.usage.prompt):
+        reported = [f"{size:,}", f"{call.estimated / size - 1:+.1%}", f"{call.usage.cache_read / size:.0%}"]
+    return [str(call.number), str(call.step), f"{call.estimated:,}", *reported, (one_line(call.model), "dim")]
+
+
+def events(found: Sequence[Event]) -> Iterable[Line]:
+    if not found:
+        return [["No events match."]]
+    return table([">step", "time", "kind", ">tokens", "details"], map(_event_row, found))
+
+
+def _event_row(event: Event) -> Line:
+    routine = event.kind in ("message", "call")
+    shown = {name: value for name, value in event.data.items() if value and name not in ("hash", "summaries")}
+    details = "  ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in shown.items())
+    details = f"#{event.position}" if event.kind == "message" else one_line(details)
+    kind = (event.kind, "" if routine else "bold magenta")
+    return [str(event.step), (_clock(event.time), "dim"), kind, f"{event.meter.tokens:,}", details]
+
+
+def hits(found: Sequence[tuple[str, Hit]]) -> Iterator[Line]:
+    for session, group in groupby(found, lambda each: each[0]):
+        yield [(f"session {session}", "bold")]
+        for _, hit in group:
+            where = f"  under {hit.covered_by}" if hit.covered_by else "  not summarized"
+            yield [f"#{hit.entry.position} ", _speaker(hit.entry), " ", (hit.entry.id, ID), (where, "dim")]
+            snippet, match = " ".join(hit.snippet.split()), " ".join(hit.match.split())
+            before, matched, after = snippet.partition(match) if match else (snippet, "", "")
+            yield ["  ", before, (matched, "bold red"), after]
+        yield []
+    yield [counted(len(found), "hit") + "." if found else "No hits."]
+
+
+def outcome(outcome: Outcome) -> Iterator[Line]:
+    yield [outcome.reason]
+    if outcome.before != outcome.after:
+        yield ["Prompt: ", (f"{outcome.before:,} → {outcome.after:,}", "bold"), " tokens."]
+
+
+def _speaker(entry: Entry) -> tuple[str, str]:
+    return _SPEAKERS.get(entry.origin, (entry.origin, "dim"))
+
+
+def _clock(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds).strftime("%Y-%m-%d %H:%M:%S")
