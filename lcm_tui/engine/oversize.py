@@ -2,6 +2,7 @@
 
 from lcm_tui.core.layout import StandIn
 from lcm_tui.core.messages import Message, content_text
+from lcm_tui.core.outlines import outline_text
 from lcm_tui.core.tokens import block_tokens, clip
 
 _LARGEST_OUTLINE = 400
@@ -15,7 +16,7 @@ def reference(message: Message, id: str, largest: int) -> StandIn | None:
             text = content_text([block])
             lines = text.count("\n") + 1
             heading = f"[Stored whole as {id}: {lines:,} lines, about {tokens:,} tokens. Read it with lcm_describe.]"
-            texts.append(f"{heading}\n{clip(text, min(_LARGEST_OUTLINE, largest // 3))}")
+            texts.append(f"{heading}\n{outline_text(text, min(_LARGEST_OUTLINE, largest // 3)).text}")
         else:
             texts.append(None)
     return StandIn.of("reference", message.content, texts) if any(texts) else None

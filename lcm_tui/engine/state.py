@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.core.ids import make_id
 from lcm_tui.core.layout import Note
 from lcm_tui.core.text import one_line
@@ -32,6 +33,21 @@ class State:
     def current(self) -> dict[str, Version]:
         return {version.key: version for version in self.versions}
 
+    def history(self, key: str) -> list[Version]:
+        return [version for version in self.versions if version.key == key]
+
+    def find(self, name: str) -> Version:
+        """The version whose pointer starts with `name`, or the newest of the key `name`."""
+        found = {v.pointer: v for v in self.versions if name.startswith("state_") and v.pointer.startswith(name)}
+        if len(found) == 1:
+            return found.popitem()[1]
+        if name in self.current:
+            return self.current[name]
+        if found:
+            raise BadInput(f"More than one pointer starts with {name!r}; give more of it.")
+        keys = one_line(", ".join(reversed(self.current)), 600) or "none yet"
+        raise NotFound(f"No state has the pointer or key {one_line(name, 60)!r}. The keys are: {keys}.")
+
 
 def state_at(ledger: Ledger, step: int = END) -> State:
     """Read from `state` events {key, value, reason} and `swap` events {pointer, held}."""
@@ -51,6 +67,6 @@ def state_note(state: State) -> Note:
     current = sorted(state.current.values(), key=lambda version: version.step)
     lines = [f"{v.pointer} {one_line(v.key, 60)}: {one_line(v.reason, 60)}" for v in current[-_KEYS_LISTED:]]
     if len(current) > _KEYS_LISTED:
-        lines.append(f"and {len(current) - _KEYS_LISTED} older keys")
+        lines.append(f"and {len(current) - _KEYS_LISTED} older keys, which swap_in takes by name")
     lines += [f"\n{version.pointer} {one_line(version.key, 60)} =\n{version.value}" for version in state.swapped_in]
     return Note.of("state", "\n".join(lines))
