@@ -7,6 +7,7 @@ from lcm_tui.core.meter import Meter
 
 _LARGEST_LEAF = 20_000
 _LARGEST_RESULT = 25_000
+_LARGEST_INDEX = 8_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,12 +44,26 @@ class Budget:
     @property
     def tail(self) -> int:
         """Recent messages that compaction leaves alone while it can."""
-        return self.working // 4
+        return self.working // 5
 
     @property
     def summaries(self) -> int:
         """Above this, summaries are condensed even if few stand side by side."""
+        return self.working // 6
+
+    @property
+    def names(self) -> int:
+        """The name index. It stays short of 15% of the limit, since the calibration drifts within an epoch."""
+        return min(int(self.limit * 0.14), self.working // 4, _LARGEST_INDEX)
+
+    @property
+    def retrieved(self) -> int:
         return self.working // 4
+
+    @property
+    def goal(self) -> int:
+        """The size that a strategy which drops only as much as it must comes down to."""
+        return self.fixed + self.working * 3 // 5
 
     @property
     def worth_compacting(self) -> int:

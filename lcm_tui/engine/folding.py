@@ -15,24 +15,24 @@ _CRUMBS = 300
 
 def fold_leaves(draft: Draft, entries: list[Entry]) -> None:
     for run in runs(entries):
-        for span in _spans(draft, run):
+        for span in spans(draft, run):
             draft.fold(span)
 
 
-def _spans(draft: Draft, run: list[Entry]) -> list[list[Entry]]:
+def spans(draft: Draft, run: list[Entry]) -> list[list[Entry]]:
     """A run cut between exchanges into spans of about equal size."""
     left = draft.cost(run)
     even = left / max(1, math.ceil(left / draft.budget.leaf))
-    spans: list[list[Entry]] = [[]]
+    found: list[list[Entry]] = [[]]
     filled = 0
     for exchange in exchanges(run):
         cost = draft.cost(exchange)
         if filled >= _CRUMBS and left >= _CRUMBS and (filled >= even or filled + cost > draft.budget.leaf):
-            spans.append([])
+            found.append([])
             filled = 0
-        spans[-1] += exchange
+        found[-1] += exchange
         filled, left = filled + cost, left - cost
-    return spans
+    return found
 
 
 def condense(draft: Draft, most_tokens: int) -> None:

@@ -1,18 +1,166 @@
-"""The summarizer that needs no model."""
+"""The summarizer that needs no model. It selects passages and never rewrites them, so it cannot make anything up."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from typing import NamedTuple
 
 from lcm_tui.core.settings import OFFLINE
-from lcm_tui.core.summaries import Summary
-from lcm_tui.core.text import one_line
-from lcm_tui.core.tokens import clip
+from lcm_tui.core.tokens import text_tokens
+from lcm_tui.engine import passages
+from lcm_tui.engine.excerpts import (
+    CHANGED,
+    COMMANDS,
+    DECISIONS,
+    ERRORS,
+    FOCUS,
+    GAP,
+    HEADINGS,
+    OTHER,
+    READ,
+    REQUESTS,
+    Excerpt,
+    excerpts_of,
+)
 from lcm_tui.engine.summarizing import Brief, Written
+from lcm_tui.engine.wrappers import inert
+
+# Each heading's share of the target, in the order of their claims. What one leaves goes to the others.
+_SHARES = {FOCUS: 0.5, REQUESTS: 0.35, CHANGED: 0.14, DECISIONS: 0.28, ERRORS: 0.07, COMMANDS: 0.1, READ: 0.06}
+_MOST_LINES = {COMMANDS: 8, ERRORS: 5, READ: 12, OTHER: 5}
+_MOST_FOCUS_WORDS = 24
+_RECENCY = 0.8
+_LINE_TOKENS = 6
+_MISFITS_TOLERATED = 4
+_THIN = 0.25
+"""A summary that fills less of its target than this also takes passages of little worth."""
+
+
+class _Candidate(NamedTuple):
+    source: int
+    excerpt: Excerpt
 
 
 class OfflineSummarizer:
     model = ""
 
     def write(self, brief: Brief) -> Written:
-        lines = [
-            source.text if isinstance(source, Summary) else f"{source.entry.origin}: {one_line(source.message.text)}"
-            for source in brief.sources
-        ]
-        return Written(clip("\n".join(lines), brief.target), OFFLINE)
+        focus = frozenset(passages.key_words(brief.focus)[:_MOST_FOCUS_WORDS])
+        ranked = _ranked(excerpts_of(brief.sources, focus), focus)
+        chosen = _choose(ranked, brief.target)
+        while chosen and text_tokens(inert(text := _render(chosen))) > brief.target:
+            chosen.pop()
+        return Written(text if chosen else _fragment(ranked, brief.target), OFFLINE)
+
+
+def _ranked(by_source: list[list[Excerpt]], focus: frozenset[str]) -> dict[str, list[_Candidate]]:
+    """The candidates under each heading, best first. Of equal passages the newest stands for all."""
+    unique: dict[tuple[str, str], _Candidate] = {}
+    for index, excerpts in enumerate(by_source):
+        recency = _RECENCY * index / len(by_source)
+        for heading, position, rank, text, worth in excerpts:
+            if focus and (relevance := passages.relevance(text, focus)):
+                heading, worth = heading if heading in (REQUESTS, CHANGED, READ) else FOCUS, worth + 4 * relevance
+            key = heading, text.partition(" → ")[0] if heading == COMMANDS else text
+            if heading in (CHANGED, READ) and key in unique:
+                worth = unique[key].excerpt.worth + 0.2
+            elif worth >= passages.WORTHWHILE:
+                worth += recency
+            if text:
+                unique[key] = _Candidate(index, Excerpt(heading, position, rank, text, worth))
+    ranked: dict[str, list[_Candidate]] = defaultdict(list)
+    for (heading, text), candidate in unique.items():
+        if heading != READ or (CHANGED, text) not in unique:
+            ranked[heading].append(candidate)
+    for candidates in ranked.values():
+        candidates.sort(key=lambda candidate: -candidate.excerpt.worth)
+    return ranked
+
+
+class _Choice:
+    """The passages taken so far, in the order in which they were taken."""
+
+    def __init__(self, target: int) -> None:
+        self.left = target
+        self.taken: dict[_Candidate, None] = {}
+        self._lines: dict[str, int] = defaultdict(int)
+        self._folders: set[tuple[str, str]] = set()
+
+    def take(self, candidates: list[_Candidate], allowance: float, least: float = passages.WORTHWHILE) -> None:
+        misfits = 0
+        for candidate in candidates:
+            heading, _, _, text, worth = candidate.excerpt
+            if worth < least or misfits > _MISFITS_TOLERATED or self._lines[heading] == _MOST_LINES.get(heading):
+                return
+            if candidate in self.taken:
+                continue
+            folder, _, name = text.rpartition("/") if heading in (CHANGED, READ) else ("", "", "")
+            is_sibling = name and (heading, folder) in self._folders
+            cost = text_tokens(name) + 1 if is_sibling else text_tokens(text) + _LINE_TOKENS
+            opening = 0 if self._lines[heading] else text_tokens(heading) + 3
+            if cost > allowance or cost + opening > self.left:
+                misfits += 1
+                continue
+            self.taken[candidate] = None
+            self._lines[heading] += 1
+            self._folders.add((heading, folder))
+            self.left -= cost + opening
+            allowance -= cost
+
+
+def _choose(ranked: dict[str, list[_Candidate]], target: int) -> list[_Candidate]:
+    choice = _Choice(target)
+    choice.take((ranked[FOCUS] or ranked[REQUESTS])[:1], target, least=0)
+    for heading, share in _SHARES.items():
+        choice.take(ranked[heading], share * target)
+    for heading in _SHARES:
+        choice.take(ranked[heading], target)
+    for heading in (*_SHARES, OTHER):
+        if (allowance := choice.left - (1 - 2 * _THIN) * target) > _THIN * target:
+            choice.take(ranked[heading], allowance, least=-10)
+    return list(choice.taken)
+
+
+def _render(chosen: list[_Candidate]) -> str:
+    sections = []
+    in_order = sorted(chosen, key=lambda candidate: (candidate.source, candidate.excerpt.rank))
+    for heading in HEADINGS:
+        if members := [candidate for candidate in in_order if candidate.excerpt.heading == heading]:
+            is_files = heading in (CHANGED, READ)
+            lines = _file_lines(member.excerpt.text for member in members) if is_files else _lines(heading, members)
+            sections.append(f"{heading}:\n" + "\n".join(f"- {line}" for line in lines))
+    return "\n\n".join(sections)
+
+
+def _file_lines(paths: Iterable[str]) -> Iterator[str]:
+    """One line for each folder: the first file with its path, the others by name."""
+    by_folder: dict[str, list[str]] = defaultdict(list)
+    for path in paths:
+        folder = path[: path.rfind("/") + 1]
+        by_folder[folder].append(path.removeprefix(folder) if by_folder[folder] else path)
+    return (", ".join(files) for files in by_folder.values())
+
+
+def _lines(heading: str, members: list[_Candidate]) -> Iterator[str]:
+    """Prose of one message shares a line, which begins with the message's number."""
+
+    def line_of(member: _Candidate) -> object:
+        return member.excerpt.position if member.excerpt.position and heading in (REQUESTS, DECISIONS) else member
+
+    for _, group in groupby(members, line_of):
+        excerpts = [member.excerpt for member in group]
+        line = f"#{excerpts[0].position} " if excerpts[0].position else ""
+        for index, excerpt in enumerate(excerpts):
+            before = excerpts[index - 1]
+            runs_on = excerpt.rank == before.rank + 1 and before.text.endswith((".", "!", "?", ":"))
+            line += ("" if not index else " " if runs_on else GAP) + excerpt.text
+        yield line
+
+
+def _fragment(ranked: dict[str, list[_Candidate]], target: int) -> str:
+    """For a target too small for any whole passage: the start of the best one."""
+    best = next((ranked[heading][0].excerpt.text for heading in (*_SHARES, OTHER) if ranked[heading]), "")
+    text = best or passages.NOTHING
+    while text and text_tokens(inert(text)) > target:
+        text = passages.cut(text, len(text) * 4 // 5)
+    return text or "…"

@@ -2,9 +2,21 @@
 
 from lcm_tui.core.errors import BadInput
 from lcm_tui.engine.strategies.base import Strategy
+from lcm_tui.engine.strategies.flat import Flat
 from lcm_tui.engine.strategies.lcm import Lcm
+from lcm_tui.engine.strategies.mask import Mask
+from lcm_tui.engine.strategies.retrieve import Retrieve
+from lcm_tui.engine.strategies.truncate import Truncate
+from lcm_tui.engine.strategies.verbatim import Verbatim
 
-STRATEGIES: dict[str, Strategy] = {"lcm": Lcm()}
+STRATEGIES: dict[str, Strategy] = {
+    "lcm": Lcm(),
+    "flat": Flat(),
+    "mask": Mask(),
+    "verbatim": Verbatim(),
+    "retrieve": Retrieve(),
+    "truncate": Truncate(),
+}
 
 
 def strategy_named(name: str) -> Strategy:

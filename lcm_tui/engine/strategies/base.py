@@ -7,6 +7,8 @@ from lcm_tui.engine.draft import Draft
 
 
 class Strategy(ABC):
+    description = ""
+    """One line, for a list of choices."""
     acts_each_turn = False
 
     @abstractmethod

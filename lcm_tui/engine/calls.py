@@ -1,0 +1,63 @@
+"""What a tool call did, judged from its name and input, whichever agent made it."""
+
+import re
+from typing import Literal, NamedTuple
+
+from lcm_tui.core.messages import Block, Message, map_text
+
+Kind = Literal["command", "change", "read", "other"]
+
+_COMMAND_KEYS = ("command", "cmd", "keystrokes")
+_PATH_KEYS = ("file_path", "path", "filePath", "notebook_path", "filename", "file")
+_QUERY_KEYS = ("pattern", "query", "url", "description", "subject", "prompt")
+_CHANGING = re.compile(r"edit|write|patch|create|replace|insert|delete|remove", re.IGNORECASE)
+_PATCHED_FILE = re.compile(r"^\*\*\* (?:Add|Update|Delete) File: (.+)", re.MULTILINE)
+_SHELL_FLAGS = ("-c", "-lc")
+
+
+class Action(NamedTuple):
+    kind: Kind
+    subjects: tuple[str, ...]
+    """The command, the files, or else the most telling argument."""
+
+
+def action_of(call: Block) -> Action:
+    arguments = call.get("input")
+    named = arguments if isinstance(arguments, dict) else {}
+    strings = _strings([call])
+    if patched := [path for text in strings if "*** Begin Patch" in text for path in _PATCHED_FILE.findall(text)]:
+        return Action("change", tuple(path.strip() for path in patched))
+    path, command = _first(named, _PATH_KEYS), _first(named, _COMMAND_KEYS)
+    if path and _CHANGING.search(command or call["name"]):
+        return Action("change", (path,))
+    if command and not (path and command.isalpha()):
+        return Action("command", (command,))
+    query = _first(named, _QUERY_KEYS)
+    return Action("read", (path,)) if path and not query else Action("other", (query or next(iter(strings), ""),))
+
+
+def input_text(message: Message) -> str:
+    """The strings that a message's tool calls were given, without the names of tools and arguments."""
+    return "\n".join(_strings(message.blocks("tool_use")))
+
+
+def _strings(calls: list[Block]) -> list[str]:
+    found: list[str] = []
+
+    def take(_label: str, text: str) -> str:
+        if text:
+            found.append(text)
+        return text
+
+    map_text(calls, take)
+    return found
+
+
+def _first(arguments: dict[str, object], keys: tuple[str, ...]) -> str:
+    for key in keys:
+        value = arguments.get(key)
+        if isinstance(value, list) and all(isinstance(part, str) for part in value):
+            value = value[2] if len(value) == 3 and value[1] in _SHELL_FLAGS else " ".join(value)
+        if isinstance(value, str) and value.strip():
+            return value.strip()
+    return ""

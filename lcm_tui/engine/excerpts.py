@@ -1,0 +1,177 @@
+"""The passages of messages and summaries that the offline summarizer chooses from, each with a heading and a worth."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from lcm_tui.core.events import Original
+from lcm_tui.core.messages import Block, content_text
+from lcm_tui.core.summaries import OPAQUE, POINTER, Summary
+from lcm_tui.engine import passages
+from lcm_tui.engine.calls import Action, action_of
+from lcm_tui.engine.passages import cut, sentences
+from lcm_tui.engine.summarizing import Source
+
+FOCUS = "On the focus"
+REQUESTS = "Requests and constraints"
+DECISIONS = "Decisions and findings"
+CHANGED = "Files changed"
+READ = "Files read"
+COMMANDS = "Commands"
+ERRORS = "Errors"
+OTHER = "Other"
+HEADINGS = (REQUESTS, FOCUS, DECISIONS, CHANGED, COMMANDS, ERRORS, READ, OTHER)
+GAP = " … "
+"""Between passages of one message that were not adjacent."""
+
+_LONGEST_LINE = 130
+_LONGEST_REPLY = 5000
+_SENTENCES_PER_REPLY = 4
+_FOCUS_LINES_PER_SOURCE = 8
+_OWN_HEADINGS = {f"{heading}:": heading for heading in HEADINGS}
+_OWN_LINE = re.compile(r"- (?:#(\d{1,12}) )?(.+)")
+_FOREIGN_HEADING = re.compile(r"#+ .{1,60}|(?:\d+\. )?\*\*[^*]{1,60}\*\*:?|(?:\d+\. )?[A-Z][\w ,&/-]{1,40}:")
+_ABOUT_REQUESTS = re.compile(r"goal|constraint|request|intent|preference|user|instruction", re.IGNORECASE)
+_CHANGE_OF_FOLDER = re.compile(r"cd \S+ *(?:&&|;|\n)\s*")
+
+
+class Excerpt(NamedTuple):
+    heading: str
+    position: int
+    """The message that it comes from; 0 if that is not known."""
+    rank: int
+    """Its place in its source. Passages whose ranks follow each other were adjacent."""
+    text: str
+    worth: float
+    """Comparable under one heading only."""
+
+
+def excerpts_of(sources: Sequence[Source], focus: frozenset[str]) -> list[list[Excerpt]]:
+    """Each source's excerpts."""
+    calls: dict[str, tuple[Action, list[Excerpt], int]] = {}
+    found: list[list[Excerpt]] = []
+    for source in sources:
+        if isinstance(source, Summary):
+            found.append(list(_of_summary(source)))
+            continue
+        entry, message = source
+        own = list(_of_prose(source))
+        for block in message.content if entry.calls or entry.results else ():
+            if block["type"] == "tool_use":
+                action = action_of(block)
+                calls[block["id"]] = action, own, len(own)
+                own += _of_call(action, block["name"], entry.position)
+            elif block["type"] == "tool_result":
+                own += _of_result(block, entry.position, *calls.pop(block["tool_use_id"], (None, [], 0)))
+        if focus:
+            own += _on_focus(source, focus)
+        found.append(own)
+    return found
+
+
+def _of_prose(source: Original) -> Iterator[Excerpt]:
+    entry, prose = source.entry, source.message.prose
+    if not prose:
+        return
+    if entry.origin == "human":
+        yield from _requests(sentences(prose), entry.position)
+    elif entry.origin == "agent":
+        said = _statements(sentences(cut(prose, _LONGEST_REPLY)), entry.position, 0 if entry.calls else 1)
+        yield from sorted(said, key=lambda excerpt: -excerpt.worth)[:_SENTENCES_PER_REPLY]
+    else:
+        yield from (Excerpt(OTHER, entry.position, 0, text, 0) for text in sentences(cut(prose, 400))[:1])
+
+
+def _requests(texts: list[str], position: int) -> list[Excerpt]:
+    opening = 2 if position == 1 else 0
+    return [
+        Excerpt(REQUESTS, position, index, text, passages.request_worth(text, index) + opening / (1 + index))
+        for index, text in enumerate(texts)
+    ]
+
+
+def _statements(texts: list[str], position: int, bonus: float) -> list[Excerpt]:
+    return [
+        Excerpt(DECISIONS, position, index, text, passages.statement_worth(text, index) + bonus)
+        for index, text in enumerate(texts)
+    ]
+
+
+def _of_call(action: Action, tool: str, position: int) -> list[Excerpt]:
+    if action.kind in ("change", "read"):
+        heading = CHANGED if action.kind == "change" else READ
+        return [Excerpt(heading, 0, 0, path, 1) for path in action.subjects if _is_listable(path)]
+    subject = action.subjects[0]
+    if action.kind == "other":
+        return [Excerpt(OTHER, position, 0, _first_line(f"{tool} {subject}"), 0.5)]
+    if moved := _CHANGE_OF_FOLDER.match(subject):
+        subject = subject[moved.end() :]
+    line = _first_line(subject)
+    return [Excerpt(COMMANDS, position, 0, line, passages.command_worth(line))]
+
+
+def _is_listable(path: str) -> bool:
+    return len(path) < 300 and ", " not in path and "\n" not in path and not path.endswith("/")
+
+
+def _first_line(text: str) -> str:
+    line, _, rest = text.strip().partition("\n")
+    return cut(line.strip(), _LONGEST_LINE) if len(line) > _LONGEST_LINE or not rest else line.strip() + "…"
+
+
+def _of_result(result: Block, position: int, action: Action | None, made: list[Excerpt], index: int) -> list[Excerpt]:
+    """`made[index]` is the call's own excerpt, which the result may correct."""
+    failed = bool(result.get("is_error"))
+    call = made[index] if index < len(made) else None
+    if failed and call and call.heading in (CHANGED, READ):
+        made[index] = call._replace(text="")
+    if not failed and (action is None or action.kind != "command" or (call and call.worth < passages.WORTHWHILE)):
+        return []  # What was only looked at may be full of the word "error".
+    text = content_text([result])
+    if call and call.heading == COMMANDS and (outcome := passages.outcome(text)):
+        made[index] = call._replace(text=f"{call.text} → {outcome}")
+    error = passages.error_line(text) or (passages.first_telling_line(text) if failed else "")
+    return [Excerpt(ERRORS, position, 0, cut(error, 2 * _LONGEST_LINE), 2 if failed else 1)] if error else []
+
+
+def _on_focus(source: Original, focus: frozenset[str]) -> list[Excerpt]:
+    text = source.message.text
+    lowered = text.lower()
+    if source.entry.origin == "human" or not (present := [word for word in focus if word in lowered]):
+        return []
+    lines = [line for line in text.splitlines() if any(word in line.lower() for word in present)]
+    found = [sentence for line in lines for sentence in sentences(line)]
+    found.sort(key=lambda sentence: -passages.relevance(sentence, focus))
+    return [Excerpt(OTHER, source.entry.position, 0, sentence, 0) for sentence in found[:_FOCUS_LINES_PER_SOURCE]]
+
+
+def _of_summary(summary: Summary) -> Iterator[Excerpt]:
+    if summary.method in (POINTER, OPAQUE):
+        return
+    heading, is_own = DECISIONS, False
+    for number, line in enumerate(line.strip() for line in summary.text.splitlines()):
+        if line in _OWN_HEADINGS:
+            heading, is_own = _OWN_HEADINGS[line], True
+        elif is_own and (own := _OWN_LINE.fullmatch(line)):
+            yield from _of_own_line(heading, int(own[1] or 0), own[2], 1000 * number)
+        elif _FOREIGN_HEADING.fullmatch(line):
+            heading, is_own = REQUESTS if _ABOUT_REQUESTS.search(line) else DECISIONS, False
+        elif line != passages.NOTHING:
+            # Whoever wrote a summary has already judged its lines to matter.
+            yield from _of_own_line(REQUESTS if heading == REQUESTS else DECISIONS, 0, line, 1000 * number)
+
+
+def _of_own_line(heading: str, position: int, text: str, start: int) -> Iterator[Excerpt]:
+    if heading in (CHANGED, READ):
+        first, *siblings = text.split(", ")
+        folder = first[: first.rfind("/") + 1]
+        yield from (Excerpt(heading, 0, 0, path, 1) for path in [first, *(folder + name for name in siblings)])
+    elif heading in (REQUESTS, DECISIONS, FOCUS):
+        pieces = [sentences(piece) for piece in text.split(GAP)]
+        texts = [sentence for piece in pieces for sentence in piece]
+        ranks = [start + 50 * at + index for at, piece in enumerate(pieces) for index in range(len(piece))]
+        rated = _requests(texts, position) if heading == REQUESTS else _statements(texts, position, 1)
+        yield from (excerpt._replace(rank=rank) for excerpt, rank in zip(rated, ranks, strict=True))
+    else:
+        worth = passages.command_worth(text) if heading == COMMANDS else 1 if heading == ERRORS else 0.5
+        yield Excerpt(heading, position, start, text, worth)

@@ -1,0 +1,45 @@
+"""Ranks earlier messages for a request, from nothing but what the session held at the time."""
+
+import math
+from collections import defaultdict
+
+from lcm_tui.engine import search
+from lcm_tui.engine.passages import key_words
+from lcm_tui.store.ledger import Ledger
+from lcm_tui.store.search import query_words, texts
+
+_MOST_WORDS = 8
+_CANDIDATES = 24
+_SATURATION = 1.2
+_LENGTH_WEIGHT = 0.75
+
+
+def best_matches(ledger: Ledger, request: str, last: int, hybrid: bool = False) -> list[int]:
+    """Positions up to `last`, best first.
+
+    The word index's own scores rest on the whole store, a replay's future included. So it is asked only which
+    messages hold each word, and BM25 is worked out here.
+    """
+    words = sorted(query_words(" ".join(key_words(request))), key=len, reverse=True)[:_MOST_WORDS]
+    if not words:
+        return []
+    if hybrid:
+        return search.find(ledger, request, "hybrid", last=last, limit=_CANDIDATES)
+    held: dict[int, dict[str, float]] = defaultdict(dict)
+    for word in words:
+        positions = search.find(ledger, word, "words", last=last)
+        rarity = math.log(1 + (last - len(positions) + 0.5) / (len(positions) + 0.5))
+        for position in positions:
+            held[position][word] = rarity
+    candidates = sorted(held, key=lambda position: (sum(held[position].values()), position))[-_CANDIDATES:]
+    lowered = {position: texts(ledger, position, position)[0][1].lower() for position in candidates}
+    usual = sum(map(len, lowered.values())) / max(1, len(lowered))
+
+    def score(position: int) -> tuple[float, int]:
+        text = lowered[position]
+        damping = _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * len(text) / usual)
+        # The index matches stems, so a word that it found may not be there as written.
+        counts = ((max(1, text.count(word)), rarity) for word, rarity in held[position].items())
+        return sum(rarity * count / (count + damping) for count, rarity in counts), position
+
+    return sorted(candidates, key=score, reverse=True)
