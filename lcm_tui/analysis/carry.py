@@ -124,12 +124,12 @@ class _PromptNames:
             rows = self._view.rows
         self._position = event.position
         for row in rows:
-            key = row_identity(self._view, row)
+            key = _identity(self._view, row)
             self._rows[key] = known[key] if key in known else frozenset(names_in(row_text(self._view, row)))
         return [name for name in names if not any(name in held for held in self._rows.values())]
 
 
-def row_identity(view: View, row: Row) -> object:
+def _identity(view: View, row: Row) -> object:
     """Equal for two rows of a session if they put the same text into the prompt."""
     if isinstance(entry := row.source, Entry):
         has_thinking = entry.thinking and entry.position > view.layout.position

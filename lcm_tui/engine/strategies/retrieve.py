@@ -4,7 +4,6 @@ from lcm_tui.core.events import Entry, Original
 from lcm_tui.core.layout import Note
 from lcm_tui.core.summaries import POINTER
 from lcm_tui.core.text import span_label
-from lcm_tui.core.tokens import text_tokens
 from lcm_tui.engine.dag import exchanges
 from lcm_tui.engine.draft import Draft
 from lcm_tui.engine.folding import condense, fold_leaves
@@ -93,7 +92,6 @@ def _digest(draft: Draft, turns: list[list[Entry]], request: str, target: int) -
     written = draft.summarizer.write(Brief(sources, target, request, draft.meter.ratio))
     draft.usage += written.usage
     draft.warnings += [f"While summarizing the retrieved turns: {failure}" for failure in written.failures]
-    draft.data["digest"] = [sum(entry.tokens for entry in entries), text_tokens(written.text)]
     spans = sorted((turn[0].position, turn[-1].position) for turn in turns)
     heading = f"A summary of earlier turns that may be relevant ({', '.join(span_label(*span) for span in spans)})."
     return Note.of(_KIND, f"{heading}\n{written.text}")
