@@ -6,6 +6,7 @@ from typing import NamedTuple
 import re2
 
 from lcm_tui.core.errors import BadInput
+from lcm_tui.core.messages import Origin
 from lcm_tui.core.text import from_bytes, one_line, to_bytes
 from lcm_tui.store.ledger import END, Ledger
 
@@ -20,10 +21,13 @@ class Ranked(NamedTuple):
     score: float
 
 
-def exact(ledger: Ledger, text: str, first: int = 1, last: int = END, limit: int = END) -> list[int]:
+def exact(
+    ledger: Ledger, text: str, first: int = 1, last: int = END, limit: int = END, origin: Origin | None = None
+) -> list[int]:
     """The positions of the messages that contain `text`, oldest first."""
-    sql = f"SELECT e.position {_SCAN} AND instr(m.text, ?) ORDER BY e.position LIMIT ?"
-    return [position for (position,) in ledger.store.rows(sql, [ledger.key, first, last, to_bytes(text), limit])]
+    sql = f"SELECT e.position {_SCAN} AND m.origin = coalesce(?, m.origin) AND instr(m.text, ?) ORDER BY 1 LIMIT ?"
+    rows = ledger.store.rows(sql, [ledger.key, first, last, origin, to_bytes(text), limit])
+    return [position for (position,) in rows]
 
 
 def matching(ledger: Ledger, pattern: str, first: int = 1, last: int = END, limit: int = END) -> list[int]:

@@ -1,0 +1,300 @@
+"""The life of a text in a session's prompt: when it came, what carried it, and when and why it left."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import re2
+
+from lcm_tui.analysis.presence import Holder, Presence
+from lcm_tui.core.errors import BadInput
+from lcm_tui.core.events import Entry, Event
+from lcm_tui.core.ids import short
+from lcm_tui.core.layout import Layout
+from lcm_tui.core.summaries import OPAQUE, POINTER, Summary
+from lcm_tui.core.text import from_bytes, one_line, sendable, span_label, to_bytes
+from lcm_tui.engine.dag import Dag
+from lcm_tui.engine.view import stand_in_for
+from lcm_tui.store import search
+from lcm_tui.store.ledger import Ledger
+
+MomentKind = Literal["appeared", "withheld", "carried", "left", "returned"]
+
+_LONGEST_RESPELLED = 500
+_AUTHORS = {
+    "human": "your message",
+    "agent": "the agent's message",
+    "tool": "tool result",
+    "injected": "client message",
+}
+_PLACES = {
+    "system": "the system prompt",
+    "tools": "the tool definitions",
+    "names": "the name index",
+    "state": "the explicit state",
+    "memory": "the memory file",
+    "skills": "the list of skills",
+}
+_QUOTED = {"pin": "pinned", "task": "quoted as the latest request", "retrieved": "retrieved", "kept": "kept"}
+_UNQUOTED = {
+    "pin": "is no longer pinned",
+    "task": "is no longer the latest request",
+    "retrieved": "is no longer retrieved",
+    "kept": "is no longer kept",
+}
+_SHORTENED = {"mask": "masked", "prune": "pruned", "clip": "cut to its head and tail", "reference": "cut to an outline"}
+_EVENTS = {"epoch": "new epoch", "settings": "change of settings", "turn": "new turn"}
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    step: int
+    kind: MomentKind
+    words: str
+    item: Entry | Summary | None = None
+    """What to select: the holder; for `left`, the summary that dropped the text, or the message that was shortened."""
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    text: str
+    step: int
+    """The trace knows nothing after this step."""
+    moments: list[Moment]
+    intervals: list[tuple[int, int]]
+    """The first and last step of each stretch in which the prompt held the text."""
+    source: Entry | None
+    """The message to pin: the person's first with the text, else anybody's first."""
+    covering: list[Summary]
+    """The summaries over `source`, from the one in the prompt down."""
+    carried_by: list[Summary]
+    """Every summary that had the text while it was in the prompt, oldest first."""
+    mentions: int
+    """How many messages contain the text."""
+    held_by: str
+    """What holds it at `step`, in words; empty if nothing does."""
+    similar: str = ""
+    """If the text is nowhere, a spelling that the session has, differing only in case or white space."""
+
+    @property
+    def in_prompt(self) -> bool:
+        return bool(self.held_by)
+
+    @property
+    def first_step(self) -> int | None:
+        return self.moments[0].step if self.moments else None
+
+    @property
+    def departure(self) -> Moment | None:
+        """The last time that it left, even if it has come back since."""
+        return next((moment for moment in reversed(self.moments) if moment.kind == "left"), None)
+
+    @property
+    def left_at_step(self) -> int | None:
+        return self.departure.step if self.departure else None
+
+    @property
+    def came_back(self) -> bool:
+        return any(moment.kind == "returned" for moment in self.moments)
+
+    @property
+    def covered_by(self) -> str | None:
+        return self.covering[0].id if self.covering else None
+
+    @property
+    def verdict(self) -> str:
+        if not self.moments:
+            hint = f" It does have {one_line(self.similar, 80)!r}." if self.similar else ""
+            return f"Up to step {self.step}, the session does not have this exact text.{hint}"
+        covered = ""
+        if self.source and self.covering:
+            covered = f" Its source, #{self.source.position}, is under {_named(self.covering[0])}."
+        if not self.in_prompt:
+            since = f"since step {self.left_at_step}" if self.departure else "and never was"
+            return f"Not in the prompt {since}.{covered}"
+        absence = (
+            f", after being out from step {self.left_at_step} to {self.intervals[-1][0]}" if self.departure else ""
+        )
+        return f"In the prompt through {self.held_by}{absence}.{covered}"
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "in_prompt": self.in_prompt,
+            "first_step": self.first_step,
+            "left_at_step": self.left_at_step,
+            "covered_by": self.covered_by,
+            "came_back": self.came_back,
+            "source": self.source.id if self.source else None,
+            "carried_by": [summary.id for summary in self.carried_by],
+            "moments": [{"step": m.step, "kind": m.kind, "text": m.words} for m in self.moments],
+        }
+
+
+def trace(
+    ledger: Ledger, text: str, step: int | None = None, progress: Callable[[int, int], None] | None = None
+) -> Trace:
+    """Follow an exact text up to a step. `progress` is told of each epoch, and may raise Interrupted."""
+    if not text.strip():
+        raise BadInput("The text to trace is empty.")
+    end = ledger.event(step)
+    positions = search.exact(ledger, text, last=end.position)
+    life = _Life(ledger, text, positions)
+    epochs = _epochs(ledger, end.step)
+    for done, (event, following) in enumerate(zip(epochs, [*epochs[1:], end], strict=True)):
+        if progress:
+            progress(done, len(epochs))
+        life.live_through(event, following.position)
+    source = _source(ledger, text, positions, end.position)
+    return Trace(
+        text,
+        end.step,
+        life.moments,
+        life.intervals(end.step),
+        source,
+        _path(ledger, ledger.layout(end), source.position) if source else [],
+        list(life.carried_by.values()),
+        len(positions),
+        _place(ledger, life.holder) if life.holder else "",
+        "" if life.moments else _respelled(ledger, text, end.position),
+    )
+
+
+class _Life:
+    """Collects the moments, an epoch at a time."""
+
+    def __init__(self, ledger: Ledger, text: str, positions: list[int]) -> None:
+        self._ledger = ledger
+        self._text = text
+        self._presence = Presence(ledger, text, positions)
+        self._first = positions[0] if positions else None
+        self._turns: list[int] = []
+        """The steps at which the text entered and left, in turn."""
+        self.holder: Holder | None = None
+        self.moments: list[Moment] = []
+        self.carried_by: dict[str, Summary] = {}
+
+    def intervals(self, end: int) -> list[tuple[int, int]]:
+        exits = [*self._turns[1::2], end + 1]
+        return [(first, after - 1) for first, after in zip(self._turns[::2], exits, strict=False)]
+
+    def live_through(self, event: Event, last: int) -> None:
+        """`event` begins the epoch, and `last` is the position of its last message."""
+        layout = self._ledger.layout(event)
+        for summary in map(self._ledger.summaries.get, layout.summaries):
+            if self._text in summary.text:
+                self.carried_by[summary.id] = summary
+        self._cross(event, layout, self._presence.at_start(layout, event.position))
+        if self.holder:
+            return
+        arrival = self._presence.arriving(layout, event.position, last)
+        if not self.moments and self._first and self._first <= last:
+            first = self._presence.entry(self._first)
+            if first != arrival:
+                words = (
+                    f"Arrives in {_place(self._ledger, Holder('message', first))}, which is too large for the prompt"
+                )
+                self.moments.append(Moment(first.step, "withheld", f"{words}; its outline lacks the text.", first))
+        if arrival:
+            self._enter(arrival.step, Holder("message", arrival), "")
+
+    def _cross(self, event: Event, layout: Layout, holder: Holder | None) -> None:
+        old = self.holder
+        if holder and not old:
+            self._enter(event.step, holder, f" with the {_event_name(event)}" if event.step > 1 else "")
+        elif old and not holder:
+            why, item = _why_gone(self._ledger, layout, old)
+            self._turns.append(event.step)
+            self.moments.append(Moment(event.step, "left", f"Leaves at the {_event_name(event)}: {why}.", item))
+        elif old and holder and holder != old and not old.kind == holder.kind == "message":
+            words = f"After the {_event_name(event)}, it stays through {_place(self._ledger, holder)}."
+            self.moments.append(Moment(event.step, "carried", words, holder.item))
+        self.holder = holder
+
+    def _enter(self, step: int, holder: Holder, occasion: str) -> None:
+        verb = "Comes back" if self._turns else "Enters the prompt" if self.moments else "First appears"
+        words = f"{verb}{occasion} in {_place(self._ledger, holder)}."
+        self.moments.append(Moment(step, "returned" if self._turns else "appeared", words, holder.item))
+        self._turns.append(step)
+        self.holder = holder
+
+
+def _epochs(ledger: Ledger, last: int) -> list[Event]:
+    """The event that began each."""
+    starts: list[Event] = []
+    for event in ledger.marks(last=last):
+        if not starts or event.layout_key != starts[-1].layout_key:
+            starts.append(event)
+    return starts
+
+
+def _source(ledger: Ledger, text: str, positions: list[int], last: int) -> Entry | None:
+    if not positions:
+        return None
+    spoken = search.exact(ledger, text, positions[0], min(last, positions[-1]), limit=1, origin="human")
+    return ledger.entry((spoken or positions)[0])
+
+
+def _path(ledger: Ledger, layout: Layout, position: int) -> list[Summary]:
+    return Dag(ledger).path([ledger.summaries.get(id) for id in layout.summaries], position)
+
+
+def _why_gone(ledger: Ledger, layout: Layout, old: Holder) -> tuple[str, Entry | Summary | None]:
+    item = old.item
+    if item is None:
+        return f"{_place(ledger, old)} no longer has it", None
+    roots = [ledger.summaries.get(id) for id in layout.summaries]
+    cover = next((root for root in roots if root.first <= item.first and item.last <= root.last), None)
+    if isinstance(item, Summary):
+        if cover is None:
+            return f"{_named(item)}, which had it, was taken out", item
+        how = "rewritten as" if (cover.first, cover.last) == (item.first, item.last) else "condensed into"
+        return f"{_named(item)} was {how} {_lacking(cover)}", cover
+    label = f"#{item.position}"
+    if cover and not any(quote.position == item.position for quote in layout.quotes):
+        if old.kind in _UNQUOTED:
+            return f"{label} {_UNQUOTED[old.kind]}, and is under {_lacking(cover)}", cover
+        return f"{label} was folded into {_lacking(cover)}", cover
+    if stand_in := stand_in_for(layout, item):
+        return f"{label} was {_SHORTENED.get(stand_in.kind, 'shortened')}", item
+    if item.thinking:
+        return f"it was only in the thinking of {label}, which a new epoch does not send", item
+    return f"the prompt no longer shows that part of {label}", item
+
+
+def _lacking(summary: Summary) -> str:
+    clauses = {POINTER: "which is only a pointer", OPAQUE: "which is encrypted, so what it kept is unknown"}
+    return f"{_named(summary)}, {clauses.get(summary.method, 'which dropped it')}"
+
+
+def _named(summary: Summary) -> str:
+    return f"{short(summary.id)} ({span_label(summary.first, summary.last)})"
+
+
+def _event_name(event: Event) -> str:
+    trigger = event.data.get("trigger")
+    if event.kind != "compaction":
+        return _EVENTS.get(event.kind, event.kind)
+    return {"manual": "manual compaction", "recorded": "agent's own compaction"}.get(str(trigger), "compaction")
+
+
+def _place(ledger: Ledger, holder: Holder) -> str:
+    item = holder.item
+    if item is None:
+        return _PLACES.get(holder.kind, f"the {holder.kind} note")
+    if isinstance(item, Summary):
+        return f"summary {_named(item)}"
+    place = f"{_AUTHORS[item.origin]} #{item.position}"
+    if item.origin == "tool" and item.position > 1:
+        tools = {call["name"] for call in ledger.message(ledger.entry(item.position - 1)).blocks("tool_use")}
+        place += f" ({one_line(tools.pop(), 40)})" if len(tools) == 1 else ""
+    return f"{place}, {_QUOTED[holder.kind]}" if holder.kind in _QUOTED else place
+
+
+def _respelled(ledger: Ledger, text: str, last: int) -> str:
+    if len(text) > _LONGEST_RESPELLED or text != sendable(text):
+        return ""
+    pattern = "(?i)" + r"\s+".join(re2.escape(word) for word in text.split())
+    for position in search.matching(ledger, pattern, last=last, limit=1):
+        [(_, whole)] = search.texts(ledger, position, position)
+        return from_bytes(search.compile_pattern(pattern).search(to_bytes(whole))[0])
+    return ""
