@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -13,7 +14,7 @@ from lcm_tui.agent.spending import CapReached, MeteredDriver, Spend
 from lcm_tui.agent.tools.base import Tool, ToolContext
 from lcm_tui.agent.tools.dispatch import dispatch, result_block
 from lcm_tui.agent.tools.registry import TOOLS, Role
-from lcm_tui.core.errors import BadInput, Busy, LcmError, StoreError
+from lcm_tui.core.errors import BadInput, Busy, Interrupted, LcmError, StoreError
 from lcm_tui.core.messages import THINKING, Block, Message, Usage, text_block
 from lcm_tui.core.text import counted
 from lcm_tui.engine.driver import Prepared
@@ -47,6 +48,8 @@ class Agent:
         self.driver = MeteredDriver(session, self.spend)
         self.role = MAIN
         self.is_working = False
+        self.halt: str | None = None
+        """A tool sets this reason to end the turn once its round is over."""
 
     def child(
         self,
@@ -80,11 +83,12 @@ class Agent:
         with driving(self.session.ledger):
             self._store_typed(text)
             self.driver.interrupted.clear()
-            self.is_working = True
+            self.is_working, self.halt = True, None
             try:
                 await self._refresh()
                 return await self._rounds()
             except asyncio.CancelledError:
+                self.driver.interrupted.set()
                 self.session.record("cancelled", reason="Stopped by the user.")
                 raise
             except StoreError:
@@ -99,7 +103,9 @@ class Agent:
     async def finish(self) -> None:
         """Before a program ends: keep a summary that is under way, and close the connections."""
         try:
-            await self._off_loop(self.driver.finish)
+            # After a cancel the person does not want to wait.
+            with suppress(Interrupted):
+                await self._off_loop(self.driver.finish)
         finally:
             if not self.role.depth:
                 await self.client.close()
@@ -120,6 +126,8 @@ class Agent:
             if calls and reply.stop_reason in ("tool_use", "end_turn"):
                 cut_off = 0
                 await self._run_tools(calls)
+                if self.halt:
+                    raise CapReached(self.halt)
                 continue
             for call in calls:
                 self._store(Message("user", [result_block(call["id"], _CUT_OFF, failed=True)], "tool"))

@@ -13,7 +13,7 @@ from lcm_tui.llm.replies import ModelError, PromptTooLong, RateLimited, Reply, S
 if TYPE_CHECKING:
     from anthropic import APIConnectionError, APIStatusError
 
-_TOO_LONG = re.compile(r"too long|context (limit|size|length|window)", re.IGNORECASE)
+_TOO_LONG = re.compile(r"(prompt|input) is too long|context (limit|size|length|window)", re.IGNORECASE)
 _FIGURES = [
     re.compile(r"(\d+) tokens > (\d+)"),
     re.compile(r"(\d+) \+ \d+ > (\d+)"),
@@ -57,13 +57,22 @@ def explained() -> Iterator[None]:
         raise ModelError(f"The call gave no readable reply ({cause}); check ANTHROPIC_BASE_URL, or retry.") from error
 
 
+def curable(message: str) -> PromptTooLong | StaleThinking | None:
+    """The failure that a server's message names, if the engine can cure it. The API has no code for either."""
+    if _TOO_LONG.search(message):
+        figures = next((map(int, match.groups()) for pattern in _FIGURES if (match := pattern.search(message))), ())
+        return PromptTooLong(f"The server refused the prompt's size: {_brief(message)}.", *figures)
+    if "thinking" in message and "signature" in message:
+        return StaleThinking(f"The server refused earlier thinking: {_brief(message)}.")
+    return None
+
+
 def _refusal(error: "APIStatusError") -> ModelError:
     said, status = _brief(error.api_message or error.message), error.status_code
-    if status == 413 or (status in (200, 400, 422, 500) and _TOO_LONG.search(said)):
-        figures = next((map(int, match.groups()) for pattern in _FIGURES if (match := pattern.search(said))), ())
-        return PromptTooLong(f"The server refused the prompt's size: {said}.", *figures)
-    if status == 400 and "thinking" in said and "signature" in said:
-        return StaleThinking(f"The server refused earlier thinking: {said}.")
+    if status in (200, 400, 413, 422, 500) and (known := curable(said)):
+        return known
+    if status == 413:
+        return PromptTooLong(f"The server refused the request's size: {said}.")
     if status == 200:
         return StreamBroke(f"The server broke off its reply ({said}); try again.")
     if status in (429, 529):

@@ -1,11 +1,13 @@
 """What a tool is, and what it is given."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from lcm_tui.agent.approvals import Approval
+from lcm_tui.agent.workspace import Workspace
 from lcm_tui.core.errors import LcmError
 from lcm_tui.engine.budget import largest_result
 from lcm_tui.engine.session import Session
@@ -42,6 +44,9 @@ class ToolContext:
     def folder(self) -> Path:
         return self.agent.options.folder.resolve()
 
+    def workspace(self) -> Workspace:
+        return Workspace(self.folder, self.session.store.path)
+
     @property
     def largest_result(self) -> int:
         """The size, in base tokens, above which a result would enter the prompt as a reference."""
@@ -55,6 +60,11 @@ class ToolContext:
     async def approve(self, title: str, detail: str, kind: Literal["diff", "command", "plan", "text"]) -> None:
         """Raises Refused unless the person agrees."""
         await self.agent.approvals.require(Approval(self.session.id, self.tool, title, detail, kind))
+
+
+def in_thread(run: Callable[[ToolContext, Arguments], str]) -> Callable[[ToolContext, Arguments], Awaitable[str]]:
+    """A blocking function as a tool's `run`."""
+    return lambda context, arguments: asyncio.to_thread(run, context, arguments)
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from lcm_tui.agent.tools import editing, guidance, history, reading, shell
 from lcm_tui.agent.tools.base import Tool
 
-TOOLS: list[Tool] = []
+TOOLS: list[Tool] = [*reading.TOOLS, *editing.TOOLS, *shell.TOOLS, *history.TOOLS, *guidance.TOOLS]
 
 
 @dataclass(frozen=True, slots=True)

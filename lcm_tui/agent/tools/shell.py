@@ -1,0 +1,89 @@
+"""Runs a command with the person's own rights. Approval is the only guard: this is not a sandbox."""
+
+import asyncio
+import os
+import signal
+import subprocess
+from contextlib import suppress
+
+from lcm_tui.agent.tools.base import STRING, Arguments, Tool, ToolContext, ToolError
+from lcm_tui.llm.credentials import environment_without_credentials
+
+DEFAULT_SECONDS = 120
+MOST_SECONDS = 600
+KEPT_BYTES = 1_000_000
+"""Of each end of the output."""
+_DRAIN_SECONDS = 1
+
+
+class _Output(asyncio.SubprocessProtocol):
+    """Tells the shell's exit from the end of its output, which a background job can hold open."""
+
+    def __init__(self) -> None:
+        self.exited = asyncio.Event()
+        self.drained = asyncio.Event()
+        self._data = bytearray()
+        self._left_out = 0
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        self._data += data
+        if (excess := len(self._data) - 2 * KEPT_BYTES) > 0:
+            del self._data[KEPT_BYTES : KEPT_BYTES + excess]
+            self._left_out += excess
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        self.drained.set()
+
+    def process_exited(self) -> None:
+        self.exited.set()
+
+    @property
+    def text(self) -> str:
+        gap = f"\n[… {self._left_out:,} bytes left out …]\n".encode() if self._left_out else b""
+        return (self._data[:KEPT_BYTES] + gap + self._data[KEPT_BYTES:]).decode(errors="replace")
+
+
+async def _bash(context: ToolContext, arguments: Arguments) -> str:
+    command, seconds = arguments["command"], min(arguments.get("timeout") or DEFAULT_SECONDS, MOST_SECONDS)
+    await context.approve("Run a command", command, "command")
+    process, output = await asyncio.get_running_loop().subprocess_exec(
+        _Output,
+        *("bash", "-c", command),
+        cwd=context.folder,
+        env=environment_without_credentials(),
+        stdin=subprocess.DEVNULL,
+        stderr=subprocess.STDOUT,
+        start_new_session=True,
+    )
+    try:
+        finished = await _happens(output.exited, seconds)
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.get_pid(), signal.SIGKILL)
+        await _happens(output.exited, _DRAIN_SECONDS)
+        await _happens(output.drained, _DRAIN_SECONDS)
+        process.close()
+    if not finished:
+        raise ToolError(f"[Killed at the time limit of {seconds:g} s]\n{output.text}")
+    if status := process.get_returncode():
+        raise ToolError(f"[Exit status {status}]\n{output.text}")
+    return output.text or "(no output)"
+
+
+async def _happens(event: asyncio.Event, seconds: float) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    return event.is_set()
+
+
+TOOLS = [
+    Tool(
+        "bash",
+        "Run a command in a new shell. Background jobs end with it. `timeout` is in seconds.",
+        {"command": STRING, "timeout": {"type": "number", "minimum": 0}},
+        ("command",),
+        _bash,
+        writes=True,
+    )
+]

@@ -1,0 +1,166 @@
+"""What `lcm_grep`, `lcm_describe` and `lcm_expand` tell a model, a page at a time.
+
+`ledgers` are the sessions that the caller may read, its own first. `budget` is a page's size in base tokens.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from lcm_tui.core.errors import BadInput, NotFound
+from lcm_tui.core.events import Entry
+from lcm_tui.core.messages import THINKING, Message
+from lcm_tui.core.summaries import Summary
+from lcm_tui.core.text import counted, one_line, span_label
+from lcm_tui.core.tokens import text_tokens
+from lcm_tui.engine import search
+from lcm_tui.engine.dag import Dag, Item, find_item
+from lcm_tui.engine.view import View, view_at
+from lcm_tui.store import catalog
+from lcm_tui.store.ledger import Ledger
+from lcm_tui.store.search import exact, texts
+
+PAGE_TOKENS = 5000
+_HEADING_TOKENS = 90
+_MOST_CHARACTERS_PER_TOKEN = 13
+_HITS_PER_PAGE = 20
+_GREP_MARK = "[lcm_grep: "
+_SPEAKERS = {"human": "user", "agent": "assistant", "tool": "tool result", "injected": "client"}
+
+
+def lineage(ledger: Ledger) -> list[Ledger]:
+    """The session, then those of the agents that delegated to it."""
+    ledgers = [ledger]
+    with suppress(NotFound):
+        while (info := catalog.info(ledgers[-1])).relation in ("subagent", "map") and info.parent:
+            ledgers.append(catalog.find(ledger.store, info.parent))
+    return ledgers
+
+
+def grep(
+    ledgers: Sequence[Ledger], pattern: str, mode: str = "text", offset: int = 0, budget: int = PAGE_TOKENS
+) -> str:
+    """The matching messages after the first `offset`, under the summaries that cover them."""
+    found = [(ledger, position) for ledger in ledgers for position in _matches(ledger, pattern, mode)]
+    if not found:
+        advice = " The mode `text` is exact and case-sensitive; `words` is looser." if mode == "text" else ""
+        return f"{_GREP_MARK}no message matches.{advice}]"
+    _check_offset(offset, len(found) - 1)
+    page = found[offset : offset + _HITS_PER_PAGE]
+    views = {ledger: view_at(ledger, most_messages=1) for ledger in dict(page)}
+    groups: dict[str, list[str]] = {}
+    room, end = budget - _HEADING_TOKENS, offset
+    for ledger, position in page:
+        [hit] = search.hits(views[ledger], [position], pattern, mode)
+        group = _group_heading(views[ledger], position, own=ledger is ledgers[0])
+        line = _hit_line(ledger, hit, budget)
+        room -= text_tokens(line if group in groups else group + line) + 3
+        if room < 0 and groups:
+            break
+        groups.setdefault(group, []).append(line)
+        end += 1
+    onward = f" Next: offset {end}." if end < len(found) else ""
+    heading = f"{_GREP_MARK}{counted(len(found), 'match', 'matches')}, showing {offset + 1} to {end}.{onward}]"
+    return "\n".join([heading, *(line for group, lines in groups.items() for line in [group, *lines])])
+
+
+def describe(ledgers: Sequence[Ledger], id: str, offset: int = 0, budget: int = PAGE_TOKENS) -> str:
+    """A message's text, or a summary's with the list of its children."""
+    ledger, item = _find(ledgers, id)
+    if isinstance(item, Entry):
+        covering = view_at(ledger, most_messages=1).covering(item.position)
+        about = _message_label(item) + (f", under {covering.id}" if covering else "")
+        return page(about, ledger.message(item).text or "(no text)", offset, budget)
+    children = [_child_line(ledger, child) for child in Dag(ledger).children(item)]
+    files = [f"Files: {' '.join(item.files)}"] if item.files else []
+    return page(_summary_label(item), "\n".join([item.text, *files, "", "Made from:", *children]), offset, budget)
+
+
+def expand(ledgers: Sequence[Ledger], id: str, offset: int = 0, budget: int = PAGE_TOKENS) -> str:
+    """All the original messages under a summary."""
+    ledger, item = _find(ledgers, id)
+    pieces: list[str] = []
+    skipped = held = 0
+    for text in _labelled_texts(ledger, item):
+        if not pieces and skipped + len(text) <= offset:
+            skipped += len(text)
+            continue
+        pieces.append(text)
+        held += len(text)
+        if skipped + held - offset > budget * _MOST_CHARACTERS_PER_TOKEN:
+            break
+    return page(f"{item.id}, messages {span_label(item.first, item.last)}", "".join(pieces), offset, budget, skipped)
+
+
+def page(about: str, text: str, offset: int, budget: int, text_start: int = 0) -> str:
+    """One line of heading, then the text from character `offset`. Without their headings, pages join exactly."""
+    _check_offset(offset, text_start + len(text))
+    room = max(budget - _HEADING_TOKENS, budget // 2, 4)
+    piece = text[offset - text_start : offset - text_start + room * _MOST_CHARACTERS_PER_TOKEN]
+    while (tokens := text_tokens(piece)) > room:
+        piece = piece[: max(1, int(len(piece) * room / tokens * 0.98))]
+    end = offset + len(piece)
+    onward = f"Next: offset {end}." if end < text_start + len(text) else "This is the end."
+    return f"[{about}. Characters {offset} to {end}. {onward}]\n{piece}"
+
+
+def _check_offset(offset: int, most: int) -> None:
+    if not 0 <= offset <= most:
+        raise BadInput(f"The offset must be between 0 and {most}.")
+
+
+def _find(ledgers: Sequence[Ledger], id: str) -> tuple[Ledger, Item]:
+    for ledger in ledgers:
+        with suppress(NotFound):
+            return ledger, find_item(ledger, id.strip())
+    raise NotFound(f"Nothing in this history has the id {one_line(id, 60)!r}; lcm_grep gives ids.")
+
+
+def _matches(ledger: Ledger, pattern: str, mode: str) -> list[int]:
+    """Without earlier searches, which would match themselves and grow with every page."""
+    positions = search.find(ledger, pattern, mode)
+    suspects = set(positions) & set(exact(ledger, "lcm_grep")) if positions else set()
+    echoes = {p for p in suspects if _is_search(ledger.message(ledger.entry(p)))}
+    return [position for position in positions if position not in echoes]
+
+
+def _is_search(message: Message) -> bool:
+    if message.origin == "tool":
+        return len(message.content) == 1 and message.text.startswith(_GREP_MARK)
+    blocks = [block for block in message.content if block["type"] not in THINKING]
+    return bool(blocks) and all(block["type"] == "tool_use" and block["name"].endswith("lcm_grep") for block in blocks)
+
+
+def _group_heading(view: View, position: int, *, own: bool) -> str:
+    whose = "" if own else f" (in parent session {view.ledger.id})"
+    if summary := view.covering(position):
+        return f"Under {summary.id}, {span_label(summary.first, summary.last)}{whose}:"
+    return f"Not summarized{whose}:"
+
+
+def _hit_line(ledger: Ledger, hit: search.Hit, budget: int) -> str:
+    where = ""
+    if hit.match and hit.entry.tokens > budget:
+        where = f", at offset {ledger.message(hit.entry).text.find(hit.match)}"
+    return f"  {_message_label(hit.entry)}{where}: {one_line(hit.snippet, min(330, budget // 4))}"
+
+
+def _message_label(entry: Entry) -> str:
+    return f"{entry.id} #{entry.position} {_SPEAKERS[entry.origin]}"
+
+
+def _summary_label(summary: Summary) -> str:
+    span = span_label(summary.first, summary.last)
+    return f"{summary.id}, a depth {summary.depth} summary of {span} ({summary.source_tokens:,} tokens)"
+
+
+def _child_line(ledger: Ledger, child: Item) -> str:
+    if isinstance(child, Summary):
+        return f"{_summary_label(child)}: {one_line(child.text, 80)}"
+    return f"{_message_label(child)} ({child.tokens:,} tokens): {one_line(ledger.message(child).text, 80)}"
+
+
+def _labelled_texts(ledger: Ledger, item: Item) -> Iterator[str]:
+    for first in range(item.first, item.last + 1, 200):
+        last = min(item.last, first + 199)
+        for entry, (_, text) in zip(ledger.entries(first, last), texts(ledger, first, last), strict=True):
+            yield f"--- {_message_label(entry)}\n{text}\n"
