@@ -1,8 +1,11 @@
 """Another agent's own compactions, written into the ledger as they happened."""
 
+from collections import Counter
 from collections.abc import Collection
 
+from lcm_tui.core.events import Entry
 from lcm_tui.core.layout import StandIn
+from lcm_tui.core.messages import Usage
 from lcm_tui.core.summaries import OPAQUE, RECORDED
 from lcm_tui.engine.draft import Draft
 from lcm_tui.engine.session import Session
@@ -10,6 +13,10 @@ from lcm_tui.engine.summarizing import Written
 
 _OPAQUE_TEXT = "(The agent stored this summary encrypted, or not at all.)"
 _MASK_TEXT = "[Old tool result cleared]"
+_LARGEST_PREAMBLE = 50_000
+_USUAL_PREAMBLE = 20_000
+"""Tokens of system prompt and tools. An unseen part far above this is history from before the file began."""
+_LONGEST_WAIT_FOR_USAGE = 500
 
 
 def record_compaction(
@@ -17,15 +24,18 @@ def record_compaction(
 ) -> None:
     """A summary of the messages up to `last`, beside which those at the positions in `kept` stayed."""
     draft = _draft(session, "compaction")
-    draft.set_summaries([summary for summary in draft.summaries if summary.last <= last])
+    if any(summary.last > last for summary in draft.summaries):
+        draft.set_summaries([summary for summary in draft.summaries if summary.last <= last])
     if covered := [item for item in draft.context if item.last <= last]:
         draft.put(draft.make_summary(covered, Written(text, RECORDED) if text else Written(_OPAQUE_TEXT, OPAQUE)))
     draft.extra_quotes = dict.fromkeys(kept, "kept")
+    if draft.meter.unseen > _LARGEST_PREAMBLE:
+        _shrink_unseen(draft, draft.meter.unseen - _USUAL_PREAMBLE)
     session.apply(draft, time)
 
 
-def record_masks(session: Session, call_ids: Collection[str], time: float | None = None) -> None:
-    """A microcompaction: the results of these calls left the prompt, with no summary."""
+def record_masks(session: Session, call_ids: Collection[str], time: float | None = None, saved: int = 0) -> None:
+    """A microcompaction: the results of these calls left the prompt, with no summary, which `saved` some tokens."""
     draft = _draft(session, "microcompaction")
     for entry in draft.messages:
         if entry.results:
@@ -35,7 +45,39 @@ def record_masks(session: Session, call_ids: Collection[str], time: float | None
             texts = [_MASK_TEXT if block.get("tool_use_id") in call_ids else text for block, text in pairs]
             if any(texts):
                 draft.set_stand_ins({entry.position: StandIn.of("mask", content, texts)})
+    # The rest of the saving was made on results from before the file began.
+    _shrink_unseen(draft, saved - (draft.before - draft.after))
     session.apply(draft, time)
+
+
+def record_late_usage(session: Session, usage: Usage, time: float | None = None) -> None:
+    """The usage of the newest call, reported after its reply was stored."""
+    head = session.ledger.head()
+    for event in reversed(session.ledger.events(head.step - _LONGEST_WAIT_FOR_USAGE)):
+        if event.usage or event.layout_key != head.layout_key:
+            return
+        if event.kind == "call":
+            meter = event.meter.anchored(usage.prompt, whole=False).grown(head.meter.base - event.meter.base)
+            session.record("usage", time, meter, usage=usage.as_list())
+            return
+
+
+def positions_saying(session: Session, texts: Collection[str]) -> list[int]:
+    """The messages of the prompt that have these texts; where several have one, the newest."""
+    wanted, positions = Counter(filter(None, texts)), []
+    for row in reversed(session.view().rows if wanted else []):
+        if isinstance(entry := row.source, Entry) and not entry.results and not entry.calls:
+            text = session.ledger.message(entry).prose
+            if wanted[text] > 0:
+                wanted[text] -= 1
+                positions.append(entry.position)
+    return positions[::-1]
+
+
+def _shrink_unseen(draft: Draft, tokens: int) -> None:
+    meter = draft.meter
+    tokens = min(max(tokens, 0), meter.unseen)
+    draft.meter = meter._replace(tokens=meter.tokens - tokens, unseen=meter.unseen - tokens)
 
 
 def _draft(session: Session, kind: str) -> Draft:

@@ -1,0 +1,125 @@
+"""Imported files: their own bytes, in compressed chunks that can be appended to, and where their records went."""
+
+import json
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+from lcm_tui.core.errors import StoreError
+from lcm_tui.store.database import Store
+from lcm_tui.store.ledger import Ledger
+from lcm_tui.store.packing import to_json
+
+CHUNK = 1 << 20
+_SMALL_CHUNK = 1 << 16
+_COMPRESSION = 5
+
+
+class Import(NamedTuple):
+    ledger: Ledger
+    parent: str | None
+    path: Path
+    records: int
+    digest: str
+
+
+class Placement(NamedTuple):
+    key: int
+    ledger: Ledger
+    steps: dict[int, int]
+    """By record number."""
+
+
+def register(ledger: Ledger, path: Path, fingerprint: str, records: int = 0, digest: str = "") -> None:
+    row = [ledger.key, os.fsencode(path), fingerprint, records, digest]
+    ledger.store.execute("INSERT OR REPLACE INTO imports VALUES (?, ?, ?, ?, ?)", row)
+
+
+def imports(store: Store, fingerprint: str) -> list[Import]:
+    """The imports of files that begin with the same record."""
+    sql = """SELECT key, id, parent, path, records, digest FROM imports JOIN sessions ON key = session
+        WHERE fingerprint = ? ORDER BY key"""
+    return [
+        Import(Ledger(store, key, id), parent, Path(os.fsdecode(path)), records, digest)
+        for key, id, parent, path, records, digest in store.rows(sql, [fingerprint])
+    ]
+
+
+def root_of(ledger: Ledger) -> Ledger | None:
+    """The session that keeps the file which `ledger` came from: itself, unless it is a branch."""
+    sql = """SELECT key, id FROM imports i JOIN sessions ON key = i.session
+        WHERE key = ? OR key IN (SELECT root FROM placements WHERE session = ?)"""
+    return next((Ledger(ledger.store, *row) for row in ledger.store.rows(sql, [ledger.key] * 2)), None)
+
+
+def path_of(ledger: Ledger) -> Path | None:
+    """Where the session's file was last read, if it came from one."""
+    path = ledger.store.value("SELECT path FROM imports WHERE session = ?", [ledger.key])
+    return Path(os.fsdecode(path)) if path else None
+
+
+def paths(store: Store) -> dict[Path, str]:
+    """The newest session imported from each path."""
+    rows = store.rows("SELECT path, id FROM imports JOIN sessions ON key = session ORDER BY key")
+    return {Path(os.fsdecode(path)): id for path, id in rows}
+
+
+def size(ledger: Ledger) -> int:
+    sql = "SELECT start + size FROM original_chunks WHERE session = ? ORDER BY start DESC LIMIT 1"
+    return ledger.store.value(sql, [ledger.key]) or 0
+
+
+def append(ledger: Ledger, data: bytes) -> None:
+    """A small last chunk is written again with the new bytes, since single lines compress badly."""
+    sql = "SELECT start, size FROM original_chunks WHERE session = ? ORDER BY start DESC LIMIT 1"
+    start, length = next(iter(ledger.store.rows(sql, [ledger.key])), (0, 0))
+    if 0 < length < _SMALL_CHUNK:
+        data = _chunk(ledger, start) + data
+    else:
+        start += length
+    row = [ledger.key, start, len(data), zlib.compress(data, _COMPRESSION)]
+    ledger.store.execute("INSERT OR REPLACE INTO original_chunks VALUES (?, ?, ?, ?)", row)
+
+
+def clear(ledger: Ledger) -> None:
+    """Make way for a later version of the file that holds all the same records."""
+    ledger.store.execute("DELETE FROM original_chunks WHERE session = ?", [ledger.key])
+
+
+def chunks(ledger: Ledger) -> Iterator[bytes]:
+    sql = "SELECT start FROM original_chunks WHERE session = ? ORDER BY start"
+    for (start,) in ledger.store.rows(sql, [ledger.key]):
+        yield _chunk(ledger, start)
+
+
+def _chunk(ledger: Ledger, start: int) -> bytes:
+    sql = "SELECT data FROM original_chunks WHERE session = ? AND start = ?"
+    return _decompressed(ledger, ledger.store.value(sql, [ledger.key, start]))
+
+
+def place(root: Ledger, ledger: Ledger, records: Sequence[int], steps: Sequence[int]) -> None:
+    """Note that `ledger` holds these records of `root`'s file."""
+    gaps = [[after - before for before, after in pairwise([0, *numbers])] for numbers in (records, steps)]
+    row = [root.key, ledger.key, zlib.compress(to_json(gaps).encode())]
+    root.store.execute("INSERT INTO placements VALUES (NULL, ?, ?, ?)", row)
+
+
+def placements(root: Ledger, after: int = 0) -> Iterator[Placement]:
+    sql = """SELECT p.key, s.key, s.id, data FROM placements p JOIN sessions s ON s.key = p.session
+        WHERE root = ? AND p.key > ? ORDER BY p.key"""
+    ledgers = {root.key: root}
+    for key, session, id, data in root.store.rows(sql, [root.key, after]):
+        if session not in ledgers:
+            ledgers[session] = Ledger(root.store, session, id)
+        records, steps = map(accumulate, json.loads(_decompressed(root, data)))
+        yield Placement(key, ledgers[session], dict(zip(records, steps, strict=True)))
+
+
+def _decompressed(ledger: Ledger, data: bytes | None) -> bytes:
+    try:
+        return zlib.decompress(data or b"")
+    except zlib.error as error:
+        raise StoreError(f"Session {ledger.id} is damaged: its original is unreadable; restore a backup.") from error

@@ -1,0 +1,241 @@
+"""Keeps the store in step with one file: a first import, a later one and following are the same work."""
+
+import os
+import stat
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from lcm_tui.core.errors import BadInput, NotFound
+from lcm_tui.core.settings import Settings
+from lcm_tui.core.text import one_line
+from lcm_tui.engine.session import Session
+from lcm_tui.store import catalog, originals
+from lcm_tui.store.database import Store
+from lcm_tui.store.ledger import Ledger
+from lcm_tui.transcripts.readers import FORMATS
+from lcm_tui.transcripts.readers.base import SubagentFile
+from lcm_tui.transcripts.records import MAX_FILE, OverLimit, Unreadable
+from lcm_tui.transcripts.transcript import Transcript
+from lcm_tui.transcripts.tree import Place
+from lcm_tui.transcripts.writing import write_tree
+
+Progress = Callable[[int, int], None]
+_EDGE = 512
+_READING_SHARE = 0.25
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[BinaryIO]:
+    """The file, with every way in which it can be unfit turned into one line."""
+    name = one_line(str(path), 300)
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise Unreadable("it is a folder" if stat.S_ISDIR(status.st_mode) else "it is not a regular file")
+        if status.st_size > MAX_FILE:
+            raise OverLimit(f"it is larger than the limit of {MAX_FILE >> 30} GB")
+        with path.open("rb") as file:
+            yield file
+    except FileNotFoundError:
+        raise NotFound(f"There is no file {name}; check the path.") from None
+    except OSError as error:
+        raise BadInput(f"Cannot read {name}: {error.strerror}.") from error
+    except Unreadable as error:
+        raise Unreadable(f"{name} is not a transcript: {error}. lcm-tui reads {FORMATS}.") from None
+    except OverLimit as error:
+        raise OverLimit(f"Cannot import {name}: {error}; split the file or remove that part.") from None
+
+
+@dataclass(frozen=True)
+class Host:
+    """The session whose sub-agent wrote a file."""
+
+    mirror: "Mirror"
+    file: SubagentFile
+
+
+class Mirror:
+    def __init__(self, store: Store, path: Path, host: Host | None = None) -> None:
+        self.store = store
+        self.path = path
+        self._host = host
+        self._subagents: dict[Path, Mirror] = {}
+        self._reset()
+
+    def _reset(self) -> None:
+        self.transcript: Transcript | None = None
+        self.notes: list[str] = []
+        """Warnings that concern the import rather than the file's records."""
+        self._root: Ledger | None = None
+        self._stamp: tuple[int, ...] = ()
+        self._edges = b""
+        self._placement = 0
+        self._title = ""
+
+    @property
+    def ledger(self) -> Ledger | None:
+        """The session that holds the end of the file's live path."""
+        node = self.transcript.tree.tip if self.transcript else None
+        while node and not node.place:
+            node = node.parent
+        return node.place.ledger if node and node.place else self._root
+
+    def sync(self, *, growing: bool = False, progress: Progress | None = None) -> bool:
+        """Store what is new, all or nothing, and say whether there was any. A `growing` file's end may have to wait."""
+        try:
+            with opened(self.path) as file:
+                changed = self._sync(file, growing, progress or (lambda done, total: None))
+        except BaseException:
+            self._reset()
+            raise
+        return self._sync_subagents(growing) or changed
+
+    def _sync(self, file: BinaryIO, growing: bool, progress: Progress) -> bool:
+        status = os.fstat(file.fileno())
+        stamp, size = (status.st_ino, status.st_size, status.st_mtime_ns, growing), status.st_size
+        if stamp == self._stamp:
+            return False
+        transcript = self.transcript
+        if transcript and transcript.lines and self._has_only_grown(file, transcript.size, stamp):
+            transcript.read_on(file)
+        else:
+            self._reset()
+            transcript = Transcript(file, lambda offset: progress(int(offset * _READING_SHARE), size))
+        self.transcript, self._stamp, self._edges = transcript, stamp, _edges(file, transcript.size)
+
+        def tick(share: float) -> None:
+            progress(int(size * (_READING_SHARE + (1 - _READING_SHARE) * min(share, 1))), size)
+
+        with self.store.transaction():
+            is_new = self._root is None
+            root = self._root = self._root or self._find(file, transcript) or self._create(transcript, status.st_mtime)
+            if self.notes and is_new:
+                self._edges = b""  # Whether it grows back or becomes another file, it has to be matched again.
+                return False
+            self._recall(root, transcript)
+            self._describe(root, transcript)
+            changed = write_tree(transcript.tree, root, growing, tick)
+            self._keep_original(file, root, transcript, is_new)
+        progress(size, size)
+        return changed or is_new
+
+    def _has_only_grown(self, file: BinaryIO, known: int, stamp: tuple[int, ...]) -> bool:
+        rewritten = stamp[1] == self._stamp[1] and stamp[2] != self._stamp[2]
+        return stamp[0] == self._stamp[0] and not rewritten and _edges(file, known) == self._edges
+
+    def _find(self, file: BinaryIO, transcript: Transcript) -> Ledger | None:
+        """The import that holds the most of this file and nothing else, or else all of it before it was cut short."""
+        beginnings: dict[Ledger, int] = {}
+        longer = None
+        for known in originals.imports(self.store, transcript.fingerprint):
+            if self._host and known.parent not in self._host.mirror._session_ids():
+                continue
+            if not transcript.lines:
+                if transcript.digests[known.records : known.records + 1] == [known.digest]:
+                    beginnings[known.ledger] = known.records
+            elif _agree(file, known.ledger):
+                if (size := originals.size(known.ledger)) <= transcript.size:
+                    beginnings[known.ledger] = size
+                elif known.path == self.path:
+                    longer = known.ledger
+        if longer and transcript.size not in beginnings.values():
+            self.notes.append("The file is shorter than when it was imported; the session keeps all that it had.")
+            return longer
+        return max(beginnings, key=beginnings.__getitem__, default=None)
+
+    def _create(self, transcript: Transcript, modified: float) -> Ledger:
+        header = transcript.reader.header
+        settings = Settings(transcript.window, model=transcript.model, system=header.system, tools=header.tools)
+        lineage: dict[str, Any] = {"folder": header.folder}
+        if self._host:
+            ledger, step = self._host.mirror._origin_of(self._host.file, transcript)
+            lineage |= {"parent": ledger.id, "relation": "subagent", "parent_step": step}
+        time = transcript.first_time or modified
+        return Session.create(self.store, settings, "", "recorded", time=time, **lineage).ledger
+
+    def _recall(self, root: Ledger, transcript: Transcript) -> None:
+        """Learn which records are stored already, by an earlier import or by another process."""
+        tree = transcript.tree
+        tree.root.place = Place(root, 1)
+        for key, ledger, steps in originals.placements(root, self._placement):
+            if max(steps) > max(next(reversed(tree.nodes), 0), transcript.lines.number - 1 if transcript.lines else 0):
+                tree.unstored = [node for node in tree.unstored if node.number not in steps]
+            else:
+                self._placement = key
+            for number, step in steps.items():
+                if node := tree.nodes.get(number):
+                    node.settle(Place(ledger, step))
+
+    def _describe(self, root: Ledger, transcript: Transcript) -> None:
+        title = (self._host and self._host.file.title) or transcript.title or self.path.stem
+        if title != self._title:
+            catalog.rename(root, title)
+            self._title = title
+        session = Session(self.ledger or root)
+        settings, header = session.settings, transcript.reader.header
+        if transcript.window > settings.window or (header.system and not settings.system):
+            time = session.ledger.head().time
+            session.configure(time=time, window=max(transcript.window, settings.window), system=header.system)
+
+    def _keep_original(self, file: BinaryIO, root: Ledger, transcript: Transcript, is_new: bool) -> None:
+        if is_new:
+            digests = transcript.digests or [""]
+            originals.register(root, self.path, transcript.fingerprint, len(digests) - 1, digests[-1])
+        if not transcript.lines and b"".join(originals.chunks(root)) != transcript.data:
+            originals.clear(root)
+        for start in range(originals.size(root), transcript.size, originals.CHUNK):
+            end = min(start + originals.CHUNK, transcript.size)
+            file.seek(start)
+            data = file.read(end - start) if transcript.lines else transcript.data[start:end]
+            if len(data) < end - start:
+                raise BadInput(f"{one_line(str(self.path), 300)} was cut short while it was being read; try again.")
+            originals.append(root, data)
+
+    def _sync_subagents(self, growing: bool) -> bool:
+        if not self.transcript or self._host or not self.transcript.tree.root.place:
+            return False
+        changed, self.notes = False, []
+        for file in self.transcript.reader.subagents(self.path):
+            mirror = self._subagents.setdefault(file.path, Mirror(self.store, file.path, Host(self, file)))
+            try:
+                changed |= mirror.sync(growing=growing)
+            except (BadInput, NotFound) as error:
+                self.notes.append(f"Left out a sub-agent. {error}")
+            else:
+                warnings = mirror.transcript.warnings if mirror.transcript else []
+                self.notes += [f"{file.path.name}: {warning}" for warning in warnings]
+        return changed
+
+    def _session_ids(self) -> set[str]:
+        return (
+            {self._root.id, *(found.ledger.id for found in originals.placements(self._root))} if self._root else set()
+        )
+
+    def _origin_of(self, file: SubagentFile, child: Transcript) -> Place:
+        """The message that started a sub-agent, or else the last one before the sub-agent's first."""
+        assert self.transcript
+        tree, spawns = self.transcript.tree, self.transcript.reader.header.spawns
+        node = tree.nodes.get(spawns.get(file.name) or spawns.get(child.first_message, 0))
+        latest = child.first_time if node is None else None
+        node = node or tree.tip
+        while node.parent and (not node.place or (latest and (node.time or 0) > latest)):
+            node = node.parent
+        assert node.place
+        return node.place
+
+
+def _edges(file: BinaryIO, size: int) -> bytes:
+    """The two ends of the file's first `size` bytes: enough to notice that it was written anew."""
+    file.seek(0)
+    head = file.read(min(size, _EDGE))
+    file.seek(max(0, size - _EDGE))
+    return head + file.read(min(size, _EDGE))
+
+
+def _agree(file: BinaryIO, ledger: Ledger) -> bool:
+    """Whether the file and a stored original are the same for as long as both last."""
+    file.seek(0)
+    return all(chunk.startswith(file.read(len(chunk))) for chunk in originals.chunks(ledger))

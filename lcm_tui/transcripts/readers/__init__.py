@@ -1,0 +1,25 @@
+"""One reader for each format, chosen by what a file holds."""
+
+from collections.abc import Sequence
+
+from lcm_tui.transcripts.readers.anthropic_messages import AnthropicMessages
+from lcm_tui.transcripts.readers.atif import Atif
+from lcm_tui.transcripts.readers.base import Reader
+from lcm_tui.transcripts.readers.claude_code import ClaudeCode
+from lcm_tui.transcripts.readers.codex import Codex
+from lcm_tui.transcripts.readers.openai_chat import OpenAIChat
+from lcm_tui.transcripts.readers.pi import Pi
+from lcm_tui.transcripts.readers.plain_lines import PlainLines
+from lcm_tui.transcripts.records import Record
+
+FORMATS = (
+    "Claude Code, Codex, pi, OpenClaw, OpenAI chat, Anthropic Messages, ATIF, JSON Lines of messages and its own export"
+)
+_FOR_LINES: tuple[type[Reader], ...] = (ClaudeCode, Codex, Pi, PlainLines)
+_FOR_DOCUMENTS: tuple[type[Reader], ...] = (Atif, ClaudeCode, Codex, Pi, OpenAIChat, AnthropicMessages, PlainLines)
+
+
+def reader_for(records: Sequence[Record], envelope: Record | None = None) -> Reader | None:
+    """From a file's first records, and the envelope if it is one document."""
+    readers = _FOR_LINES if envelope is None else _FOR_DOCUMENTS
+    return next((reader(envelope or {}) for reader in readers if reader.recognizes(envelope or {}, records)), None)

@@ -1,0 +1,105 @@
+"""The protocol of a reader, and what it makes of a record."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
+
+from lcm_tui.core.messages import Message, Usage
+from lcm_tui.transcripts.records import Record
+
+
+@dataclass(frozen=True, slots=True)
+class Said:
+    message: Message
+    reply: str | None = None
+    """Shared by the parts of one model reply. None if no model call produced the message."""
+    model: str = ""
+    usage: Usage | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Spent:
+    """The usage of the newest reply, where a format reports it afterwards."""
+
+    usage: Usage
+
+
+@dataclass(frozen=True, slots=True)
+class Compacted:
+    summary: str
+    """Empty if the file does not hold it in readable form."""
+    kept_from: int | None = None
+    """The number of the record from which the history stayed as it was."""
+    kept_texts: Sequence[str] = ()
+    """The texts of single messages that stayed beside the summary."""
+
+
+@dataclass(frozen=True, slots=True)
+class Masked:
+    call_ids: frozenset[str]
+    saved: int = 0
+
+
+Act = Said | Spent | Compacted | Masked
+ROOT = ""
+
+
+@dataclass(slots=True)
+class Reading:
+    """One record. Bookkeeping has no acts, but may still be a link in the chain."""
+
+    acts: Sequence[Act] = ()
+    time: float | None = None
+    key: str = ""
+    parent: str | None = None
+    """An earlier record's key, or ROOT. With None, or a key that the file lacks, it follows the record before."""
+    attached: bool = False
+    """Whether it only adds context to its parent's turn, so that it is no branch."""
+    aside: bool = False
+    """Whether it belongs to a sub-agent that wrote into its parent's file."""
+    known: bool = True
+    """False for an unknown kind of record that the chain runs through."""
+
+
+@dataclass
+class Header:
+    """What a reader has learnt about the whole session so far."""
+
+    title: str = ""
+    first_request: str = ""
+    """Stands in for the title, where the first message would make a poor one."""
+    folder: str = ""
+    system: str = ""
+    tools: list[dict[str, Any]] = field(default_factory=list)
+    window: int = 0
+    warnings: list[str] = field(default_factory=list)
+    spawns: dict[str, int] = field(default_factory=dict)
+    """The number of the record that started a sub-agent, by the sub-agent's name or by its task."""
+
+
+@dataclass(frozen=True)
+class SubagentFile:
+    path: Path
+    name: str
+    title: str = ""
+
+
+class Reader(Protocol):
+    """Reads one file's records in order. It raises BadInput for a record that it knows but cannot use."""
+
+    format: ClassVar[str]
+    header: Header
+
+    def __init__(self, envelope: Record) -> None:
+        self.header = Header()
+
+    @staticmethod
+    def recognizes(envelope: Record, records: Sequence[Record]) -> bool: ...
+
+    def read(self, number: int, record: Record) -> Reading | None:
+        """None for a kind of record that the reader does not know."""
+
+    def subagents(self, path: Path) -> list[SubagentFile]:
+        """The files of the sub-agents of the session at `path`."""
+        return []

@@ -1,0 +1,146 @@
+"""What has been read of one file so far. Nothing here touches the store."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import BinaryIO
+
+from lcm_tui.core.errors import BadInput
+from lcm_tui.core.ids import digest
+from lcm_tui.core.settings import DEFAULT_WINDOW, MAX_WINDOW, MIN_WINDOW
+from lcm_tui.core.text import counted, one_line
+from lcm_tui.transcripts.readers import reader_for
+from lcm_tui.transcripts.readers.base import Compacted, Reader, Reading, Said, Spent
+from lcm_tui.transcripts.readers.fields import as_dict, as_text
+from lcm_tui.transcripts.records import Lines, Record, Unreadable, is_document, read_document
+from lcm_tui.transcripts.tree import Tree
+
+_HEAD = 50
+_LONGEST_PREAMBLE = 2000
+_MOST_WARNINGS = 100
+_LARGE_WINDOW = 1_000_000
+Numbered = tuple[int, Record | None]
+
+
+class Transcript:
+    def __init__(self, file: BinaryIO, tick: Callable[[int], None] = lambda offset: None) -> None:
+        """Reads the whole file, or raises Unreadable or OverLimit."""
+        self.counts: Counter[str] = Counter()
+        self.unknown: Counter[str] = Counter()
+        self.first_message = ""
+        self.first_time: float | None = None
+        self.model = ""
+        self.lines: Lines | None = None
+        self.data = b""
+        """The bytes of a file that is one document."""
+        self.digests: list[str] = []
+        """For a document, one digest for each number of its first records."""
+        self._skipped: list[str] = []
+        self._largest_prompt = 0
+        self._reply: str | None = None
+        self._first_request = ""
+        records: Iterable[Numbered]
+        if is_document(file):
+            self.reader, self.fingerprint, records = self._open_document(file)
+        else:
+            self.lines = Lines()
+            self.reader, self.fingerprint, records = open_lines(self.lines.read(file))
+        self.tree = Tree(self.reader.header.spawns)
+        for number, record in records:
+            self._take(number, record)
+            if self.lines and number % 500 == 0:
+                tick(self.lines.offset)
+
+    def _open_document(self, file: BinaryIO) -> tuple[Reader, str, Iterable[Numbered]]:
+        file.seek(0)
+        self.data = file.read()
+        document = read_document(self.data)
+        records = [record if isinstance(record, dict) else None for record in document.records]
+        if not (reader := reader_for([record for record in records if record], document.envelope)):
+            raise Unreadable("it is JSON, but holds no messages")
+        running = hashlib.sha256(digest([reader.header.system, reader.header.tools]).encode())
+        self.digests.append(running.hexdigest())
+        for record in records:
+            running.update(digest(record).encode())
+            self.digests.append(running.hexdigest())
+        return reader, digest(["document", records[:1]]), enumerate(records, 1)
+
+    def read_on(self, file: BinaryIO) -> None:
+        """Take in the lines that were appended."""
+        for number, record in self.lines.read(file) if self.lines else ():
+            self._take(number, record)
+
+    def _take(self, number: int, record: Record | None) -> None:
+        try:
+            if record is None:
+                raise BadInput("It is not a JSON object in UTF-8.")
+            reading = self.reader.read(number, record)
+        except BadInput as error:
+            self.counts["skipped"] += 1
+            if len(self._skipped) < _MOST_WARNINGS:
+                self._skipped.append(
+                    f"Skipped {'line' if self.lines else 'record'} {number}, which is damaged. {error}"
+                )
+            return
+        if not reading or not reading.known:
+            kind = as_dict(record.get("payload")).get("type") or record.get("type") or record.get("role")
+            self.unknown[one_line(as_text(kind), 40) or "untyped"] += 1
+        if reading:
+            self._count(reading)
+            self.tree.add(number, reading)
+
+    def _count(self, reading: Reading) -> None:
+        self.first_time = self.first_time or reading.time
+        for act in reading.acts:
+            if isinstance(act, Said):
+                message = act.message
+                self.counts["messages"] += act.reply is None or act.reply != self._reply
+                self.counts["tool_calls"] += len(message.blocks("tool_use"))
+                self.counts["tool_results"] += len(message.blocks("tool_result"))
+                self._reply, self.model = act.reply or self._reply, act.model or self.model
+                self.first_message = self.first_message or message.prose
+                if message.origin == "human":
+                    self._first_request = self._first_request or message.prose
+            self.counts["compactions"] += isinstance(act, Compacted)
+            if isinstance(act, Said | Spent) and act.usage:
+                self._largest_prompt = max(self._largest_prompt, act.usage.prompt)
+
+    @property
+    def size(self) -> int:
+        return self.lines.seen if self.lines else len(self.data)
+
+    @property
+    def title(self) -> str:
+        header = self.reader.header
+        return header.title or header.first_request or self._first_request or self.first_message
+
+    @property
+    def window(self) -> int:
+        """The one that the file names, or else the smallest usual one that holds its recorded prompts."""
+        windows = [self.reader.header.window, DEFAULT_WINDOW, _LARGE_WINDOW, 2 * _LARGE_WINDOW, 10 * _LARGE_WINDOW]
+        return next((window for window in windows if window >= max(self._largest_prompt, MIN_WINDOW)), MAX_WINDOW)
+
+    @property
+    def warnings(self) -> list[str]:
+        warnings = [*self._skipped, *self.reader.header.warnings]
+        if more := self.counts["skipped"] - len(self._skipped):
+            warnings.append(f"Skipped {counted(more, 'more damaged record')}.")
+        if self.lines and self.lines.seen > self.lines.offset:
+            warnings.append(f"Skipped line {self.lines.number}, which is damaged or still being written.")
+        if self.unknown:
+            kinds = ", ".join(f"{kind} ({count:,})" for kind, count in self.unknown.most_common(10))
+            warnings.append(f"Kept {counted(self.unknown.total(), 'unknown record')} in the original only: {kinds}.")
+        return warnings
+
+
+def open_lines(lines: Iterator[Numbered]) -> tuple[Reader, str, Iterable[Numbered]]:
+    """The reader, the file's fingerprint and all the lines. Bookkeeping may come before the first telling record."""
+    head: list[Numbered] = []
+    records: list[Record] = []
+    while len(head) < _LONGEST_PREAMBLE and (more := list(islice(lines, _HEAD))):
+        head += more
+        records += [record for _, record in more if record is not None]
+        if reader := reader_for(records):
+            return reader, digest(records[0]), chain(head, lines)
+    raise Unreadable("it is JSON, but holds no messages" if records else "it is empty, or not JSON in UTF-8")

@@ -1,0 +1,100 @@
+"""Writes the paths of a tree into sessions: the live one first, then branches and sub-agents as children."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from lcm_tui.core.events import Event
+from lcm_tui.core.messages import Message
+from lcm_tui.engine import recorded
+from lcm_tui.engine.session import Session
+from lcm_tui.store import catalog, originals
+from lcm_tui.store.ledger import Ledger
+from lcm_tui.transcripts.merging import Step, merged, settled
+from lcm_tui.transcripts.readers.base import Compacted, Masked, Said, Spent
+from lcm_tui.transcripts.tree import Node, Place, Tree, unstored_path
+
+_TICK = 200
+
+
+def write_tree(tree: Tree, root: Ledger, growing: bool, tick: Callable[[float], None]) -> bool:
+    """Store what is new; returns whether anything was."""
+    total, done = len(tree.unstored), 0
+    parents = {node.parent for node in tree.unstored}
+    for leaf in [tree.tip, *(node for node in tree.unstored if node not in parents)]:
+        path = unstored_path(leaf)
+        if path and path[0].host and not path[0].host.place:
+            continue
+        if path := settled(path) if growing and path else path:
+            session = _session_for(path, root)
+            steps, head = merged(path), session.ledger.head()
+            for count, step in enumerate(steps):
+                head = _write(session, head, step, step.node.time or head.time)
+                step.node.place = Place(session.ledger, head.step)
+                if count % _TICK == 0:
+                    tick((done + count) / total)
+            _settle(path, root, session.ledger)
+            done += len(path)
+    tree.unstored = [node for node in tree.unstored if not node.place]
+    return done > 0
+
+
+def _session_for(path: list[Node], root: Ledger) -> Session:
+    first = path[0]
+    before = first.parent or first.host
+    assert before and before.place
+    ledger, step = before.place
+    if first.parent and not first.parent.continued:
+        return Session(ledger)
+    said = [act.message for node in path for act in node.acts if isinstance(act, Said)]
+    title = next((text for message in sorted(said, key=lambda m: m.origin != "human") if (text := message.prose)), "")
+    folder = catalog.info(root).folder
+    if first.parent:
+        return Session(
+            catalog.branch(ledger, step, catalog.new_info(title, "recorded", folder=folder, relation="branch"))
+        )
+    settings = replace(Session(root).settings, system="", tools=[])
+    lineage = {"folder": folder, "parent": ledger.id, "relation": "subagent", "parent_step": step}
+    return Session.create(root.store, settings, title, "recorded", notes=(), time=first.time, **lineage)
+
+
+def _write(session: Session, head: Event, step: Step, time: float) -> Event:
+    act, ledger = step.act, session.ledger
+    if isinstance(act, Said):
+        is_call = act.reply is not None and not step.resumes
+        if is_call:
+            data = {"model": act.model} if act.model else {}
+            head = Event(head.step + 1, "call", time, head.position, head.layout_key, head.meter, data)
+            ledger.put_event(head)
+        entry = ledger.put_message(act.message, head.position + 1, head.step + 1)
+        return session.link(head, entry, act.usage if is_call else None, time, {})[1]
+    if isinstance(act, Spent):
+        recorded.record_late_usage(session, act.usage, time)
+    elif isinstance(act, Masked):
+        recorded.record_masks(session, act.call_ids, time, act.saved)
+    else:
+        _write_compaction(session, head, step.node, act, time)
+    return ledger.head()
+
+
+def _write_compaction(session: Session, head: Event, node: Node, act: Compacted, time: float) -> None:
+    last, before = head.position, node.parent
+    if act.kept_from is not None:
+        while before and (before.number >= act.kept_from or not before.place):
+            before = before.parent
+        last = before.place.ledger.event(before.place.step).position if before and before.place else 0
+    kept = recorded.positions_saying(session, act.kept_texts)
+    recorded.record_compaction(session, last, act.summary, kept, time)
+    if act.summary and not last:
+        # The file lacks all that the summary stands for, so it cannot be a node.
+        session.append(Message.of("user", act.summary, "injected"), time=time)
+
+
+def _settle(path: list[Node], root: Ledger, ledger: Ledger) -> None:
+    """A record that was merged into an earlier one takes the step reached by then."""
+    before = path[0].parent
+    steps = [before.place.step if before and before.place else 1]
+    for node in path:
+        steps.append(max(steps[-1], node.place.step if node.place else 0))
+    for node, step in zip(path, steps[1:], strict=True):
+        node.settle(Place(ledger, step))
+    originals.place(root, ledger, [node.number for node in path], steps[1:])
