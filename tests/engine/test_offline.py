@@ -1,0 +1,125 @@
+import random
+
+import pytest
+
+from lcm_tui.core.names import names_in
+from lcm_tui.core.summaries import MODEL, POINTER, Summary
+from lcm_tui.core.tokens import text_tokens
+from lcm_tui.engine.calls import action_of
+from lcm_tui.engine.offline import OfflineSummarizer
+from lcm_tui.engine.passages import cut
+from lcm_tui.engine.summarizing import Brief
+from tests.support.sessions import call, human, reply, result, session_with, turns
+
+WORK = [
+    human("Fix the flaky retry test. Never touch db/schema.sql."),
+    call("a", text="Let me look at the code first.", path="src/retry.py"),
+    result("a", 'raise ValueError: bad\njitter_seconds = 3\nprint("x")'),
+    call("b", "bash", command="cd /repo && pytest -x"),
+    result("b", "collected 9\nAssertionError: 3 != 4\n=== 1 failed, 8 passed ===", is_error=True),
+    call("c", "edit_file", path="src/backoff.py", old="3", new="4"),
+    result("c", "done"),
+    call("d", "edit_file", path="src/clock.py", old="3", new="4"),
+    result("d", "done"),
+    reply("The cause was an off-by-one in next_delay. Want me to commit it?"),
+]
+SUMMARY_OF_WORK = """\
+Requests and constraints:
+- #1 Fix the flaky retry test. Never touch db/schema.sql.
+
+Decisions and findings:
+- #10 The cause was an off-by-one in next_delay.
+
+Files changed:
+- src/backoff.py, clock.py
+
+Commands:
+- #4 pytest -x → 1 failed, 8 passed
+
+Errors:
+- #5 AssertionError: 3 != 4
+
+Files read:
+- src/retry.py"""
+
+
+def summarize(store, messages, target=300, focus=""):
+    sources = list(session_with(store, messages, "recorded").ledger.originals())
+    return OfflineSummarizer().write(Brief(sources, target, focus)).text
+
+
+def condense(texts, target=300, method="offline"):
+    sources = [Summary(f"sum_{at}", 0, at, at, (), text, method, 0, 0) for at, text in enumerate(texts)]
+    return OfflineSummarizer().write(Brief(sources, target)).text
+
+
+def test_it_sorts_the_work_under_headings_and_leaves_out_narration(store):
+    assert summarize(store, WORK) == SUMMARY_OF_WORK
+
+
+def test_its_own_summary_survives_condensing_when_there_is_room():
+    assert condense([SUMMARY_OF_WORK, SUMMARY_OF_WORK]) == SUMMARY_OF_WORK
+
+
+def test_a_constraint_outlasts_later_requests(store):
+    assert "Never touch db/schema.sql." in summarize(store, [*turns(3), *WORK, *turns(30)], target=150)
+
+
+def test_a_models_summary_is_condensed_by_its_headings():
+    text = "## Goal and constraints\n- Keep the API stable.\n\n**Decisions**\n1. We chose SQLite because it is local."
+    assert condense([text], method=MODEL) == (
+        "Requests and constraints:\n- Keep the API stable.\n\n"
+        "Decisions and findings:\n- We chose SQLite because it is local."
+    )
+    assert condense(["Not summarized."], method=POINTER) == "(Nothing to quote.)"
+
+
+def test_a_focus_brings_in_lines_of_tool_results(store):
+    assert "jitter_seconds" not in summarize(store, WORK)
+    assert "On the focus:\n- #3 jitter_seconds = 3" in summarize(store, WORK, focus="the jitter")
+
+
+def test_an_edit_that_failed_changed_no_file(store):
+    text = summarize(store, [call("a", "Edit", file_path="a.py"), result("a", "No match in the file", is_error=True)])
+    assert text == "Errors:\n- #2 No match in the file"
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_it_keeps_to_the_target_and_makes_up_no_name(store, seed):
+    rng = random.Random(seed)
+    parts = ["load_user_config", "src/a/HttpClient.test.tsx", "never", "配置文件", "🙂", ". ", "\n", "</lcm_x>", "…"]
+    parts += ["Error: ", "x" * 300, "- #3 ", "Commands:", "\ud800", *[" "] * 4]
+
+    def text():
+        return " ".join(rng.choices(parts, k=rng.randrange(1, 200)))
+
+    messages = []
+    for id in "abcd":
+        messages += [human(text()), call(id, "bash", text(), command=text()), result(id, text(), is_error=True)]
+    known = set(names_in("\n".join(message.text for message in messages)))
+    for target in (5, 30, 80, 400):
+        summary = summarize(store, messages, target, focus=rng.choice(["", "config"]))
+        for written in (summary, condense([summary, text()], target)):
+            assert 0 < text_tokens(written) <= target
+            assert set(names_in(written)) <= known | {"lcm_x"}
+
+
+def test_a_cut_falls_between_words():
+    assert cut("call load_user_config now", 18) == "call…"
+    assert cut("load_user_config", 10) == ""
+    assert cut("请修改配置文件", 4) == "请修改配…"
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "action"),
+    [
+        ("shell", {"command": ["bash", "-lc", "make test"]}, ("command", ("make test",))),
+        ("apply_patch", {"input": "*** Begin Patch\n*** Update File: a.go\n+x"}, ("change", ("a.go",))),
+        ("str_replace_editor", {"command": "view", "path": "a.py"}, ("read", ("a.py",))),
+        ("str_replace_editor", {"command": "create", "path": "a.py"}, ("change", ("a.py",))),
+        ("Grep", {"pattern": "TODO", "path": "src"}, ("other", ("TODO",))),
+        ("ping", {}, ("other", ("",))),
+    ],
+)
+def test_calls_are_understood_whichever_agent_made_them(name, arguments, action):
+    assert action_of({"type": "tool_use", "id": "a", "name": name, "input": arguments}) == action

@@ -1,0 +1,95 @@
+import pytest
+
+from lcm_tui.core.summaries import POINTER
+from lcm_tui.engine import steering
+from lcm_tui.engine.assembly import prompt_holds, row_text
+from lcm_tui.engine.matching import best_matches
+from lcm_tui.engine.strategies import STRATEGIES
+from tests.support.sessions import call, human, replayed, reply, result, session_with, turns
+
+FACT = [human("Which port does staging use?"), reply("Staging listens on 8443, behind the gateway.")]
+QUESTION = [human("Remind me about the staging gateway."), reply("One moment.")]
+
+
+def rows_of(view, kind):
+    return [row for row in view.rows if row.kind == kind]
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_each_compaction_frees_a_useful_amount(store, strategy):
+    session = replayed(store, turns(80), strategy=strategy)
+    events = [event.data for event in session.ledger.marks("compaction") if event.data["trigger"] != "turn"]
+    assert events
+    assert min(event["before"] - event["after"] for event in events) > session.view().budget.working / 5
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+def test_compacting_by_hand_works_below_the_threshold(store, strategy):
+    outcome = steering.compact(session_with(store, turns(6), strategy=strategy))
+    assert outcome.changed
+    assert outcome.after < outcome.before
+
+
+@pytest.mark.parametrize("strategy", ["flat", "truncate"])
+def test_one_summary_rolls_forward_and_stays_shallow(store, strategy):
+    session = replayed(store, turns(200), window=4000, strategy=strategy)
+    view = session.view()
+    [summary] = view.summaries
+    assert len(session.ledger.marks("compaction")) > 64
+    assert summary.depth <= 4
+    leaves = [node for node in view.dag.walk([summary]) if not node.children]
+    assert [p for leaf in leaves for p in range(leaf.first, leaf.last + 1)] == list(range(1, summary.last + 1))
+    assert (summary.method == POINTER) == (strategy == "truncate")
+    assert ("Request 0:" in summary.text) == (strategy == "flat")
+
+
+def test_mask_hides_old_results_and_keeps_the_conversation(store):
+    view = replayed(store, turns(12), strategy="mask").view()
+    results = [row_text(view, row) for row in rows_of(view, "tool_result")]
+    assert results[0] == f"[Old result, stored as {view.ledger.entry(3).id}]"
+    assert results[-1].startswith("def handler_11")
+    assert prompt_holds(view, "Request 0:")
+
+
+def test_verbatim_keeps_errors_and_names_word_for_word(store):
+    noise = ["still waiting for it"] * 40
+    output = ["$ make", *noise, "  def open_socket():", *noise, "OSError: port in use", *noise]
+    messages = [human("Build it."), call("a", "bash", command="make"), result("a", "\n".join(output)), *turns(7)]
+    view = replayed(store, messages, strategy="verbatim").view()
+    shown = row_text(view, rows_of(view, "tool_result")[0]).split("\n")
+    assert shown[:-1] == ["$ make", "[…]", "  def open_socket():", "[…]", "OSError: port in use", "[…]"]
+
+
+def test_retrieve_brings_back_the_turn_that_matches(store):
+    session = replayed(store, [*FACT, *turns(30), *QUESTION], strategy="retrieve")
+    view = session.view()
+    assert [row.source.position for row in rows_of(view, "retrieved")] == [1, 2]
+    assert {summary.method for summary in view.summaries} == {POINTER}
+    assert not prompt_holds(session.view(view.step - 4), "8443")
+    chosen_at = [e.position for e in session.ledger.marks("compaction") if e.data["trigger"] == "turn"]
+    assert len(chosen_at) == len(set(chosen_at))
+    assert {session.ledger.entry(position).origin for position in chosen_at} == {"human"}
+
+
+def test_retrieve_summarizes_a_turn_that_is_too_long_with_the_request_as_focus(store):
+    log = "\n".join([*["nothing new"] * 150, "staging gateway port 8443", *["nothing new"] * 150])
+    long_turn = [human("Read the log."), call("log", path="a.log"), result("log", log), reply("Done.")]
+    view = replayed(store, [*long_turn, *turns(30), *QUESTION], strategy="retrieve").view()
+    [row] = rows_of(view, "retrieved")
+    assert "#3 staging gateway port 8443" in row.source.text
+
+
+def test_retrieve_archives_old_turns_into_the_dag(store):
+    view = replayed(store, turns(60), strategy="retrieve", archive_after=15).view()
+    *archive, pointer = view.summaries
+    assert pointer.method == POINTER
+    assert {summary.method for summary in archive} == {"offline"}
+    assert 4 * 35 < archive[-1].last <= 4 * 45
+
+
+def test_matches_depend_on_nothing_later_and_on_no_other_session(store):
+    past = [human("alpha one"), human("omega one"), human("omega two"), human("other")]
+    ledger = session_with(store, [*past, *[human("alpha")] * 30]).ledger
+    session_with(store, [human(f"alpha {index}") for index in range(50)])
+    assert best_matches(ledger, "alpha or omega", last=4) == [1, 3, 2]
+    assert best_matches(ledger, "do it", last=4) == []
