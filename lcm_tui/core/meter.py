@@ -1,13 +1,25 @@
 """The one number: a prompt's size, anchored on what the provider last reported."""
 
 import math
+import re
 from typing import NamedTuple
 
 _SCALE_RANGE = (0.4, 4.0)
 _SCALE_MEMORY = 2000
 """The weight, in base tokens, of the scale learnt so far against a new observation."""
+_LARGEST_SURPRISE = 1.4
+"""Beyond this, a transcript's prompt changed by text that it does not hold, which says nothing about the scale."""
 _LEAST_CREDIBLE_PROMPT = 0.3
 _LEAST_CREDIBLE_OUTPUT = 0.6
+_CLAUDE_VERSION = re.compile(r"claude-[a-z]+-(\d)(?:[-.](\d)(?!\d))?")
+_DENSER_FROM = (4, 7)
+_DENSER_SCALE = 1.3
+
+
+def expected_scale(model: str) -> float:
+    """A scale to start from. Claude's tokenizer since 4.7 makes about 30% more tokens of the same text."""
+    version = _CLAUDE_VERSION.search(model)
+    return _DENSER_SCALE if version and (int(version[1]), int(version[2] or 0)) >= _DENSER_FROM else 1.0
 
 
 class Meter(NamedTuple):
@@ -47,6 +59,8 @@ class Meter(NamedTuple):
             scale = _bounded(reported / self.base) if whole and self.base else scale
         elif self.pending:
             observed = _bounded(scale + (reported - self.tokens) / self.pending)
+            if not whole:
+                observed = min(max(observed, scale / _LARGEST_SURPRISE), scale * _LARGEST_SURPRISE)
             scale += (observed - scale) * self.pending / (self.pending + _SCALE_MEMORY)
         unseen = 0 if whole else max(0, reported - round(self.base * scale))
         return Meter(self.base, reported, unseen, 0, round(scale, 3))

@@ -1,16 +1,23 @@
 """Token estimates from text alone. They are in *base* units, which a session's Meter scales to its provider's."""
 
+import base64
 import json
 import math
 import string
+import struct
+from contextlib import suppress
 
 from lcm_tui.core.messages import THINKING, Block, content_text, is_text_document, result_blocks
 from lcm_tui.core.text import to_bytes
 
 MESSAGE_FRAME = 6
-TOOL_CALL_FRAME = 40
-TOOL_RESULT_FRAME = 20
+TOOL_CALL_FRAME = 45
+TOOL_RESULT_FRAME = 15
 IMAGE = 1600
+"""What an image costs at the size to which providers scale larger ones down."""
+_PIXELS_PER_TOKEN = 750
+_PNG_START = "iVBORw0KGgo"
+_TOOL_DEFINITION = 600
 _TOKENS_PER_SIGNATURE_CHARACTER = 0.2
 _TOKENS_PER_ENCODED_DOCUMENT_CHARACTER = 0.03
 
@@ -25,8 +32,10 @@ def _byte_classes() -> bytes:
 
 
 _CLASSES = _byte_classes()
-# Changes of class mark hashes and base64, which split into far more tokens than words do.
-_ASCII_WEIGHTS = {b"a": 0.27, b"A": 0.5, b"0": 0.6, b".": 0.65, b" ": 0.08, b"\n": 0.9, b"aA": 0.7, b"0a": 0.9}
+# Tokens for each character, and for each change of class: hashes and base64 split far more often than words do.
+_ASCII_WEIGHTS = {
+    b"a": 0.22, b"A": 0.55, b"0": 0.8, b".": 0.35, b" ": 0.08, b"\n": 1.5, b".a": 0.8, b"aA": 0.8, b"0a": 0.7,
+}  # fmt: skip
 # By length in UTF-8: accented and Cyrillic letters, CJK, emoji.
 _WIDE_WEIGHTS = {b"2": 0.8, b"3": 1.4, b"4": 3.0}
 
@@ -50,10 +59,22 @@ def block_tokens(block: Block) -> int:
         sealed = len(str(block.get("signature") or block.get("data") or "")) * _TOKENS_PER_SIGNATURE_CHARACTER
         return max(text_tokens(str(block.get("thinking", ""))), round(sealed))
     if kind == "image":
-        return IMAGE
+        return _image_tokens(block.get("source"))
+    if kind == "tool_reference":
+        return _TOOL_DEFINITION  # The provider puts the whole definition in its place.
     if kind == "document":
         return IMAGE + round(len(json.dumps(block)) * _TOKENS_PER_ENCODED_DOCUMENT_CHARACTER)
     return text_tokens(json.dumps(block, ensure_ascii=False))
+
+
+def _image_tokens(source: object) -> int:
+    """By its area where that is plain to see, as in a screenshot; never by the length of its data."""
+    data = source.get("data") if isinstance(source, dict) else None
+    if isinstance(data, str) and data.startswith(_PNG_START):
+        with suppress(ValueError, struct.error):
+            width, height = struct.unpack(">16xII", base64.b64decode(data[:32]))
+            return min(IMAGE, MESSAGE_FRAME + int(width * height) // _PIXELS_PER_TOKEN)
+    return IMAGE
 
 
 def content_tokens(content: list[Block]) -> int:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from lcm_tui.core.events import Event
 from lcm_tui.core.messages import Message
+from lcm_tui.core.meter import expected_scale
 from lcm_tui.engine import recorded
 from lcm_tui.engine.session import Session
 from lcm_tui.store import catalog, originals
@@ -63,7 +64,11 @@ def _write(session: Session, head: Event, step: Step, time: float) -> Event:
         is_call = act.reply is not None and not step.resumes
         if is_call:
             data = {"model": act.model} if act.model else {}
-            head = Event(head.step + 1, "call", time, head.position, head.layout_key, head.meter, data)
+            meter = head.meter
+            if meter.scale == 1 and meter.pending >= meter.base and not meter.unseen:
+                scale = expected_scale(act.model)
+                meter = meter._replace(scale=scale, tokens=round(meter.base * scale))
+            head = Event(head.step + 1, "call", time, head.position, head.layout_key, meter, data)
             ledger.put_event(head)
         entry = ledger.put_message(act.message, head.position + 1, head.step + 1)
         return session.link(head, entry, act.usage if is_call else None, time, {})[1]
