@@ -17,11 +17,16 @@ class SessionInfo:
     folder: str = ""
     parent: str | None = None
     relation: str = ""
-    """How it came from its parent: `fork`, `replay`, `branch` or `subagent`."""
+    """How it came from its parent: `fork`, `replay`, `branch`, `subagent` or `map`."""
     parent_step: int = 0
     messages: int = 0
     steps: int = 0
     updated: float = 0
+
+    @property
+    def is_part(self) -> bool:
+        """Whether it is exported and forgotten with its parent, unlike a fork or a replay."""
+        return self.parent is not None and self.relation not in ("", "fork", "replay")
 
 
 class Event(NamedTuple):

@@ -3,12 +3,12 @@
 import hashlib
 import json
 
-_canonical_json = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+canonical_json = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
 def digest(value: object) -> str:
     """The SHA-256 of a JSON value, whatever the order of its keys."""
-    return hashlib.sha256(_canonical_json(value).encode()).hexdigest()
+    return hashlib.sha256(canonical_json(value).encode()).hexdigest()
 
 
 def make_id(prefix: str, *parts: object) -> str:

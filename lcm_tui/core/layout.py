@@ -3,13 +3,15 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from lcm_tui.core.messages import Block, text_block
+from lcm_tui.core.messages import THINKING, Block, text_block
 from lcm_tui.core.settings import Settings
 from lcm_tui.core.tokens import MESSAGE_FRAME, content_tokens, text_tokens
 
 Truth = Literal["live", "recorded", "simulated"]
 SYSTEM_NOTES = ("memory", "skills", "mode")
 """Kinds of note that extend the system prompt. Other notes follow the summaries."""
+STRATEGY_NOTES = ("names", "retrieved")
+"""Kinds of note that a strategy makes, and that go when it does."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +26,9 @@ class StandIn:
 
     @classmethod
     def of(cls, kind: str, content: list[Block], texts: list[str | None]) -> "StandIn":
-        return cls(kind, tuple(texts), content_tokens(cls(kind, tuple(texts), 0).apply(content)))
+        # Thinking is sent unchanged or not at all.
+        kept = tuple(None if block["type"] in THINKING else text for block, text in zip(content, texts, strict=True))
+        return cls(kind, kept, content_tokens(cls(kind, kept, 0).apply(content)))
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "StandIn":
@@ -100,7 +104,7 @@ class Layout:
     def to_json(self) -> dict[str, Any]:
         return {
             **vars(self),
-            "settings": asdict(self.settings),
+            "settings": self.settings.to_json(),
             "quotes": [asdict(quote) for quote in self.quotes],
             "stand_ins": {str(position): asdict(stand_in) for position, stand_in in self.stand_ins.items()},
             "notes": [[note.kind, note.text, note.tokens, note.data] for note in self.notes],
@@ -109,7 +113,7 @@ class Layout:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Layout":
         typed: dict[str, Any] = {
-            "settings": Settings(**data["settings"]),
+            "settings": Settings.from_json(data["settings"]),
             "summaries": tuple(data["summaries"]),
             "pins": tuple(data["pins"]),
             "quotes": tuple(Quote(**quote) for quote in data["quotes"]),

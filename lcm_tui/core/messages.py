@@ -15,6 +15,7 @@ Origin = Literal["human", "agent", "tool", "injected"]
 
 THINKING = ("thinking", "redacted_thinking")
 MAX_NESTING = 100
+_SCALARS = (str, int, float, type(None))
 _TEXT_FIELDS = {"text": "text", "thinking": "thinking"}
 _STRING_FIELDS = {
     "text": ["text"],
@@ -36,7 +37,7 @@ class Message:
         blocks = [text_block(content)] if isinstance(content, str) else content
         if not isinstance(blocks, list):
             raise BadInput("A message's content must be a string or a list of blocks.")
-        _check_nesting(blocks)
+        _check_json(blocks)
         _check_blocks(blocks)
         if role == "assistant":
             return cls("assistant", blocks, origin or "agent")
@@ -158,15 +159,19 @@ def _check_blocks(blocks: list[Any]) -> None:
             _check_blocks(inner)
 
 
-def _check_nesting(blocks: list[Any]) -> None:
+def _check_json(blocks: list[Any]) -> None:
     level = blocks
     for _ in range(MAX_NESTING):
-        level = [
-            child
-            for value in level
-            if isinstance(value, dict | list)
-            for child in (value.values() if isinstance(value, dict) else value)
-        ]
-        if not level:
+        below: list[Any] = []
+        for value in level:
+            if isinstance(value, dict):
+                if not all(isinstance(key, str) for key in value):
+                    raise BadInput("A message's content must be JSON, but one of its keys is not a string.")
+                below += value.values()
+            elif isinstance(value, list):
+                below += value
+            elif not isinstance(value, _SCALARS):
+                raise BadInput(f"A message's content must be JSON, but it holds a {type(value).__name__}.")
+        if not (level := below):
             return
     raise BadInput(f"A message is nested more than {MAX_NESTING} levels deep.")

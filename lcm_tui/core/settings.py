@@ -1,7 +1,7 @@
 """A session's settings. They are part of its ledger, so each step knows its own."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +12,7 @@ OFFLINE = "offline"
 DEFAULT_WINDOW = 200_000
 MIN_WINDOW = 2_000
 MAX_WINDOW = 100_000_000
+_ESTIMATES = ("system_tokens", "tools_tokens")
 
 
 @dataclass(frozen=True)
@@ -56,3 +57,13 @@ class Settings:
     @cached_property
     def tools_tokens(self) -> int:
         return text_tokens(json.dumps(self.tools, ensure_ascii=False)) if self.tools else 0
+
+    def to_json(self) -> dict[str, Any]:
+        """With the estimates, so that a better estimator never changes the sizes of a stored prompt."""
+        return {name: getattr(self, name) for name in [*(field.name for field in fields(self)), *_ESTIMATES]}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "Settings":
+        settings = cls(**{name: value for name, value in data.items() if name not in _ESTIMATES})
+        vars(settings).update({name: data[name] for name in _ESTIMATES if name in data})
+        return settings

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from lcm_tui.core.ids import make_id
 from lcm_tui.core.settings import OFFLINE
 
 MODEL = "model"
@@ -41,3 +42,9 @@ class Summary:
 
     def covers(self, position: int) -> bool:
         return self.first <= position <= self.last
+
+
+def summary_id(child_ids: list[str], summary: Summary) -> str:
+    """`child_ids` are those of the messages and summaries directly below it."""
+    details = (summary.failures, summary.files, summary.focus, summary.stale)
+    return make_id("sum", child_ids, summary.text, summary.method, *details)

@@ -3,11 +3,14 @@
 Past requests are rebuilt here and checked by hash, so the result for a stored session must never change.
 """
 
+import hashlib
 import json
+import math
 import re
 from typing import Any
 
 from lcm_tui.core.events import Entry
+from lcm_tui.core.ids import canonical_json
 from lcm_tui.core.layout import SYSTEM_NOTES, Note
 from lcm_tui.core.messages import THINKING, Block, content_text, is_blank, text_block
 from lcm_tui.core.summaries import Summary
@@ -59,34 +62,63 @@ def _is_sent_as_text(view: View, entry: Entry) -> bool:
 
 def build_request(view: View, *, for_call: bool = False) -> Request:
     """For a call, the request ends with a user turn."""
-    system: list[Block] = []
-    turns = _Turns()
-    last_summary = next((row for row in reversed(view.rows) if row.kind == "summary"), None)
-    last_note = next((row for row in reversed(view.rows) if isinstance(row.source, Note)), None)
-    cached = last_note if last_note and last_note.kind not in SYSTEM_NOTES else last_summary
-    for row in view.rows:
-        if row.kind == "tools":
-            continue
-        blocks = row_blocks(view, row)
-        source = row.source
+    return Assembly(view).request(for_call or view.event.kind == "call")
+
+
+class Assembly:
+    """The request of one epoch, which can grow with it, so that checking all its calls reads each message once."""
+
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._system: list[Block] = []
+        self._turns = _Turns()
+        self._hash = hashlib.sha256(b'{"messages":[')
+        self._hashed = 0
+        rows = [row for row in view.estimated_rows() if row.kind != "tools"]
+        stable = [row for row in rows if isinstance(row.source, Summary | Note) and row.kind not in SYSTEM_NOTES]
+        for row in rows:
+            self._add(row, cache=bool(stable) and row is stable[-1])
+        if self._system:
+            self._system[-1] = self._system[-1] | _CACHE
+
+    def append(self, entry: Entry) -> None:
+        """Take in the next message of the same epoch."""
+        self._add(Row(entry.id, "message", entry.tokens, entry))
+
+    def request(self, for_call: bool) -> Request:
+        return self._around([*self._turns.closed, *self._turns.open_turn(required=for_call)])
+
+    def call_hash(self) -> str:
+        """Equal to `digest(self.request(True))`."""
+        for turn in self._turns.closed[self._hashed :]:
+            self._hash.update(canonical_json(_sendable(turn)).encode() + b",")
+        self._hashed = len(self._turns.closed)
+        whole = self._hash.copy()
+        rest = canonical_json(self._around(self._turns.open_turn(required=True)))
+        whole.update(rest.removeprefix('{"messages":[').encode())
+        return whole.hexdigest()
+
+    def _around(self, messages: list[dict[str, Any]]) -> Request:
+        tools = self._view.layout.settings.tools
+        request: Request = _sendable({"system": self._system, "tools": tools, "messages": messages})
+        return request
+
+    def _add(self, row: Row, cache: bool = False) -> None:
+        blocks, source = row_blocks(self._view, row), row.source
+        is_reply = row.kind == "message" and isinstance(source, Entry) and source.role == "assistant"
         if row.kind == "system" or row.kind in SYSTEM_NOTES:
-            system += blocks
-        elif row.kind == "message" and isinstance(source, Entry) and source.role == "assistant":
-            turns.add_user(blocks) if _is_sent_as_text(view, source) else turns.add_assistant(blocks)
+            self._system += blocks
+        elif is_reply and isinstance(source, Entry) and not _is_sent_as_text(self._view, source):
+            self._turns.add_assistant(blocks)
         else:
-            turns.add_user(blocks, cache=row is cached)
-    if system:
-        system[-1] = system[-1] | _CACHE
-    messages = turns.finish(for_call or view.event.kind == "call")
-    request: Request = _sendable({"system": system, "tools": view.layout.settings.tools, "messages": messages})
-    return request
+            self._turns.add_user(blocks, cache)
 
 
 class _Turns:
     """Alternating turns, in which each tool call is answered first thing in the next."""
 
     def __init__(self) -> None:
-        self._messages: list[dict[str, Any]] = []
+        self.closed: list[dict[str, Any]] = []
         self._unanswered: list[tuple[str, str]] = []
         self._used_ids: set[str] = set()
         self._results: list[Block] = []
@@ -108,13 +140,10 @@ class _Turns:
         blocks = [_uncached(block) for block in blocks if _is_fit_for_assistant(block)]
         if all(block["type"] in THINKING for block in blocks):
             return
-        self._end_user_turn(required=True)
+        self.closed += self.open_turn(required=True)
+        self._unanswered, self._results, self._said = [], [], []
         content = [self._call(block) if block["type"] == "tool_use" else block for block in blocks]
-        self._messages.append({"role": "assistant", "content": content})
-
-    def finish(self, for_call: bool) -> list[dict[str, Any]]:
-        self._end_user_turn(required=for_call)
-        return self._messages
+        self.closed.append({"role": "assistant", "content": content})
 
     def _call(self, block: Block) -> Block:
         id = _NOT_IN_ID.sub("_", block["id"]) or "call"
@@ -123,17 +152,17 @@ class _Turns:
         self._used_ids.add(id)
         self._unanswered.append((block["id"], id))
         arguments = block.get("input", {})
-        return {**block, "id": id, "input": arguments if isinstance(arguments, dict) else {"input": arguments}}
+        arguments = arguments if isinstance(arguments, dict) else {"input": arguments}
+        return {**block, "id": id, "name": block["name"] or "tool", "input": arguments}
 
-    def _end_user_turn(self, required: bool) -> None:
+    def open_turn(self, required: bool) -> list[dict[str, Any]]:
+        """The user turn since the last reply, if there is one."""
         missing = [
             {"type": "tool_result", "tool_use_id": id, "content": wrappers.NO_RESULT, "is_error": True}
             for _, id in self._unanswered
         ]
         content = self._results + missing + self._said
-        if content or required:
-            self._messages.append({"role": "user", "content": content or [text_block(wrappers.CONTINUE)]})
-        self._unanswered, self._results, self._said = [], [], []
+        return [{"role": "user", "content": content or [text_block(wrappers.CONTINUE)]}] if content or required else []
 
 
 def _is_fit_for_assistant(block: Block) -> bool:
@@ -166,4 +195,6 @@ def _sendable(value: Any) -> Any:
         return sendable(value)
     if isinstance(value, dict):
         return {sendable(key): _sendable(item) for key, item in value.items()}
+    if isinstance(value, float) and not math.isfinite(value):
+        return str(value)
     return [_sendable(item) for item in value] if isinstance(value, list) else value

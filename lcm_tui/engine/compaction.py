@@ -114,7 +114,8 @@ def _fold_span(draft: Draft, first: int, last: int) -> None:
 def _squeeze(draft: Draft) -> None:
     """Ever harsher steps, until the prompt fits. The last needs no model and leaves one pointer."""
     steps: list[Callable[[], object]] = [
-        draft.extra_quotes.clear,
+        lambda: draft.extra_quotes.clear(),
+        lambda: draft.set_note(Note.of("retrieved", "")),
         lambda: _shrink(draft, old_messages(draft, 0)),
         lambda: _reference_results(draft, exchanges(draft.messages), 0),
         lambda: draft.set_note(Note.of("names", "", getattr(draft.layout.note("names"), "data", None))),
@@ -147,11 +148,17 @@ def _over_budget(draft: Draft) -> OverBudget:
     )
 
 
+def check_room(draft: Draft) -> int:
+    """What is left for the newest request when all that can be folded is. Raises OverBudget if nothing is."""
+    room = draft.budget.limit - _unshrinkable(draft) - _POINTER_ROOM
+    if room <= 0 and _must_fit(draft):
+        raise _over_budget(draft)
+    return room
+
+
 def _clip_task(draft: Draft) -> None:
     """Cut the newest human message to its head and tail if it could not fit even with all else folded."""
-    room = draft.budget.limit - _unshrinkable(draft) - _POINTER_ROOM
-    if room <= 0:
-        raise _over_budget(draft)
+    room = check_room(draft)
     task = draft.task
     if task and task.position not in draft.layout.pins and draft.quote_size(task.position, "task") > room:
         draft.set_stand_ins({task.position: oversize.head_and_tail(draft.ledger.message(task), task.id, room // 3)})

@@ -1,17 +1,18 @@
 """A change to the prompt that is not in the ledger yet. Compactions and edits alike are made, previewed and
 discarded as drafts; `Session.apply` turns one into an event and a new epoch."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
 from lcm_tui.core.errors import NotFound
 from lcm_tui.core.events import Entry
-from lcm_tui.core.ids import make_id
 from lcm_tui.core.layout import SYSTEM_NOTES, Layout, Note, Quote, StandIn
 from lcm_tui.core.messages import Usage
 from lcm_tui.core.meter import Meter
-from lcm_tui.core.summaries import POINTER, Summary
+from lcm_tui.core.summaries import POINTER, Summary, summary_id
 from lcm_tui.core.tokens import MESSAGE_FRAME, content_tokens, text_tokens
 from lcm_tui.engine import wrappers
 from lcm_tui.engine.budget import Budget
@@ -179,7 +180,7 @@ class Draft:
             files += [event.data["id"] for event in self.ledger.marks("file", first=run[0].step, last=run[-1].step)]
         details = (written.failures, tuple(dict.fromkeys(files)), self.focus, stale)
         summary = Summary(
-            make_id("sum", [item.id for item in items], written.text, written.method, *details),
+            "",
             max((summary.depth + 1 for summary in below), default=0),
             items[0].first,
             items[-1].last,
@@ -190,14 +191,16 @@ class Draft:
             sum(map(_source_tokens, items)),
             *details,
         )
+        summary = replace(summary, id=summary_id([item.id for item in items], summary))
         summary = replace(summary, tokens=text_tokens(wrappers.summary_text(summary)) + MESSAGE_FRAME)
         self.dag.unsaved[summary.id] = summary
         return summary
 
     def put(self, summary: Summary) -> None:
         """Put a summary into the context in place of all that it covers."""
-        earlier = [item for item in self.context if item.last < summary.first]
-        self.context = [*earlier, summary, *(item for item in self.context if item.first > summary.last)]
+        start = bisect_left(self.context, summary.first, key=attrgetter("last"))
+        end = bisect_right(self.context, summary.last, key=attrgetter("first"))
+        self.context = [*self.context[:start], summary, *self.context[end:]]
 
     def path_to(self, summary: Summary) -> list[Summary]:
         """From the context down to the summary."""

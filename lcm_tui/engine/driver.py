@@ -6,7 +6,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
-from lcm_tui.core.errors import OverBudget
+from lcm_tui.core.errors import Busy, Interrupted, OverBudget
 from lcm_tui.core.events import Event
 from lcm_tui.core.ids import digest
 from lcm_tui.core.layout import Layout
@@ -58,6 +58,8 @@ class Driver:
         self._summarizers: dict[tuple[str, int, float], Summarizer] = {}
         self._job: Future[Draft | None] | None = None
         self._turn_handled = 0
+        self._futile = (0, 0)
+        """An epoch in which soft compaction freed too little, and the size at which to try it again."""
 
     @property
     def is_compacting(self) -> bool:
@@ -108,19 +110,28 @@ class Driver:
         if smaller:
             self.session.configure(window=window)
 
-    def settle(self, *, wait: bool = False) -> Event:
+    def settle(self, *, wait: bool = False, may_pause: bool = True) -> Event:
         """Apply the compactions that are due, until the prompt fits, and return the newest event.
 
         Below the limit a model's summary is left to finish in the background, unless `wait` is set.
+        Inside a transaction, turn off `may_pause`: nobody could steer at the breakpoint.
         """
         while True:
             head = self.ledger.head()
             if (draft := self._next_change(head, wait)) is None:
                 return head
-            if self.breakpoints.armed and draft.catch_up(self.session.view()):
-                self.breakpoints.at_compaction(draft, self.interrupted)
-            with driving(self.ledger):
-                self.session.apply(draft)
+            if draft.data["trigger"] == "soft" and _frees_too_little(draft):
+                self._futile = (draft.basis.event.layout_key, draft.before + draft.basis.budget.worth_compacting)
+                self.session.discard(draft, "This compaction freed too little to be worth a new epoch.")
+                continue
+            try:
+                if may_pause and self.breakpoints.armed and draft.catch_up(self.session.view()):
+                    self.breakpoints.at_compaction(draft, self.interrupted)
+                with driving(self.ledger):
+                    self.session.apply(draft)
+            except (Interrupted, Busy):
+                self._job = _finished(draft)  # Its summaries may have been paid for.
+                raise
 
     def finish(self) -> None:
         """Wait for a summary that is under way and apply it, so that what it cost is not lost."""
@@ -137,7 +148,7 @@ class Driver:
                 return change
         over = tokens > budget.limit
         if self._job is None:
-            if tokens <= budget.soft or not (over or self._may_compact(layout)):
+            if tokens <= budget.soft or not (over or self._may_compact(head, layout)):
                 return None
             draft = self._draft(layout, "hard" if over else "soft")
             # An epoch that starts at a human turn costs the model none of its reasoning.
@@ -155,7 +166,9 @@ class Driver:
         self._turn_handled = task.position if task else 0
         return self._turn_handled > handled
 
-    def _may_compact(self, layout: Layout) -> bool:
+    def _may_compact(self, head: Event, layout: Layout) -> bool:
+        if head.layout_key == self._futile[0] and head.meter.tokens <= self._futile[1]:
+            return False
         return layout.held_at is None or getattr(self.ledger.newest_human(), "position", 0) > layout.held_at
 
     def _draft(self, layout: Layout, trigger: str) -> Draft:
@@ -164,12 +177,7 @@ class Driver:
         return draft
 
     def _start(self, draft: Draft, plan: Callable[[], Draft | None]) -> None:
-        if draft.summarizer.model:
-            self._job = background.start(plan)
-        else:
-            result = plan()
-            self._job = Future()
-            self._job.set_result(result)
+        self._job = background.start(plan) if draft.summarizer.model else _finished(plan())
 
     def _take(self, wait: bool) -> Draft | None:
         job = self._job
@@ -181,14 +189,21 @@ class Driver:
         return job.result()
 
 
-def _plan(draft: Draft) -> Draft | None:
-    size = draft.size
+def _finished(draft: Draft | None) -> Future[Draft | None]:
+    job: Future[Draft | None] = Future()
+    job.set_result(draft)
+    return job
+
+
+def _plan(draft: Draft) -> Draft:
     compaction.plan_automatic(draft)
-    if draft.data["trigger"] == "hard":
-        if draft.after > draft.layout.settings.limit:
-            raise OverBudget(f"The prompt of {draft.after:,} tokens cannot fit; use a larger window.")
-        return draft
-    return draft if draft.size < size else None
+    if draft.after > draft.layout.settings.limit:
+        raise OverBudget(f"The prompt of {draft.after:,} tokens cannot fit; use a larger window.")
+    return draft
+
+
+def _frees_too_little(draft: Draft) -> bool:
+    return draft.before - draft.after <= draft.basis.budget.worth_compacting // 4
 
 
 def _max_tokens(settings: Settings, meter: Meter) -> int:

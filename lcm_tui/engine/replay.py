@@ -1,6 +1,7 @@
 """Feeds a stored session's messages through the engine, as a new session that shares them."""
 
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
@@ -17,6 +18,8 @@ from lcm_tui.store.ledger import Ledger
 from lcm_tui.store.locks import driving
 
 _BATCH = 400
+_COPIED = ("file", "state", "swap")
+"""What tools recorded beside their results."""
 
 
 class Replay:
@@ -65,38 +68,50 @@ class Replay:
                     progress(self.position, self.total)
 
     def advance(self, count: int = 1) -> None:
-        """Feed the next messages, settling the budget before each reply. May block at a breakpoint."""
-        ledger = self.session.ledger
-        may_block = self.driver.breakpoints.armed or self.driver.summarizer(self.session.settings).model
+        """Feed the next messages, settling the budget before each reply. May block at a breakpoint.
+
+        A breakpoint that is set meanwhile holds from the next call of this method.
+        """
+        ledger, driver = self.session.ledger, self.driver
+        may_block = driver.breakpoints.armed or bool(driver.summarizer(self.session.settings).model)
         try:
             with nullcontext() if may_block else ledger.store.transaction():
                 position = ledger.head().position
-                entries = self.source.entries(position + 1, min(self.total, position + count))
-                scales = self.source.scales(entries[0].step, entries[-1].step) if entries else {}
-                for entry in entries:
-                    self._feed(entry, scales[entry.step])
-                if entries and entries[-1].position == self.total:
-                    self._fit()
+                if entries := self.source.entries(position + 1, min(self.total, position + count)):
+                    self._feed(entries, may_block)
         finally:
             self.position = ledger.head().position
 
-    def _feed(self, entry: Entry, scale: float) -> None:
-        ledger, driver = self.session.ledger, self.driver
-        if entry.role == "assistant":
-            driver.settle(wait=True)
-            if driver.breakpoints.armed:
-                driver.breakpoints.at_call(driver.interrupted)
-                self._fit()
-        with ledger.store.transaction():
-            head = ledger.head()
-            # The source's calibration as it stood at this message, so that sizes are in its provider's tokens.
-            head = head._replace(meter=head.meter._replace(scale=scale))
+    def _feed(self, entries: list[Entry], may_block: bool) -> None:
+        first = self.source.entry(entries[0].position - 1).step if entries[0].position > 1 else 1
+        scales = self.source.scales(first, entries[-1].step)
+        marks = deque(self.source.marks(*_COPIED, first=first, last=entries[-1].step))
+        for entry in entries:
             if entry.role == "assistant":
-                head = Event(head.step + 1, "call", time.time(), head.position, head.layout_key, head.meter, {})
-                ledger.put_event(head)
-                self.peak_tokens = max(self.peak_tokens, head.meter.tokens)
-            self.session.link(head, entry, None, None, {})
+                self.driver.settle(wait=True, may_pause=may_block)
+                if may_block:
+                    self.driver.breakpoints.at_call(self.driver.interrupted)
+                    self._fit(may_block)
+            with self.session.store.transaction():
+                while marks and marks[0].step < entry.step:
+                    mark = marks.popleft()
+                    self.session.record(mark.kind, None, None, **mark.data)
+                self._link(entry, scales[entry.step])
+        if entries[-1].position == self.total:
+            self._fit(may_block)
 
-    def _fit(self) -> None:
+    def _link(self, entry: Entry, scale: float) -> None:
+        ledger = self.session.ledger
+        head = ledger.head()
+        # The source's calibration as it stood at this message, so that sizes are in its provider's tokens.
+        if scale != head.meter.scale:
+            head = head._replace(meter=head.meter._replace(scale=scale))
+        if entry.role == "assistant":
+            head = Event(head.step + 1, "call", time.time(), head.position, head.layout_key, head.meter, {})
+            ledger.put_event(head)
+            self.peak_tokens = max(self.peak_tokens, head.meter.tokens)
+        self.session.link(head, entry, None, None, {})
+
+    def _fit(self, may_pause: bool) -> None:
         if self.session.ledger.head().meter.tokens > self.session.settings.limit:
-            self.driver.settle(wait=True)
+            self.driver.settle(wait=True, may_pause=may_pause)

@@ -6,7 +6,7 @@ from typing import Any
 
 from lcm_tui.core.errors import OverBudget
 from lcm_tui.core.events import Entry, Event
-from lcm_tui.core.layout import Layout, Note, StandIn, Truth
+from lcm_tui.core.layout import STRATEGY_NOTES, Layout, Note, StandIn, Truth
 from lcm_tui.core.messages import Message, Usage
 from lcm_tui.core.meter import Meter
 from lcm_tui.core.settings import Settings
@@ -82,7 +82,20 @@ class Session:
             entry = self.ledger.put_message(message, head.position + 1, head.step + 1)
             if entry.origin == "human" and entry.position <= _TITLE_WITHIN:
                 catalog.rename(self.ledger, message.prose, only_if_untitled=True)
-            return self.link(head, entry, usage, time, data)[0]
+            if not (usage or entry.thinking) or not self._changed_since_call(head):
+                return self.link(head, entry, usage, time, data)[0]
+            # The reply's usage and thinking belong to a prompt that is no longer this session's.
+            entry = self.link(head, entry, None, time, data | {"usage": usage.as_list()} if usage else data)[0]
+            if entry.thinking:
+                draft = Draft(self.view(), "epoch")
+                draft.data["reason"] = "the prompt changed while the model was answering"
+                self.apply(draft)
+            return entry
+
+    def _changed_since_call(self, head: Event) -> bool:
+        if head.kind == "call" or self.ledger.layout(head).truth != "live" or not (call := self.ledger.open_call()):
+            return False
+        return (call.layout_key, call.position) != (head.layout_key, head.position)
 
     def link(
         self, head: Event, entry: Entry, usage: Usage | None, time: float | None, data: dict[str, Any]
@@ -125,12 +138,15 @@ class Session:
                 return False
             draft = Draft(self.view(), "settings", foreign=layout.truth == "recorded")
             draft.change(settings=replace(layout.settings, **changes))
-            if "strategy" in changes or "names" in changes:
+            if "names" in changes:
                 draft.set_note(Note.of("names", ""))
+            if "strategy" in changes:
+                draft.extra_quotes = {at: kind for at, kind in draft.extra_quotes.items() if kind != "retrieved"}
+                notes += tuple(Note.of(kind, "") for kind in STRATEGY_NOTES)
             for note in notes:
                 draft.set_note(note)
             _check(draft.layout, draft.meter.ratio)
-            draft.data["changed"] = [*changes, *(note.kind for note in notes)]
+            draft.data["changed"] = [*changes, *(note.kind for note in notes if note.kind not in STRATEGY_NOTES)]
             draft.data["values"] = {name: value for name, value in changes.items() if name not in ("system", "tools")}
             self.apply(draft, time)
         return True
@@ -140,9 +156,7 @@ class Session:
         with self.store.transaction():
             head = self.ledger.head()
             if head.step != draft.basis.step and not draft.catch_up(self.view()):
-                reason = "The prompt was rewritten while this change was being made, so it was discarded."
-                self.record("discarded", of=draft.kind, reason=reason, **_spending(draft))
-                return Outcome(False, reason, head.meter.tokens, head.meter.tokens)
+                return self.discard(draft, "The prompt was rewritten while this change was being made.")
             layout, meter, created = draft.new_layout(), draft.new_meter(), draft.created
             if draft.kind in _UNDOABLE:
                 layout = replace(layout, undo_step=None if draft.foreign else head.step)
@@ -158,6 +172,12 @@ class Session:
             key = self.ledger.put_layout(layout)
             self.ledger.put_event(Event(layout.step, draft.kind, time or clock.time(), head.position, key, meter, data))
         return Outcome(True, draft.data.get("reason", draft.kind), draft.before, meter.tokens)
+
+    def discard(self, draft: Draft, why: str) -> Outcome:
+        """Record that a draft was not applied, and what it cost."""
+        reason = f"{why.removesuffix('.')}, so it was discarded."
+        tokens = self.record("discarded", of=draft.kind, reason=reason, **_spending(draft)).meter.tokens
+        return Outcome(False, reason, tokens, tokens)
 
 
 def _spending(draft: Draft) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from lcm_tui.core.errors import BadInput, OverBudget
 from lcm_tui.core.events import Entry
-from lcm_tui.core.layout import Note
+from lcm_tui.core.layout import STRATEGY_NOTES, Note
 from lcm_tui.core.summaries import EDITED, Summary
 from lcm_tui.core.text import counted, span_label
 from lcm_tui.engine import compaction
@@ -101,7 +101,8 @@ def undo(session: Session) -> Outcome:
         old = session.ledger.layout(before)
         draft.set_summaries([draft.dag.get(id) for id in old.summaries])
         draft.change(pins=old.pins, stand_ins=old.stand_ins, undo_step=old.undo_step, held_at=draft.basis.position)
-        draft.set_note(old.note("names") or Note.of("names", ""))
+        for kind in STRATEGY_NOTES:
+            draft.set_note(old.note(kind) or Note.of(kind, ""))
         draft.extra_quotes = {q.position: q.kind for q in old.quotes if q.kind not in ("task", "pin")}
         if old.truth == draft.layout.truth == "recorded" and old.undo_step is None:
             draft.foreign, draft.task = True, None
@@ -140,6 +141,8 @@ def _set_pin(session: Session, entry: Entry, kind: str) -> Outcome:
 
     def toggle(draft: Draft) -> None:
         draft.change(pins=tuple(sorted(set(draft.layout.pins) ^ {entry.position})))
+        if kind == "pin":
+            compaction.check_room(draft)
         draft.data |= {"id": entry.id, "reason": f"{kind.capitalize()}ned message #{entry.position}."}
 
     return _at_once(session, kind, toggle)

@@ -98,7 +98,7 @@ class View:
     @cached_property
     def rows(self) -> list[Row]:
         """The prompt's parts in order. Their tokens add up to `tokens` exactly."""
-        meter, estimates = self.event.meter, self._estimated_rows()
+        meter, estimates = self.event.meter, self.estimated_rows()
         rows = [Row("unseen", "unseen", meter.unseen)] if meter.unseen else []
         base, seen = sum(row.tokens for row in estimates) or 1, meter.tokens - meter.unseen
         running = given = 0
@@ -117,7 +117,8 @@ class View:
             totals[row.kind] += row.tokens
         return dict(totals)
 
-    def _estimated_rows(self) -> list[Row]:
+    def estimated_rows(self) -> list[Row]:
+        """The rows in base tokens, which add up to the meter's `base`."""
         layout, settings = self.layout, self.layout.settings
         notes = [Row(note.kind, note.kind, note.tokens, note) for note in layout.notes if note.text]
         fixed = [Row("system", "system", settings.system_tokens), *(n for n in notes if n.kind in SYSTEM_NOTES)]

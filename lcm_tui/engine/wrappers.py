@@ -14,7 +14,7 @@ _BY = 'by="context engine"'
 _OUR_TAG = re.compile(r"<(?=\s*/?\s*lcm_)", re.IGNORECASE)
 _FILES_SHOWN = 12
 _QUOTE_TITLES = {
-    "task": "the user's latest message",
+    "task": "the user's latest message up to this point",
     "pin": "a pinned message",
     "retrieved": "an earlier message that may be relevant",
     "kept": "an earlier message",

@@ -103,10 +103,24 @@ class Store:
             connection.rollback()
             raise
 
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Reads see the store as it was at the first of them, and hold up no writer. Nothing written is kept."""
+        self.execute("SAVEPOINT snapshot")
+        try:
+            yield
+        finally:
+            if self.db.conn.in_transaction:
+                self.execute("ROLLBACK TO snapshot")
+                self.execute("RELEASE snapshot")
+
     def close(self) -> None:
         """Close this thread's connection. Those of other threads close when their threads end."""
         if db := vars(self._local).pop("db", None):
             db.close()
+
+    def damaged(self, what: str) -> StoreError:
+        return StoreError(f"The store {self.path} is damaged: {what} is unreadable; restore a backup.")
 
     def _explained(self, error: sqlite3.Error) -> StoreError:
         name = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])

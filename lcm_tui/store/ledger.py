@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
-from lcm_tui.core.errors import NotFound, StoreError
+from lcm_tui.core.errors import NotFound
 from lcm_tui.core.events import Call, Entry, Event, Original
 from lcm_tui.core.layout import Layout, StandIn
 from lcm_tui.core.messages import Message
 from lcm_tui.core.meter import Meter
 from lcm_tui.core.text import from_bytes, sendable, to_bytes
 from lcm_tui.core.tokens import content_tokens, thinking_tokens
+from lcm_tui.store import words
 from lcm_tui.store.database import Store
 from lcm_tui.store.packing import pack, to_json, unpack
 from lcm_tui.store.summaries import SummaryTable
@@ -54,6 +55,14 @@ class Ledger:
         sql = f"{_EVENT} WHERE session = ? AND step BETWEEN ? AND ? ORDER BY step"
         return [_event(row) for row in self.store.rows(sql, [self.key, first, last])]
 
+    def history(self, first: int = 1, last: int = END) -> Iterator[tuple[Event, Entry | None]]:
+        """Events in order, each with its message if it has one, read a page at a time."""
+        sql = f"{_EVENT} WHERE session = ? AND step BETWEEN ? AND ? ORDER BY step LIMIT {_PAGE}"
+        while events := [_event(row) for row in self.store.rows(sql, [self.key, first, last])]:
+            entries = {entry.step: entry for entry in self.entries(events[0].position, events[-1].position)}
+            yield from ((event, entries.get(event.step)) for event in events)
+            first = events[-1].step + 1
+
     def marks(self, *kinds: str, first: int = 1, last: int = END) -> list[Event]:
         """The events of the given kinds, or of all, but never messages or calls."""
         chosen = f"AND kind IN ({','.join('?' * len(kinds))})" if kinds else ""
@@ -76,7 +85,7 @@ class Ledger:
 
     def calls(self, last: int = END) -> list[Call]:
         sql = f"""{_EVENT} WHERE session = ? AND step <= ?
-            AND (kind = 'call' OR (kind IN ('message', 'error') AND instr(data, '"usage"'))) ORDER BY step"""
+            AND (kind = 'call' OR (kind IN ('message', 'error', 'usage') AND instr(data, '"usage"'))) ORDER BY step"""
         calls: list[Call] = []
         for event in map(_event, self.store.rows(sql, [self.key, last])):
             if event.kind == "call":
@@ -87,6 +96,12 @@ class Ledger:
                 calls[-1] = Call(call.number, call.step, call.estimated, event.usage, call.model, call.time)
         return calls
 
+    def open_call(self) -> Event | None:
+        """The newest call, unless a reply has followed it."""
+        sql = """SELECT step, kind FROM events e WHERE session = ? AND (kind = 'call'
+            OR (SELECT role FROM messages WHERE key = e.message) = 'assistant') ORDER BY step DESC LIMIT 1"""
+        return next((self.event(step) for step, kind in self.store.rows(sql, [self.key]) if kind == "call"), None)
+
     def layout(self, event: Event) -> Layout:
         return self._cached_layout(event.layout_key, self.store.rollbacks)
 
@@ -94,7 +109,7 @@ class Ledger:
         try:
             data = zlib.decompress(self.store.value("SELECT data FROM layouts WHERE key = ?", [key]) or b"")
         except zlib.error as error:
-            raise StoreError(f"Session {self.id} is damaged: a layout is unreadable; restore a backup.") from error
+            raise self.store.damaged(f"a layout of session {self.id}") from error
         return Layout.from_json(json.loads(data))
 
     def entries(self, first: int = 1, last: int = END) -> list[Entry]:
@@ -124,25 +139,40 @@ class Ledger:
         while first <= last and (rows := self.store.rows(sql, [self.key, first, last])):
             for *columns, text, shape in rows:
                 entry = _entry(columns)
-                yield Original(entry, Message(entry.role, unpack(from_bytes(text), shape), entry.origin))
+                yield Original(entry, self._unpacked(entry, text, shape))
             first += len(rows)
 
     def message(self, entry: Entry) -> Message:
         text, shape = self.store.rows("SELECT text, shape FROM messages WHERE key = ?", [entry.key])[0]
-        return Message(entry.role, unpack(from_bytes(text), shape), entry.origin)
+        return self._unpacked(entry, text, shape)
 
-    def put_message(self, message: Message, position: int, step: int) -> Entry:
-        """Store a message, unless some session already has it. `put_event` makes it part of this one."""
+    def _unpacked(self, entry: Entry, text: bytes, shape: str) -> Message:
+        try:
+            return Message(entry.role, unpack(from_bytes(text), shape), entry.origin)
+        except (ValueError, TypeError, LookupError, StopIteration) as error:
+            raise self.store.damaged(f"message #{entry.position} of session {self.id}") from error
+
+    def is_searchable(self, original: Original) -> bool:
+        """Whether the text that search scans is the message's, with nothing added or changed between its pieces."""
+        sql = "SELECT text = ? FROM messages WHERE key = ?"
+        return bool(self.store.value(sql, [to_bytes(original.message.text), original.entry.key]))
+
+    def put_message(self, message: Message, position: int, step: int, sizes: tuple[int, int] | None = None) -> Entry:
+        """Store a message, unless some session already has it. `put_event` makes it part of this one.
+
+        `sizes` are its tokens and those of its thinking, where an earlier estimate has to stand.
+        """
         id = message.id_at(position)
         known = self.store.rows("SELECT key, tokens, thinking, calls, results FROM messages WHERE id = ?", [id])
         if known:
             return Entry(id, known[0][0], position, step, message.role, message.origin, *known[0][1:])
         text, shape = pack(message.content)
-        tokens, thinking = content_tokens(message.content), thinking_tokens(message.content)
-        calls, results = len(message.blocks("tool_use")), len(message.blocks("tool_result"))
+        tokens, thinking = sizes or (content_tokens(message.content), thinking_tokens(message.content))
+        calls = len(message.blocks("tool_use")) if message.role == "assistant" else 0
+        results = len(message.blocks("tool_result")) if message.role == "user" else 0
         row = [id, message.origin, message.role, tokens, thinking, calls, results, to_bytes(text), shape]
         key = self.store.execute("INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row).lastrowid or 0
-        self.store.execute("INSERT INTO words (rowid, text) VALUES (?, ?)", [key, indexed_text(text)])
+        words.add(self.store, key, text)
         return Entry(id, key, position, step, message.role, message.origin, tokens, thinking, calls, results)
 
     def put_layout(self, layout: Layout) -> int:
@@ -154,11 +184,6 @@ class Ledger:
         row = [self.key, step, kind, round(time * 1000), position, layout, *counts, round(scale * 1000)]
         sql = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
         self.store.execute(sql, [*row, to_json(data) if data else None, message_key])
-
-
-def indexed_text(text: str) -> str:
-    """What the word index is given for a message; deleting from the index needs the same."""
-    return sendable(text).replace("\0", " ")
 
 
 def _event(row: Sequence[Any]) -> Event:

@@ -23,8 +23,11 @@ class SummaryTable:
             raise NotFound(f"There is no summary {id}.")
         _, depth, first, last, method, tokens, source_tokens, details, packed = rows[0]
         edges = self._store.rows("SELECT child FROM summary_children WHERE parent = ? ORDER BY rank", [id])
-        failures, files, focus, stale = json.loads(details)
-        text, children = from_bytes(zlib.decompress(packed)), tuple(child for (child,) in edges)
+        try:
+            failures, files, focus, stale = json.loads(details)
+            text, children = from_bytes(zlib.decompress(packed)), tuple(child for (child,) in edges)
+        except (ValueError, TypeError, zlib.error) as error:
+            raise self._store.damaged(id) from error
         return Summary(
             id, depth, first, last, children, text, method, tokens, source_tokens,
             tuple(failures), tuple(files), focus, stale,

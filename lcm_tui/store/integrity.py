@@ -1,0 +1,41 @@
+"""The checks of `verify` that concern the file and its tables rather than one session's history."""
+
+from collections.abc import Iterator
+
+from lcm_tui.core.errors import StoreError
+from lcm_tui.store import files, maps, originals, words
+from lcm_tui.store.database import Store
+from lcm_tui.store.ledger import Ledger
+
+_DANGLING = {
+    "events belong to no session": "events WHERE session NOT IN (SELECT key FROM sessions)",
+    "sessions have no events": "sessions s WHERE NOT EXISTS (SELECT 1 FROM events WHERE session = s.key)",
+    "messages belong to no session": "messages m WHERE NOT EXISTS (SELECT 1 FROM events WHERE message = m.key)",
+    "summaries are missing": "session_summaries WHERE summary NOT IN (SELECT id FROM summaries)",
+}
+
+
+def file_problems(store: Store) -> list[str]:
+    """Damage to SQLite's own structures, after which no other check can be trusted."""
+    found = [line for (report,) in store.rows("PRAGMA integrity_check(5)") for line in report.splitlines()]
+    return [f"The store's file is damaged: {line}" for line in found if line != "ok" and not line.startswith("***")]
+
+
+def table_problems(store: Store) -> list[str]:
+    counts = {fault: store.value(f"SELECT count(*) FROM {rows}") for fault, rows in _DANGLING.items()}
+    problems = [f"Some {fault} ({count:,})." for fault, count in counts.items() if count]
+    if not words.is_intact(store):
+        problems.append("The word index does not match the messages.")
+    return [*problems, *_original_problems(store), *files.problems(store), *maps.problems(store)]
+
+
+def _original_problems(store: Store) -> Iterator[str]:
+    """Each chunk carries zlib's checksum, and together they must have the file's size."""
+    for key, id in store.rows("SELECT key, id FROM sessions JOIN imports ON session = key"):
+        ledger = Ledger(store, key, id)
+        try:
+            is_whole = sum(map(len, originals.chunks(ledger))) == originals.size(ledger) > 0
+        except StoreError:
+            is_whole = False
+        if not is_whole:
+            yield f"The file that session {id} was imported from is stored incomplete or damaged."
