@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from lcm_tui.analysis import prices
 from lcm_tui.core.events import Event
 from lcm_tui.core.messages import Usage
 from lcm_tui.store import files, maps
@@ -25,7 +26,7 @@ class MapProgress:
     output_path: str
     model: str
     status: MapStatus
-    """`stopped` means cancelled or killed before the last item; the same call resumes it."""
+    """`stopped` means cancelled, killed or at a cap, with no output written; the same call resumes it."""
     total: int
     done: int
     failed: int
@@ -36,6 +37,12 @@ class MapProgress:
     """The sum over its `calls`."""
     failures: list[tuple[int, str]]
     """The index and error of the first failed items."""
+
+    @property
+    def cost(self) -> float | None:
+        """In US dollars; None if the price is unknown. Prices depend on a prompt's size, so the mean call's is used."""
+        mean = prices.cost(self.model, Usage(*(round(count / max(1, self.calls)) for count in self.usage.as_list())))
+        return None if mean is None else mean * self.calls
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,18 +58,17 @@ class FileHistory:
 
 def maps_at(ledger: Ledger, step: int = END) -> list[MapProgress]:
     """The maps begun by that step, oldest first, each with the progress that it has now."""
-    ends = {event.data["id"]: event for event in ledger.marks("map_end")}
-    return [_progress(ledger, start, ends.get(start.data["id"])) for start in ledger.marks("map", last=step)]
+    ended = {event.data["id"] for event in ledger.marks("map_end")}
+    return [_progress(ledger, start, start.data["id"] in ended) for start in ledger.marks("map", last=step)]
 
 
-def _progress(ledger: Ledger, start: Event, end: Event | None) -> MapProgress:
+def _progress(ledger: Ledger, start: Event, has_ended: bool) -> MapProgress:
     data, store = start.data, ledger.store
-    is_running = end is None and maps.is_running(store, data["id"])
+    is_running = not has_ended and maps.is_running(store, data["id"])
     tally = maps.tally(store, data["id"])
-    is_finished = not end.data["stopped"] if end else tally.done + tally.failed == data["total"]
     return MapProgress(
         data["id"], start.step, data["operator"], data["prompt"], data["input"], data["output"], data["model"],
-        "running" if is_running else "finished" if is_finished else "stopped",
+        "finished" if tally.complete else "running" if is_running else "stopped",
         data["total"], tally.done, tally.failed, tally.reused, tally.calls, tally.usage,
         maps.failures(store, data["id"], _FAILURES_LISTED) if tally.failed else [],
     )  # fmt: skip

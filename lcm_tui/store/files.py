@@ -28,7 +28,7 @@ class FileVersion:
     size: int
     sha256: str
     stored: bool
-    """False if it was too large, and only its path and hash are kept."""
+    """False if it was too large or held our API key, so that only its path and hash are kept."""
     kind: str
     outline: str
     modified: int

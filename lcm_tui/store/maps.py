@@ -32,7 +32,7 @@ class ItemResult(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Tally:
     complete: bool = False
-    """Whether every item succeeded and the output was written."""
+    """Whether it ran to its end and the output was written."""
     done: int = 0
     failed: int = 0
     reused: int = 0

@@ -13,6 +13,7 @@ from lcm_tui.core.outlines import Outline, outline
 from lcm_tui.core.outlines.lines import listed
 from lcm_tui.core.text import counted, one_line
 from lcm_tui.engine.session import Session
+from lcm_tui.llm.credentials import holds_secret, redact
 from lcm_tui.store import files, foreign
 from lcm_tui.store.files import FileVersion
 
@@ -38,7 +39,7 @@ def shelve(session: Session, path: Path, shown: str, budget: int) -> str:
 
 
 def heading(version: FileVersion) -> str:
-    kept = "stored whole" if version.stored else "too large to store, so only its path and hash are kept"
+    kept = "stored whole" if version.stored else "of which only the path and hash are kept"
     return f"{version.id} is {version.path}: {counted(version.size, 'byte')}, {kept}."
 
 
@@ -49,7 +50,9 @@ def _examine(path: Path, shown: str, budget: int) -> tuple[FileVersion, bytes | 
         source: BinaryIO = file if content is None else io.BytesIO(content)
         sha256, size = content_hash(source), source.tell()
         kind, text = _outline(source, path, budget)
-    version = FileVersion("", shown, size, sha256, content is not None, kind, text, status.st_mtime_ns)
+    if content and holds_secret(content):
+        content = None
+    version = FileVersion("", shown, size, sha256, content is not None, kind, redact(text), status.st_mtime_ns)
     return replace(version, id=make_id("file", shown, sha256)), content
 
 

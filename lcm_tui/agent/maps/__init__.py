@@ -1,0 +1,1 @@
+"""Maps: the engine, not the model, loops over the lines of a file."""

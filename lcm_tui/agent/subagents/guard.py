@@ -1,0 +1,80 @@
+"""The rules that make delegation end."""
+
+import re
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+from weakref import WeakKeyDictionary
+
+from lcm_tui.agent.tools.base import Arguments, ToolError
+
+if TYPE_CHECKING:
+    from lcm_tui.agent.loop import Agent
+
+MOST_DEPTH = 3
+MOST_AT_ONCE = 8
+MOST_IN_A_TURN = 32
+MOST_REFUSALS = 3
+_NOTHING = re.compile(
+    r"((i|will|keep|am|keeping|there|is|just|absolutely) )*(none|nothing|nil|null|n a|na|no|no work|zero|0)"
+    r"( (else|left|kept|at all|really|is|for me|remains|i delegate( all| everything)?))*"
+)
+_EVERYTHING = re.compile(r"everything|all( of it)?|((all( of)? )(the|my) |(the |my )?(whole|entire) )(task|work|job)")
+
+
+@dataclass
+class _Turn:
+    """One turn of the person's own agent, shared by every sub-agent below it."""
+
+    position: int
+    started: int = 0
+
+
+@dataclass
+class Guard:
+    """One agent's right to delegate."""
+
+    agent_depth: int
+    turn: _Turn
+    refusals: int = 0
+
+    def admit(self, count: int, arguments: Arguments) -> None:
+        """Raises ToolError unless `count` more sub-agents may start."""
+        if objection := self._objection(count, arguments):
+            self.refusals += 1
+            raise ToolError(f"Refused: {objection}")
+        self.refusals = 0
+        self.turn.started += count
+
+    def _objection(self, count: int, arguments: Arguments) -> str:
+        if self.agent_depth >= MOST_DEPTH:
+            return f"sub-agents nest at most {MOST_DEPTH} deep. Do this work yourself."
+        if count > (left := MOST_IN_A_TURN - self.turn.started):
+            return f"one turn may start {MOST_IN_A_TURN} sub-agents, and {left} are left. Do this work yourself."
+        if not self.agent_depth:
+            return ""
+        scope, kept = (_plain(arguments.get(name, "")) for name in ("delegated_scope", "kept_work"))
+        if not scope or "kept_work" not in arguments:
+            return "a sub-agent that delegates must state delegated_scope and kept_work."
+        if not kept or kept == scope or _NOTHING.fullmatch(kept) or _EVERYTHING.fullmatch(scope):
+            return "by delegated_scope and kept_work, you would keep nothing. Do this work yourself."
+        return ""
+
+
+_guards: "WeakKeyDictionary[Agent, Guard]" = WeakKeyDictionary()
+
+
+def guard_of(agent: "Agent") -> Guard:
+    """The main agent gets a new one with each message from the person."""
+    guard = _guards.get(agent)
+    position = getattr(agent.session.ledger.newest_human(), "position", 0)
+    if guard is None or (not agent.role.depth and guard.turn.position != position):
+        guard = _guards[agent] = Guard(agent.role.depth, _Turn(position))
+    return guard
+
+
+def share_guard(parent: "Agent", child: "Agent") -> None:
+    _guards[child] = Guard(child.role.depth, guard_of(parent).turn)
+
+
+def _plain(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.casefold()))

@@ -1,0 +1,79 @@
+"""Delegation to sub-agents."""
+
+import asyncio
+
+from lcm_tui.agent.subagents.children import start_child
+from lcm_tui.agent.subagents.guard import MOST_AT_ONCE, MOST_REFUSALS, guard_of, share_guard
+from lcm_tui.agent.tools.base import FLAG, FULL_WINDOW, STRING, Arguments, Tool, ToolContext, ToolError
+from lcm_tui.core.errors import LcmError, StoreError
+
+_SCOPE = {"read_only": FLAG, "delegated_scope": STRING, "kept_work": STRING}
+
+
+async def task(context: ToolContext, arguments: Arguments) -> str:
+    _admit(context, [arguments["prompt"]], arguments)
+    return await _answer(context, arguments["prompt"], arguments)
+
+
+async def tasks(context: ToolContext, arguments: Arguments) -> str:
+    prompts = arguments["prompts"]
+    _admit(context, prompts, arguments)
+
+    async def report(number: int, prompt: str) -> str:
+        try:
+            return f"Task {number}:\n{await _answer(context, prompt, arguments)}"
+        except ToolError as error:
+            return f"Task {number} failed: {error}"
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            reports = [group.create_task(report(*numbered)) for numbered in enumerate(prompts, 1)]
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+    return "\n\n".join(report.result() for report in reports)
+
+
+def _admit(context: ToolContext, prompts: list[str], arguments: Arguments) -> None:
+    if not all(prompt.strip() for prompt in prompts):
+        raise ToolError("A prompt is empty; say what the sub-agent should do.")
+    guard = guard_of(context.agent)
+    try:
+        guard.admit(len(prompts), arguments)
+    except ToolError as refusal:
+        if guard.refusals >= MOST_REFUSALS:
+            context.agent.halt = f"Stopped: the agent kept delegating after it was told not to. {refusal}"
+        raise
+
+
+async def _answer(context: ToolContext, prompt: str, arguments: Arguments) -> str:
+    child = start_child(context, prompt, "subagent", read_only=arguments.get("read_only", False))
+    share_guard(context.agent, child)
+    try:
+        answer = await child.turn(prompt)
+        await child.finish()
+    except StoreError:
+        raise
+    except LcmError as error:
+        raise ToolError(f"The sub-agent gave no answer. {error}") from error
+    return answer if answer.strip() else "The sub-agent ended without a word."
+
+
+TOOLS = [
+    Tool(
+        "task",
+        "Hand work to a sub-agent, which can expand your summaries. Only its answer returns. "
+        "If you are a sub-agent, also give delegated_scope and kept_work.",
+        {"prompt": STRING, **_SCOPE},
+        ("prompt",),
+        task,
+        min_window=FULL_WINDOW,
+    ),
+    Tool(
+        "tasks",
+        "Like task, for independent prompts in parallel.",
+        {"prompts": {"type": "array", "items": STRING, "minItems": 1, "maxItems": MOST_AT_ONCE}, **_SCOPE},
+        ("prompts",),
+        tasks,
+        min_window=FULL_WINDOW,
+    ),
+]
