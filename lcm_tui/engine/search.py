@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.events import Entry
 from lcm_tui.core.text import from_bytes, to_bytes
+from lcm_tui.engine import hybrid
 from lcm_tui.engine.view import View
 from lcm_tui.store import search
 from lcm_tui.store.ledger import END, Ledger
 
-MODES = ("text", "regex", "words")
+MODES = ("text", "regex", "words", "hybrid")
+_HYBRID_HITS = 50
+"""Every message is near a query to some degree, so without a limit a hybrid search gives this many."""
 _CONTEXT = 60
 _LONGEST_MATCH = 200
 
@@ -25,8 +28,19 @@ class Hit:
     """The summary that stands for the message in the prompt."""
 
 
-def find(ledger: Ledger, pattern: str, mode: str = "text", *, last: int = END, limit: int = END) -> list[int]:
-    """The positions of matching messages: oldest first for `text` and `regex`, else best first."""
+def find(
+    ledger: Ledger,
+    pattern: str,
+    mode: str = "text",
+    *,
+    last: int = END,
+    limit: int = END,
+    progress: hybrid.Progress | None = None,
+) -> list[int]:
+    """The positions of matching messages: oldest first for `text` and `regex`, else best first.
+
+    Only `hybrid` has `progress` to report, while it embeds the messages that are pending.
+    """
     if not pattern:
         raise BadInput("The search pattern is empty.")
     if mode == "text":
@@ -35,6 +49,8 @@ def find(ledger: Ledger, pattern: str, mode: str = "text", *, last: int = END, l
         return search.matching(ledger, pattern, last=last, limit=limit)
     if mode == "words":
         return [hit.position for hit in search.ranked(ledger, pattern, last=last, limit=limit)]
+    if mode == "hybrid":
+        return hybrid.ranked(ledger, pattern, last, progress)[: _HYBRID_HITS if limit == END else limit]
     raise BadInput(f"There is no search mode {mode[:40]!r}; choose from {', '.join(MODES)}.")
 
 
