@@ -7,9 +7,9 @@ import click
 
 from lcm_tui.agent.options import ChatOptions
 from lcm_tui.cli import flags, output
-from lcm_tui.cli.config import configured, read_text
+from lcm_tui.cli.config import configured, read_text, session_settings
 from lcm_tui.cli.flags import command
-from lcm_tui.cli.invocation import Invocation, given, session_settings
+from lcm_tui.cli.invocation import Invocation, given
 from lcm_tui.core.errors import BadInput, LcmError
 from lcm_tui.core.messages import content_text
 from lcm_tui.core.text import displayable, one_line

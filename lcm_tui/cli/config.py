@@ -9,6 +9,8 @@ from typing import Any
 import click
 
 from lcm_tui.core.errors import BadInput
+from lcm_tui.core.settings import Settings
+from lcm_tui.engine.strategies import strategy_named
 
 KINDS: dict[str, type] = {
     "window": int,
@@ -23,7 +25,7 @@ KINDS: dict[str, type] = {
     "max_tokens_spent": int,
     "max_turns": int,
 }
-_EXPECTED = {int: "a whole number, 0 or more", float: "a number above 0", str: "a string", bool: "true or false"}
+_EXPECTED = {int: "a whole number above 0", float: "a number above 0", str: "a string", bool: "true or false"}
 
 
 def config_path() -> Path:
@@ -44,6 +46,11 @@ def configured() -> dict[str, Any]:
     return _from_file(config_path()) | _from_environment()
 
 
+def session_settings(values: dict[str, Any]) -> dict[str, Any]:
+    """Those of the values that a session keeps as its Settings."""
+    return {name: value for name, value in values.items() if name in Settings.__dataclass_fields__}
+
+
 def _from_environment() -> dict[str, Any]:
     values: dict[str, Any] = {}
     for name, kind in KINDS.items():
@@ -53,7 +60,8 @@ def _from_environment() -> dict[str, Any]:
                 value = click.types.convert_type(kind).convert(text, None, None)
             except click.BadParameter:
                 value = text
-            values[name] = _checked(value, kind, variable)
+            _check(name, value, variable)
+            values[name] = value
     return values
 
 
@@ -68,17 +76,23 @@ def _from_file(path: Path) -> dict[str, Any]:
         if name == "prices":
             _use_prices(value, path)
         elif name in KINDS:
-            _checked(value, KINDS[name], f"In {path}, {name}")
+            _check(name, value, f"In {path}, {name}")
         else:
             raise BadInput(f"{path} has an unknown setting {name[:40]!r}; choose from {', '.join(KINDS)}, prices.")
     return {name: value for name, value in values.items() if name in KINDS}
 
 
-def _checked(value: Any, kind: type, where: str) -> Any:
-    valid = type(value) in (int, float) and 0 < value < math.inf if kind is float else type(value) is kind
-    if not valid or (kind is int and value < 0):
+def _check(name: str, value: Any, where: str) -> None:
+    kind = KINDS[name]
+    valid = type(value) is kind or (kind is float and type(value) is int)
+    if valid and kind in (int, float):
+        valid = 0 < value < math.inf or (name, value) == ("archive_after", 0)
+    if not valid:
         raise BadInput(f"{where} must be {_EXPECTED[kind]}, not {repr(value)[:40]}.")
-    return value
+    try:
+        strategy_named(Settings(**session_settings({name: value})).strategy)
+    except BadInput as error:
+        raise BadInput(f"{where} cannot be used. {error}") from error
 
 
 def _use_prices(table: Any, path: Path) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from lcm_tui.cli import output
-from lcm_tui.cli.config import configured
+from lcm_tui.cli.config import configured, session_settings
 from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.core.settings import Settings
 from lcm_tui.engine.strategies import strategy_named
@@ -90,8 +90,3 @@ class Invocation:
 
 def given(flags: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value is not None}
-
-
-def session_settings(values: dict[str, Any]) -> dict[str, Any]:
-    """Those of the values that a session keeps as its Settings."""
-    return {name: value for name, value in values.items() if name in Settings.__dataclass_fields__}

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from lcm_tui.cli import chatting, flags, reading, screens, serving, steering
+from lcm_tui.cli import chatting, flags, keeping, losses, reading, screens, serving, steering
 from lcm_tui.cli.invocation import Invocation
 from lcm_tui.core.errors import LcmError
 from lcm_tui.core.text import displayable, one_line
@@ -24,7 +24,9 @@ _SECTIONS = {
         reading.expand,
         reading.grep,
     ],
+    "Find what was lost": [losses.audit, losses.trace, losses.compare],
     "Steer": [chatting.run, steering.compact, steering.undo, steering.pin, steering.unpin, steering.fork],
+    "Keep the store": [keeping.import_, keeping.export, keeping.verify, keeping.forget],
     "Serve other programs": [serving.serve, serving.mcp],
 }
 

@@ -81,11 +81,11 @@ def _seconds(text: str) -> float:
 )
 def events(invocation: Invocation, session: str, kind: str | None, since: float | None) -> None:
     """List the ledger's events."""
-    ledger = invocation.ledger(session)
-    found = [
-        event for event in ledger.events() if kind in (None, event.kind) and (since is None or event.time >= since)
-    ]
-    invocation.report(map(shapes.event, found), lambda: render.events(found))
+    everything = invocation.ledger(session).events()
+    found = [event for event in everything if kind in (None, event.kind) and (since is None or event.time >= since)]
+    kinds = ", ".join(sorted({event.kind for event in everything}))
+    nothing = [[f"No events match. This session has the kinds {kinds}."]]
+    invocation.report(map(shapes.event, found), lambda: render.events(found) if found else nothing)
 
 
 @command("grep")

@@ -117,8 +117,6 @@ def _call_row(call: Call) -> Line:
 
 
 def events(found: Sequence[Event]) -> Iterable[Line]:
-    if not found:
-        return [["No events match."]]
     return table([">step", "time", "kind", ">tokens", "details"], map(_event_row, found))
 
 

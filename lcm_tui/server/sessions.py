@@ -1,0 +1,71 @@
+"""The sessions that the HTTP server changes. It holds one only for the length of a request."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+
+from lcm_tui.core.errors import Busy, OverBudget
+from lcm_tui.core.events import Entry
+from lcm_tui.core.messages import Message, Usage
+from lcm_tui.engine import steering
+from lcm_tui.engine.driver import Driver
+from lcm_tui.engine.session import Outcome, Session
+from lcm_tui.engine.view import View
+from lcm_tui.store import catalog
+from lcm_tui.store.database import Store
+from lcm_tui.store.locks import driving
+
+_MOST_REMEMBERED = 256
+
+
+class Served:
+    """Keeps a driver between requests, so that a model's summary can finish in the background."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.ledger = session.ledger
+        self._is_live = catalog.info(session.ledger).truth == "live"
+        self._driver = Driver(session)
+        self._turn = threading.Lock()
+
+    def append(self, message: Message, usage: Usage | None) -> Entry:
+        if not self._is_live:
+            raise Busy(f"Session {self.session.id} is a transcript or a replay; add to a `lcm-tui fork` of it.")
+        with self._driving():
+            if self.session.layout.truth != "live":
+                self._driver.new_epoch("the session went live")
+            entry = self.session.append(message, usage)
+            if message.role == "user":
+                # The message is stored, so this request has succeeded; asking for the prompt tells of the problem.
+                with suppress(OverBudget):
+                    self._driver.settle()
+        return entry
+
+    def fitting_view(self) -> View:
+        """The latest state, compacted first if it is over the limit. A transcript is left as it was recorded."""
+        while (view := self.session.view()).tokens > view.layout.settings.limit and self._is_live:
+            with self._driving():
+                self._driver.prepare()
+        return view
+
+    def compact(self) -> Outcome:
+        with self._driving():
+            return steering.compact(self.session)
+
+    @contextmanager
+    def _driving(self) -> Iterator[None]:
+        with self._turn, driving(self.ledger):
+            yield
+
+
+class Sessions:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._lock = threading.Lock()
+        self._served = lru_cache(_MOST_REMEMBERED)(lambda id, _key: Served(Session.open(store, id)))
+
+    def find(self, prefix: str) -> Served:
+        ledger = catalog.find(self._store, prefix)
+        with self._lock:
+            return self._served(ledger.id, ledger.key)

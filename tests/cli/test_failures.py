@@ -1,0 +1,110 @@
+import subprocess
+
+import pytest
+from click.testing import CliRunner
+
+from lcm_tui.cli import main, reading
+from tests.support.commands import PROGRAM
+from tests.support.sessions import human, session_with
+
+HUGE = str(10**40)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["messages", "nobody"], "No session starts with 'nobody'"),
+        (["messages", ""], "No session"),
+        (["dag", "\x1b[2J\udcff"], "No session"),
+        (["grep", "x", "--session", ""], "No session"),
+        (["dag", "S", "--at", "0"], "steps 1 to 25"),
+        (["prompt", "S", "--at", HUGE], "steps 1 to 25"),
+        (["fork", "S", "--at", "-" + HUGE], "steps 1 to 25"),
+        (["prompt", "S", "--call", HUGE], "0 model calls"),
+        (["expand", "S", "sum_0"], "No message or summary"),
+        (["expand", "S", "msg_"], "More than one"),
+        (["pin", "S", "#" + HUGE], "No message"),
+        (["grep", "(a"], "Bad regular expression"),
+        (["grep", ""], "empty"),
+        (["trace", "S", " "], "empty"),
+        (["audit", "S", "#1"], "is a message"),
+        (["run", " "], "empty"),
+        (["run", "Hi", "--system", "absent.md"], "absent.md"),
+        (["run", "Hi", "--window", "100"], "too small"),
+        (["import", "absent\n.jsonl"], "absent"),
+        (["replay", "absent.jsonl"], "absent.jsonl"),
+        (["replay", "absent"], "is no file and starts no session"),
+        (["replay", "S", "--window", "100"], "too small"),
+        (["replay", "S", "--window", HUGE], "too large"),
+        (["replay", "S", "--threshold", "nan"], "threshold"),
+        (["replay", "S", "--strategy", "best"], "no strategy 'best'"),
+        (["compare", "S", "--strategy", "lcm", "--strategy", "best"], "no strategy 'best'"),
+        (["export", "S", "--original"], "import"),
+        ([], "needs a terminal"),
+        (["chat"], "needs a terminal"),
+        (["chat", "--json"], "opens no screen"),
+        (["open", "S"], "needs a terminal"),
+    ],
+)
+def test_bad_input_gets_one_line_and_changes_nothing(cli, plain, arguments, cause):
+    arguments = [plain.id if argument == "S" else argument for argument in arguments]
+    line = cli.failure(*arguments, *(["--mode", "regex"] if "(a" in arguments else []))
+    assert cause in line
+    assert line.isprintable()
+    assert [(row["session"], row["steps"]) for row in cli.json("sessions")] == [(plain.id, 25)]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["nonsense"],
+        ["dag"],
+        ["dag", "s", "--at", "x"],
+        ["dag", "s", "--at", "9" * 5000],
+        ["prompt", "s", "--at", "1", "--call", "1"],
+        ["events", "s", "--since", "yesterday"],
+        ["grep", "x", "--limit", "0"],
+        ["grep", "x", "--mode", "fuzzy"],
+        ["forget"],
+        ["forget", "s", "--older-than", "1d"],
+        ["forget", "--older-than", "soon"],
+        ["export", "s", "--original", "--json"],
+        ["serve", "--port", "70000"],
+    ],
+)
+def test_wrong_usage_exits_with_2(cli, arguments):
+    result = cli(*arguments)
+    assert (result.exit_code, result.stdout) == (2, "")
+
+
+def test_a_file_that_is_no_store_is_left_alone(tmp_path):
+    path = tmp_path / "notes.txt"
+    path.write_text("my notes " * 100)
+    result = CliRunner().invoke(main, ["sessions", "--db", str(path)])
+    assert (result.exit_code, len(result.stderr.splitlines())) == (1, 1)
+    assert "not an lcm-tui store" in result.stderr
+    assert path.read_text() == "my notes " * 100
+
+
+@pytest.mark.parametrize(
+    ("error", "words"),
+    [(KeyboardInterrupt(), "Stopped"), (OSError(28, "No space left"), "No space left"), (KeyError("x"), "LCM_DEBUG")],
+)
+def test_no_failure_is_a_traceback(cli, monkeypatch, error, words):
+    def fail(store):
+        raise error
+
+    monkeypatch.setattr(reading.catalog, "sessions", fail)
+    result = cli("sessions")
+    assert (result.exit_code, len(result.stderr.splitlines())) == (1, 1)
+    assert words in result.stderr
+
+
+@pytest.mark.parametrize("form", [[], ["--json"]])
+def test_a_closed_pipe_ends_quietly(store, form):
+    session = session_with(store, [human("a line\n" * 100)] * 300)
+    command = [*PROGRAM, "messages", session.id, "--db", store.path, *form]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.read(10)
+        process.stdout.close()
+        assert process.stderr.read() == b""

@@ -1,0 +1,24 @@
+import re
+
+import click
+
+from lcm_tui.cli import main
+from lcm_tui.cli.config import KINDS
+from tests.support.commands import DOCS
+
+MANUAL = (DOCS / "commands.md").read_text("utf-8")
+
+
+def test_every_command_is_in_the_manual():
+    assert [name for name in main.commands if not re.search(rf"`{name}[ `]", MANUAL)] == []
+
+
+def test_the_manual_has_every_flag_and_no_other():
+    options = [each for command in main.commands.values() for each in command.params if isinstance(each, click.Option)]
+    flags = {flag for option in options for flag in option.opts + option.secondary_opts}
+    assert set(re.findall(r"--[a-z][a-z-]+", MANUAL)) == flags
+    assert all(option.help for option in options)
+
+
+def test_every_setting_is_in_the_manual():
+    assert [name for name in KINDS if f"| `{name}` |" not in MANUAL] == []
