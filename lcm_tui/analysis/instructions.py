@@ -10,7 +10,8 @@ _BULLET = re.compile(r"\s*(?:[-*•]|\d+[.)])\s+")
 _PASTED = re.compile(r"^(?:\s{4}|\t|[<>{}|$#+@\[/│]|at )|[{};]$")
 _RULE = re.compile(
     r"\b(?:never|always|must|do not|don['’]?t|avoid|make sure|ensure|remember|under no|not allowed|should ?n['’o]?t"
-    r"|should not|only use|use only|keep|from now on|important)\b",
+    r"|should not|only use|use only|keep|from now on|important|frozen|off[ -]limits|forbidden|hands off"
+    r"|leave (?:\S+ ){1,5}(?:alone|untouched|as it is))\b",
     re.IGNORECASE,
 )
 _NO_RULE = re.compile(r"\b(?:i|we|they|it|you) (?:\w+ly )?(?:don['’]?t|do not) (?:know|think|see|get|understand)", re.I)

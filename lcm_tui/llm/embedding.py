@@ -1,5 +1,6 @@
 """A small sentence-embedding model that runs here, on the CPU. It needs the `semantic` extra."""
 
+import logging
 import os
 import threading
 from collections.abc import Sequence
@@ -49,14 +50,14 @@ def _load(folder: str) -> Embedder:
 def _downloaded(name: str) -> str:
     """A file that is in the hub's cache is used without asking the hub for a newer one."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
-    from huggingface_hub.utils import logging
+    from huggingface_hub.utils.logging import set_verbosity
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     if isinstance(cached := try_to_load_from_cache(MODEL, name), str):
         return cached
     # Its bars and notices would be drawn over the app.
     disable_progress_bars()
-    logging.set_verbosity(logging.ERROR)
+    set_verbosity(logging.ERROR)
     return hf_hub_download(MODEL, name)
 
 

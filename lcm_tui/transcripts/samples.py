@@ -3,7 +3,7 @@
 from pathlib import Path
 
 DEMO_WINDOW = 8_000
-DEMO_RULE = "under db/migrations"
+DEMO_RULE = "migrations are frozen"
 """A phrase of the rule that the demo's agent forgets."""
 
 
