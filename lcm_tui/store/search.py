@@ -9,6 +9,7 @@ from lcm_tui.core.errors import BadInput
 from lcm_tui.core.messages import Origin
 from lcm_tui.core.text import from_bytes, one_line, to_bytes
 from lcm_tui.store.ledger import END, Ledger
+from lcm_tui.store.words import catch_up
 
 _SCAN = """FROM events e INDEXED BY events_by_position JOIN messages m ON m.key = e.message
     WHERE e.session = ? AND e.message IS NOT NULL AND e.position BETWEEN ? AND ?"""
@@ -42,6 +43,7 @@ def ranked(ledger: Ledger, query: str, first: int = 1, last: int = END, limit: i
     """Messages that hold any word of the query, by BM25, best first."""
     if not (words := query_words(query)):
         return []
+    catch_up(ledger.store)
     sql = """SELECT e.position, -bm25(words) AS score FROM words CROSS JOIN events e INDEXED BY events_by_message
         ON e.message = words.rowid WHERE words MATCH ? AND e.session = ? AND e.message IS NOT NULL
         AND e.position BETWEEN ? AND ? ORDER BY score DESC, e.position LIMIT ?"""
