@@ -23,13 +23,11 @@ def reference(message: Message, id: str, largest: int) -> StandIn | None:
 
 
 def head_and_tail(message: Message, id: str, budget: int) -> StandIn:
-    """A message of any shape in about `budget` tokens."""
+    """What a person said, in any number of blocks, as one text of about `budget` tokens. Tool results stay."""
     gap = f"\n[… {{count:,}} characters left out: too large for the prompt. Stored whole as {id} …]\n"
-    share = budget // max(1, len(message.content))
-    texts = [
-        (clip(content_text([block]), share, gap) or f"[{block['type']} stored as {id}]")
-        if block_tokens(block) > share
-        else None
-        for block in message.content
-    ]
+    said = [block for block in message.content if block["type"] != "tool_result"]
+    whole = "\n".join(content_text([block]) or f"[{block['type']} stored as {id}]" for block in said)
+    texts = [None if block["type"] == "tool_result" else "" for block in message.content]
+    if said:
+        texts[texts.index("")] = clip(whole, budget, gap)
     return StandIn.of("clip", message.content, texts)
