@@ -146,10 +146,10 @@ class Ledger:
         text, shape = self.store.rows("SELECT text, shape FROM messages WHERE key = ?", [entry.key])[0]
         return self._unpacked(entry, text, shape)
 
-    def _unpacked(self, entry: Entry, text: bytes, shape: str) -> Message:
+    def _unpacked(self, entry: Entry, text: bytes, shape: bytes) -> Message:
         try:
             return Message(entry.role, unpack(from_bytes(text), shape), entry.origin)
-        except (ValueError, TypeError, LookupError, StopIteration) as error:
+        except (ValueError, TypeError, LookupError, StopIteration, zlib.error) as error:
             raise self.store.damaged(f"message #{entry.position} of session {self.id}") from error
 
     def is_searchable(self, original: Original) -> bool:
@@ -172,7 +172,8 @@ class Ledger:
         results = len(message.blocks("tool_result")) if message.role == "user" else 0
         row = [id, message.origin, message.role, tokens, thinking, calls, results, to_bytes(text), shape]
         key = self.store.execute("INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row).lastrowid or 0
-        words.add(self.store, key, text)
+        if key % words.BATCH == 0:
+            words.catch_up(self.store)
         return Entry(id, key, position, step, message.role, message.origin, tokens, thinking, calls, results)
 
     def put_layout(self, layout: Layout) -> int:

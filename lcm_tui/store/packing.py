@@ -1,16 +1,27 @@
 """A message as two columns, so that its text is stored once and can still be scanned as it is.
 
-`text` is what search sees. `shape` is the content with that text taken out, and where each piece lies in `text`.
+`text` is what search sees. `shape` is the content with that text taken out, and where each piece lies in `text`,
+deflated.
 """
 
 import json
+import zlib
 
 from lcm_tui.core.messages import Block, map_text
 
 to_json = json.JSONEncoder(separators=(",", ":")).encode
+# Most shapes are little more than these, so deflate starts from them. They are part of the store's format.
+_USUAL = (
+    b'[[{"type":"thinking","thinking":"","signature":"},{"type":"image","source":{"type":"base64","media_type":"image/'
+    b'png","data":"","is_error":true}[[{"type":"tool_result","tool_use_id":"call_","content":[{"type":"text","text":""}'
+    b'],"is_error":false}],[[[{"type":"tool_result","tool_use_id":"toolu_01","content":""}],[[[{"type":"text","text":""'
+    b'},{"type":"tool_use","id":"toolu_01","name":"read_file","input":{"command":"","path":""}}],[[[{"type":"text",'
+    b'"text":""}],['
+)
+_WINDOW_BITS = -10
 
 
-def pack(content: list[Block]) -> tuple[str, str]:
+def pack(content: list[Block]) -> tuple[str, bytes]:
     pieces: list[str] = []
     lengths: list[int] = []
 
@@ -20,11 +31,12 @@ def pack(content: list[Block]) -> tuple[str, str]:
         return ""
 
     skeleton = map_text(content, take)
-    return "\n".join(pieces), to_json([skeleton, lengths])
+    deflate = zlib.compressobj(wbits=_WINDOW_BITS, memLevel=3, zdict=_USUAL)
+    return "\n".join(pieces), deflate.compress(to_json([skeleton, lengths]).encode()) + deflate.flush()
 
 
-def unpack(text: str, shape: str) -> list[Block]:
-    skeleton, lengths = json.loads(shape)
+def unpack(text: str, shape: bytes) -> list[Block]:
+    skeleton, lengths = json.loads(zlib.decompressobj(_WINDOW_BITS, _USUAL).decompress(shape).decode())
     remaining = iter(lengths)
     offset = 0
 

@@ -22,7 +22,7 @@ CREATE TABLE messages (
     calls INTEGER NOT NULL,
     results INTEGER NOT NULL,
     text BLOB NOT NULL,
-    shape TEXT NOT NULL
+    shape BLOB NOT NULL
 );
 CREATE VIRTUAL TABLE words USING fts5 (text, content = '', tokenize = 'porter unicode61');
 
