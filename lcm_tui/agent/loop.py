@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import zip_longest
 from typing import Any, TypeVar
 
 from lcm_tui.agent import events
@@ -12,11 +13,12 @@ from lcm_tui.agent.options import DEFAULT_MAX_ROUNDS, ChatOptions
 from lcm_tui.agent.setup import MAIN, is_planning, reconfigure
 from lcm_tui.agent.spending import CapReached, MeteredDriver, Spend
 from lcm_tui.agent.tools.base import Tool, ToolContext
-from lcm_tui.agent.tools.dispatch import dispatch, result_block
+from lcm_tui.agent.tools.dispatch import dispatch, failure
 from lcm_tui.agent.tools.registry import TOOLS, Role
 from lcm_tui.core.errors import BadInput, Busy, Interrupted, LcmError, StoreError
-from lcm_tui.core.messages import THINKING, Block, Message, Usage, text_block
+from lcm_tui.core.messages import Block, Message, Usage, text_block
 from lcm_tui.core.text import counted
+from lcm_tui.engine import hybrid
 from lcm_tui.engine.driver import Prepared
 from lcm_tui.engine.session import Session
 from lcm_tui.llm.client import Client
@@ -130,7 +132,7 @@ class Agent:
                     raise CapReached(self.halt)
                 continue
             for call in calls:
-                self._store(Message("user", [result_block(call["id"], _CUT_OFF, failed=True)], "tool"))
+                self._store_result(failure(call["id"], _CUT_OFF))
             if reply.stop_reason == "refusal":
                 raise ModelError("The model declined to answer; rephrase the request, or change the model.")
             if calls and (cut_off := cut_off + 1) == _ATTEMPTS:
@@ -180,13 +182,12 @@ class Agent:
             raise
         self.spend.add(reply.usage if reply.usage.prompt else Usage(call.tokens, reply.usage.output))
         self._store(Message.of("assistant", reply.content), reply.usage, stop_reason=reply.stop_reason)
-        if self.session.layout.step > call.step and any(block["type"] in THINKING for block in reply.content):
-            self.driver.new_epoch("the prompt was changed during a reply")
         return reply
 
     def _begin_call(self) -> Prepared:
         self.spend.check()
         reconfigure(self.session, role=self.role)
+        hybrid.keep_up(self.session.ledger)
         self.driver.prepare()
         self.spend.check(self.session.ledger.head().meter.tokens)
         return self.driver.begin_call()
@@ -208,15 +209,14 @@ class Agent:
             for call in calls:
                 if not together:
                     tasks.append(start(call))
-                self._store(Message("user", [await tasks[done]], "tool"))
+                self._store_result(await tasks[done])
                 done += 1
-        except asyncio.CancelledError:
+        finally:
             for task in tasks:
                 task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
-            for call in calls[done:]:
-                self._store(Message("user", [result_block(call["id"], _STOPPED, failed=True)], "tool"))
-            raise
+            outcomes = await asyncio.gather(*tasks[done:], return_exceptions=True)
+            for call, outcome in zip_longest(calls[done:], outcomes):
+                self._store_result(outcome if isinstance(outcome, dict) else failure(call["id"], _STOPPED))
 
     async def _off_loop(self, work: Callable[[], T]) -> T:
         """On a cancel the thread is waited for, so that it writes nothing after the turn has ended."""
@@ -242,6 +242,9 @@ class Agent:
     def _store(self, message: Message, usage: Usage | None = None, **data: Any) -> None:
         entry = self.session.append(message, usage, **data)
         self.emit(events.Stored(self.session.id, entry.step, message.role))
+
+    def _store_result(self, result: Block) -> None:
+        self._store(Message("user", [result], "tool"))
 
     def _notice(self, message: str) -> None:
         self.session.record("error", message=message)

@@ -12,6 +12,7 @@ from lcm_tui.core.errors import BadInput
 from lcm_tui.core.layout import Note
 from lcm_tui.core.settings import Settings
 from lcm_tui.engine import steering
+from lcm_tui.engine.driver import Driver
 from lcm_tui.engine.session import Session
 from lcm_tui.store.database import Store
 from lcm_tui.store.locks import driving
@@ -36,9 +37,15 @@ def open_chat(store: Store, options: ChatOptions, session: Session | None = None
         settings = replace(settings, tools=_definitions(MAIN, settings.window, notes))
         notes = tuple(note for note in notes if note.text)
         return Session.create(store, settings, notes=notes, folder=str(options.folder.resolve()))
-    session = steering.live_session(session.ledger)
+    with store.transaction():
+        return _resumed(steering.live_session(session.ledger), options, given)
+
+
+def _resumed(session: Session, options: ChatOptions, given: dict[str, Any]) -> Session:
     with driving(session.ledger):
         layout = session.layout
+        if layout.truth != "live":
+            Driver(session).new_epoch("the session went live")
         if layout.truth != "live" or not layout.settings.model:
             # Another agent's model may not be on this server, and its system prompt describes other tools.
             own_system = {"system": layout.settings.system} if layout.truth == "live" and layout.settings.system else {}

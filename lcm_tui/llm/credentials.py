@@ -29,6 +29,10 @@ def redact(text: str) -> str:
     return text
 
 
+def holds_secret(data: bytes) -> bool:
+    return any(os.fsencode(secret) in data for secret in _secrets())
+
+
 def environment_without_credentials() -> dict[str, str]:
     kept = {name: value for name, value in os.environ.items() if not name.startswith("ANTHROPIC_")}
     return {name: value for name, value in kept.items() if redact(value) == value}

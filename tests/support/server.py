@@ -19,6 +19,7 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from lcm_tui.core.messages import THINKING, content_text
@@ -89,7 +90,7 @@ class Request(dict):
         """In the shape that `build_request` gives."""
         return {name: self.get(name, []) for name in ("system", "tools", "messages")}
 
-    @property
+    @cached_property
     def tokens(self):
         tools = json.dumps(self["tools"]) if self.get("tools") else ""
         return count(blocks(self.get("system", [])) + blocks(tools)) + sum(

@@ -21,7 +21,7 @@ async def dispatch(context: ToolContext, tools: Sequence[Tool], arguments: Argum
             names = ", ".join(tool.name for tool in tools)
             raise ToolError(f"The tool {one_line(context.tool, 60)!r} is not available now. You have: {names}.")
         await asyncio.to_thread(_check, tool, arguments)
-        return result_block(context.call_id, await tool.run(context, arguments))
+        return _result(context.call_id, await tool.run(context, arguments))
     except StoreError:
         raise
     except LcmError as error:
@@ -31,12 +31,15 @@ async def dispatch(context: ToolContext, tools: Sequence[Tool], arguments: Argum
     except Exception as error:
         _log.exception("The tool %s failed", context.tool)
         cause = f"{context.tool} failed: {type(error).__name__}: {one_line(str(error))}"
-    return result_block(context.call_id, cause, failed=True)
+    return failure(context.call_id, cause)
 
 
-def result_block(call_id: str, text: str, *, failed: bool = False) -> Block:
-    error = {"is_error": True} if failed else {}
-    return {"type": "tool_result", "tool_use_id": call_id, "content": redact(text), **error}
+def failure(call_id: str, cause: str) -> Block:
+    return _result(call_id, cause) | {"is_error": True}
+
+
+def _result(call_id: str, text: str) -> Block:
+    return {"type": "tool_result", "tool_use_id": call_id, "content": redact(text)}
 
 
 def _check(tool: Tool, arguments: Arguments) -> None:

@@ -33,7 +33,13 @@ def _describe_state(ledgers: Sequence[Ledger], pointer: str, offset: int, budget
     return recall.page(f"{version.pointer}, a value of {one_line(version.key, 60)}", version.value, offset, budget)
 
 
-_DESCRIBERS = {"file": describe_file, "state": _describe_state}
+def _describe_map(ledgers: Sequence[Ledger], id: str, offset: int, budget: int) -> str:
+    from lcm_tui.agent.maps.report import describe_map  # It loads jsonschema, which start-up can do without.
+
+    return describe_map(ledgers, id, offset, budget)
+
+
+_DESCRIBERS = {"file": describe_file, "state": _describe_state, "map": _describe_map}
 _PAGE_OF = {"id": STRING, "offset": COUNT}
 TOOLS = [
     Tool(

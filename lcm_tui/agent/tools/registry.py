@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from lcm_tui.agent.tools import editing, guidance, history, reading, shell
+from lcm_tui.agent.tools import editing, guidance, history, maps, reading, shell, state, tasks
 from lcm_tui.agent.tools.base import Tool
 
-TOOLS: list[Tool] = [*reading.TOOLS, *editing.TOOLS, *shell.TOOLS, *history.TOOLS, *guidance.TOOLS]
+TOOLS: list[Tool] = [
+    tool for group in (reading, editing, shell, history, tasks, maps, state, guidance) for tool in group.TOOLS
+]
 
 
 @dataclass(frozen=True, slots=True)
