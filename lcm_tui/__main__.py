@@ -1,3 +1,4 @@
 from lcm_tui.cli import main
 
-main(prog_name="lcm-tui")
+if __name__ == "__main__":
+    main(prog_name="lcm-tui")

@@ -9,9 +9,10 @@ from typing import Any, Literal, Self
 from weakref import WeakSet
 
 from lcm_tui.core.errors import BadInput, LcmError
+from lcm_tui.core.messages import Message, Usage
 from lcm_tui.core.settings import DEFAULT_WINDOW, OFFLINE
 from lcm_tui.core.text import one_line
-from lcm_tui.engine import intake, shapes, steering
+from lcm_tui.engine import hybrid, intake, shapes, steering
 from lcm_tui.engine import session as engine
 from lcm_tui.engine.driver import Driver
 from lcm_tui.llm.credentials import redact
@@ -91,9 +92,7 @@ class Session:
 
     def append(self, role: Literal["user", "assistant"], content: str | Iterable[object]) -> str:
         """Store a message, and return its id. `content` is text, or blocks as dicts or as the SDK's objects."""
-        message = intake.message(role, list(content) if isinstance(content, Iterator) else content)
-        self._hold()
-        return self._session.append(message).id
+        return self._store(intake.message(role, list(content) if isinstance(content, Iterator) else content))
 
     def request(self) -> dict[str, Any]:
         """Compact if it is due, record the next call, and return the arguments for `client.messages.create`."""
@@ -112,9 +111,7 @@ class Session:
         fields = intake.plain(reply)
         if not isinstance(fields, dict) or "content" not in fields:
             raise BadInput("A reply must be what `client.messages.create` returned, or a dict with its 'content'.")
-        message, usage = intake.message("assistant", fields["content"]), intake.usage(fields.get("usage"))
-        self._hold()
-        return self._session.append(message, usage).id
+        return self._store(intake.message("assistant", fields["content"]), intake.usage(fields.get("usage")))
 
     def record_error(self, error: BaseException | str) -> bool:
         """Note a failed call. True if the server refused the prompt for a reason that the next `request` mends."""
@@ -161,6 +158,12 @@ class Session:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _store(self, message: Message, usage: Usage | None = None) -> str:
+        self._hold()
+        entry = self._session.append(message, usage)
+        hybrid.keep_up(self._session.ledger)
+        return entry.id
 
     def _request(self, cancelled: threading.Event) -> dict[str, Any]:
         with self._driving():

@@ -137,8 +137,8 @@ def _comparison(runs: Sequence["Run"]) -> Iterator[Line]:
         ">rules",
         ">mean",
         ">peak",
-        ">compactions",
-        ">cacheable",
+        ">folds",
+        ">cached",
         ">cost",
         "session",
     ]
@@ -160,6 +160,7 @@ def _comparison(runs: Sequence["Run"]) -> Iterator[Line]:
     ]
     yield from output.table(headings, rows)
     yield []
-    yield [("carry: of the older names that tool calls used, the share that was in the prompt.", "dim")]
+    yield [("carry: of the older names that tool calls used, the share in the prompt.", "dim")]
     yield [(CAVEAT, "dim")]
-    yield [("rules: your instructions still verbatim at the end. Tokens and costs are estimates.", "dim")]
+    yield [("rules: your instructions still verbatim at the end. folds: compactions.", "dim")]
+    yield [("mean, peak: prompt tokens. They, the cached share and the cost are estimates.", "dim")]

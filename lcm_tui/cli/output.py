@@ -66,7 +66,7 @@ def table(headings: Sequence[str], rows: Iterable[Line]) -> Iterator[Line]:
 
 
 def indented(text: str, style: str = "", margin: str = "  ") -> Iterator[Line]:
-    return ([margin, (line, style)] for line in text.replace("\r\n", "\n").split("\n"))
+    return ([margin, (line, style)] if line else [] for line in text.replace("\r\n", "\n").split("\n"))
 
 
 @contextmanager

@@ -91,7 +91,7 @@ def events(invocation: Invocation, session: str, kind: str | None, since: float 
 @command("grep")
 @click.argument("pattern")
 @click.option("--session", metavar="S", help="Search this session alone. Default: all.")
-@click.option("--mode", type=click.Choice(["text", "regex", "words", "hybrid"]), default="text", help="Default: text.")
+@click.option("--mode", type=click.Choice(search.MODES), default="text", help="Default: text.")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Stop after N hits. Default: give all.")
 def grep(invocation: Invocation, pattern: str, session: str | None, mode: str, limit: int | None) -> None:
     """Search the originals, tool inputs included.
@@ -101,10 +101,10 @@ def grep(invocation: Invocation, pattern: str, session: str | None, mode: str, l
     """
     everything = (info.id for info in catalog.sessions(invocation.store))
     found: list[tuple[str, search.Hit]] = []
-    with output.progress("Searching"):
+    with output.progress("Searching") as progress:
         for ledger in map(invocation.ledger, everything if session is None else [session]):
             room = None if limit is None else limit - len(found)
             if room == 0:
                 break
-            found += [(ledger.id, hit) for hit in shapes.find_hits(ledger, pattern, mode, room)]
+            found += [(ledger.id, hit) for hit in shapes.find_hits(ledger, pattern, mode, room, progress)]
     invocation.report({"hits": [shapes.hit(*each) for each in found]}, lambda: render.hits(found))

@@ -25,8 +25,14 @@ _GAUGE_CELLS = 30
 def sessions(found: Sequence[SessionInfo]) -> Iterable[Line]:
     if not found:
         return [["No sessions yet. Try `lcm-tui demo`, `lcm-tui import FILE` or `lcm-tui chat`."]]
-    rows = [
-        [(info.id, ID), _clock(info.updated)[:-3], info.relation or info.truth, f"{info.messages:,}", info.title]
+    rows: list[Line] = [
+        [
+            (info.id, ID),
+            _clock(max(info.created, info.updated))[:-3],
+            info.relation or info.truth,
+            f"{info.messages:,}",
+            info.title,
+        ]
         for info in found
     ]
     return table(["session", "updated", "kind", ">messages", "title"], rows)

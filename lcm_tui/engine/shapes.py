@@ -9,7 +9,7 @@ from lcm_tui.core.events import Call, Event, Original, SessionInfo
 from lcm_tui.core.ids import digest
 from lcm_tui.core.summaries import Summary
 from lcm_tui.core.text import counted
-from lcm_tui.engine import search
+from lcm_tui.engine import hybrid, search
 from lcm_tui.engine.assembly import build_request
 from lcm_tui.engine.dag import Dag, find_item
 from lcm_tui.engine.session import Outcome
@@ -32,7 +32,7 @@ def session(info: SessionInfo) -> Json:
         "truth": info.truth,
         "parent": info.parent,
         "relation": info.relation or None,
-        "updated": timestamp(info.updated),
+        "updated": timestamp(max(info.created, info.updated)),
     }
 
 
@@ -126,8 +126,11 @@ def outcome(outcome: Outcome) -> Json:
     return {"changed": outcome.changed, "reason": outcome.reason, "before": outcome.before, "after": outcome.after}
 
 
-def find_hits(ledger: Ledger, pattern: str, mode: str, limit: int | None) -> list[search.Hit]:
-    positions = search.find(ledger, pattern, mode, limit=END if limit is None else max(0, min(limit, END)))
+def find_hits(
+    ledger: Ledger, pattern: str, mode: str, limit: int | None, progress: hybrid.Progress | None = None
+) -> list[search.Hit]:
+    most = END if limit is None else max(0, min(limit, END - 1))
+    positions = search.find(ledger, pattern, mode, limit=most, progress=progress)
     return search.hits(view_at(ledger, most_messages=1), positions, pattern, mode) if positions else []
 
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 
-from lcm_tui.core.errors import Busy, OverBudget
+from lcm_tui.core.errors import Busy, LcmError
 from lcm_tui.core.events import Entry
 from lcm_tui.core.messages import Message, Usage
-from lcm_tui.engine import steering
+from lcm_tui.engine import hybrid, steering
 from lcm_tui.engine.driver import Driver
 from lcm_tui.engine.session import Outcome, Session
 from lcm_tui.engine.view import View
@@ -36,9 +36,10 @@ class Served:
             if self.session.layout.truth != "live":
                 self._driver.new_epoch("the session went live")
             entry = self.session.append(message, usage)
+            hybrid.keep_up(self.ledger)
             if message.role == "user":
-                # The message is stored, so this request has succeeded; asking for the prompt tells of the problem.
-                with suppress(OverBudget):
+                # The message is stored, so this has succeeded. A prompt that cannot fit is refused when asked for.
+                with suppress(LcmError):
                     self._driver.settle()
         return entry
 
