@@ -6,10 +6,13 @@ linear and mostly paid in C.
 
 import re
 import string
-from collections.abc import Callable
-from itertools import chain
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable, Iterator
+from itertools import accumulate, chain
 
 from lcm_tui.core.text import from_bytes, to_bytes
+from lcm_tui.core.tokens import text_tokens
 
 SHORTEST_IDENTIFIER = 6
 _LONGEST_NAME = 80
@@ -51,6 +54,14 @@ def names_and_paths_in(text: str) -> list[str]:
     return _collect(text, _NAMES_AND_PATHS)
 
 
+def frequent_names(text: str, budget: int, besides: str = "") -> list[str]:
+    """The names that occur most for their length, within `budget` tokens, but none that `besides` has."""
+    counts, known = Counter(_occurrences(text, _NAMES)), set(names_in(besides))
+    costs = {name: text_tokens(name) for name in counts if name not in known}
+    ranked = sorted(costs, key=lambda name: -counts[name] / (costs[name] + 1))
+    return ranked[: bisect_right(list(accumulate(map(costs.__getitem__, ranked))), budget)]
+
+
 def base_name(path: str) -> str:
     return path.rpartition("/")[2]
 
@@ -82,9 +93,13 @@ _PATHS = _Chunks(lambda found: [name for name in found if is_file(name)])
 
 
 def _collect(text: str, chunks: _Chunks) -> list[str]:
+    return list(dict.fromkeys(_occurrences(text, chunks)))
+
+
+def _occurrences(text: str, chunks: _Chunks) -> Iterator[str]:
     # A written-out "\n" must not join the name after it, and "(" stays to tell response.json() from a file.
     data = to_bytes(text).replace(b"\\n", b" ").translate(_SEPARATORS).replace(b"(", b"( ")
-    return list(dict.fromkeys(chain.from_iterable(filter(None, map(chunks.__getitem__, data.split())))))
+    return chain.from_iterable(filter(None, map(chunks.__getitem__, data.split())))
 
 
 def _scan(chunk: str) -> list[str]:

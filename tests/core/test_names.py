@@ -1,6 +1,6 @@
 import pytest
 
-from lcm_tui.core.names import is_file, names_and_paths_in, names_in, paths_in
+from lcm_tui.core.names import frequent_names, is_file, names_and_paths_in, names_in, paths_in
 
 
 @pytest.mark.parametrize(
@@ -32,3 +32,9 @@ def test_paths_keep_their_folders_but_not_a_host():
 @pytest.mark.parametrize("unit", ["a", "a_", "aB", "a/", "a.", "_"])
 def test_an_endless_word_is_no_name(unit):
     assert names_in(unit * 100_000) == []
+
+
+def test_the_most_frequent_names_fill_a_budget():
+    text = "rare_name " + "open_file close_file " * 3 + "close_file known_name known_name"
+    assert frequent_names(text, 100, besides="known_name") == ["close_file", "open_file", "rare_name"]
+    assert frequent_names(text, 5) == ["close_file"]
