@@ -4,10 +4,11 @@ import base64
 import hashlib
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from lcm_tui.core.errors import StoreError
+from lcm_tui.core.events import Event
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import END, Ledger
 
@@ -35,10 +36,21 @@ class FileVersion:
     """The file's time of last change, in nanoseconds."""
     step: int = 0
 
+    @classmethod
+    def of(cls, event: Event) -> "FileVersion":
+        data = dict(event.data)
+        return cls(kind=data.pop("format"), step=event.step, **data)
+
+    @property
+    def event_data(self) -> dict[str, Any]:
+        """An event has a `kind` and a `step` of its own."""
+        data = asdict(self) | {"format": self.kind}
+        return {name: value for name, value in data.items() if name not in ("kind", "step")}
+
 
 def versions(ledger: Ledger, step: int = END) -> list[FileVersion]:
     """Oldest first."""
-    return [FileVersion(**event.data, step=event.step) for event in ledger.marks("file", last=step)]
+    return [FileVersion.of(event) for event in ledger.marks("file", last=step)]
 
 
 def put(store: Store, sha256: str, content: bytes) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 import io
 import os
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
@@ -32,7 +32,7 @@ def shelve(session: Session, path: Path, shown: str, budget: int) -> str:
     with session.store.transaction():
         if content is not None:
             files.put(session.store, version.sha256, content)
-        session.record("file", **{name: value for name, value in asdict(version).items() if name != "step"})
+        session.record("file", **version.event_data)
     remark = f" It has changed since it was {earlier[-1].id}." if earlier and earlier[-1].id != version.id else ""
     hint = "" if version.kind in ("binary", "sqlite") else " Page through it with lcm_describe."
     return f"[{heading(version)}{remark}{hint}]\n{version.outline}"

@@ -44,7 +44,7 @@ def start_child(
         folder=str(context.folder),
         parent=parent.session.id,
         relation=relation,
-        parent_step=_calling_step(parent.session.ledger),
+        parent_step=calling_step(parent.session.ledger),
     )
     child = parent.child(
         session,
@@ -57,6 +57,7 @@ def start_child(
     return child
 
 
-def _calling_step(ledger: Ledger) -> int:
+def calling_step(ledger: Ledger) -> int:
+    """The step of the reply whose tool calls are being run."""
     entries = map(ledger.entry, range(ledger.head().position, 0, -1))
     return next((entry.step for entry in entries if entry.role == "assistant"), 1)

@@ -1,7 +1,7 @@
 """The rules that make delegation end."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
@@ -22,7 +22,7 @@ _EVERYTHING = re.compile(r"everything|all( of it)?|((all( of)? )(the|my) |(the |
 
 
 @dataclass
-class _Turn:
+class Turn:
     """One turn of the person's own agent, shared by every sub-agent below it."""
 
     position: int
@@ -34,15 +34,16 @@ class Guard:
     """One agent's right to delegate."""
 
     agent_depth: int
-    turn: _Turn
-    refusals: int = 0
+    turn: Turn
+    refused: set[int] = field(default_factory=set)
+    """The steps of the replies that were refused in a row. Each counts once, however many calls it made."""
 
-    def admit(self, count: int, arguments: Arguments) -> None:
+    def admit(self, count: int, arguments: Arguments, step: int = 0) -> None:
         """Raises ToolError unless `count` more sub-agents may start."""
         if objection := self._objection(count, arguments):
-            self.refusals += 1
+            self.refused.add(step)
             raise ToolError(f"Refused: {objection}")
-        self.refusals = 0
+        self.refused.clear()
         self.turn.started += count
 
     def _objection(self, count: int, arguments: Arguments) -> str:
@@ -68,7 +69,7 @@ def guard_of(agent: "Agent") -> Guard:
     guard = _guards.get(agent)
     position = getattr(agent.session.ledger.newest_human(), "position", 0)
     if guard is None or (not agent.role.depth and guard.turn.position != position):
-        guard = _guards[agent] = Guard(agent.role.depth, _Turn(position))
+        guard = _guards[agent] = Guard(agent.role.depth, Turn(position))
     return guard
 
 

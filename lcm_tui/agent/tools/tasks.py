@@ -2,7 +2,7 @@
 
 import asyncio
 
-from lcm_tui.agent.subagents.children import start_child
+from lcm_tui.agent.subagents.children import calling_step, start_child
 from lcm_tui.agent.subagents.guard import MOST_AT_ONCE, MOST_REFUSALS, guard_of, share_guard
 from lcm_tui.agent.tools.base import FLAG, FULL_WINDOW, STRING, Arguments, Tool, ToolContext, ToolError
 from lcm_tui.core.errors import LcmError, StoreError
@@ -38,9 +38,9 @@ def _admit(context: ToolContext, prompts: list[str], arguments: Arguments) -> No
         raise ToolError("A prompt is empty; say what the sub-agent should do.")
     guard = guard_of(context.agent)
     try:
-        guard.admit(len(prompts), arguments)
+        guard.admit(len(prompts), arguments, calling_step(context.session.ledger))
     except ToolError as refusal:
-        if guard.refusals >= MOST_REFUSALS:
+        if len(guard.refused) >= MOST_REFUSALS:
             context.agent.halt = f"Stopped: the agent kept delegating after it was told not to. {refusal}"
         raise
 

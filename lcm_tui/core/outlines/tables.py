@@ -51,11 +51,11 @@ def _table(head: str, delimiter: str) -> _Table | None:
     rows = [row or [] for row in itertools.islice(_rows(io.StringIO(head), delimiter), _FIRST_ROWS)]
     widths = Counter(len(row) for row in rows if len(row) > 1)
     for width, count in widths.most_common(1):
-        # A spreadsheet pads its title to the table's width, with empty cells.
-        filled = [sum(bool(cell.strip()) for cell in row) if len(row) > 1 else 0 for row in rows]
-        above = next(index for index, cells in enumerate(filled) if cells >= min(2, max(filled)))
-        regular = count if len(rows[above]) == width else count / 2
-        return _Table(delimiter, width, above, rows[above], regular / (len(rows) - above))
+        # A spreadsheet pads its title with empty cells; some programs end every row but the header with one.
+        is_padded = not any(row[-1] for row in rows if len(row) == width)
+        fitting = [index for index, row in enumerate(rows) if len(row) in (width, width - is_padded)]
+        above = next((index for index in fitting if sum(map(bool, rows[index])) > 1), fitting[0])
+        return _Table(delimiter, width, above, rows[above], count / (len(rows) - above))
     return None
 
 
@@ -77,10 +77,10 @@ def outline_table(stream: TextIO, budget: int) -> str:
         raise WrongKind
     stream.seek(0)
     has_header = not any(_NUMBER.fullmatch(cell.strip()) and not _YEAR.fullmatch(cell) for cell in table.first)
-    width = len(table.first)
+    width = len(table.first) - (not table.first[-1] and has_header)
     columns, count, uneven = [Shape() for _ in range(min(width, _MOST_COLUMNS))], 0, 0
     for row in itertools.islice(_rows(bounded_lines(stream), table.delimiter), table.above + has_header, None):
-        uneven += row is None or len(row) != width
+        uneven += row is None or len(row) < width or any(row[width:])
         if row and is_studied(count):
             for column, cell in zip(columns, row, strict=False):
                 column.add(_value(cell.strip()))
