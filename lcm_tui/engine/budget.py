@@ -7,7 +7,7 @@ from lcm_tui.core.meter import Meter
 
 _LARGEST_LEAF = 20_000
 _LARGEST_RESULT = 25_000
-_LARGEST_INDEX = 8_000
+_LARGEST_INDEX = 6_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +75,7 @@ class Budget:
         return max(500, min(_LARGEST_LEAF, self.room // 2))
 
     def summary_target(self, source_tokens: int) -> int:
-        return max(160, min(source_tokens // 8, self.working // 14, 1500))
+        return max(160, min(source_tokens // 8, self.working // 18, 1500))
 
 
 def largest_result(limit: int) -> int:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import NamedTuple
 
 from lcm_tui.core.events import Original
@@ -26,12 +27,13 @@ GAP = " … "
 
 _LONGEST_LINE = 130
 _LONGEST_REPLY = 5000
-_SENTENCES_PER_REPLY = 4
+_SENTENCES_PER_REPLY = 3
 _FOCUS_LINES_PER_SOURCE = 8
-_OWN_HEADINGS = {f"{heading}:": heading for heading in HEADINGS}
+_OWN_HEADING = re.compile(f"({'|'.join(HEADINGS)})(?: in (.+/))?:")
 _OWN_LINE = re.compile(r"- (?:#(\d{1,12}) )?(.+)")
 _FOREIGN_HEADING = re.compile(r"#+ .{1,60}|(?:\d+\. )?\*\*[^*]{1,60}\*\*:?|(?:\d+\. )?[A-Z][\w ,&/-]{1,40}:")
 _ABOUT_REQUESTS = re.compile(r"goal|constraint|request|intent|preference|user|instruction", re.IGNORECASE)
+_OPENS_TEXT = re.compile(r"""(?:<<-? ?['"]?\w+['"]?|^.{,60} -[cme] ['"])$""")
 _CHANGE_OF_FOLDER = re.compile(r"cd \S+ *(?:&&|;|\n)\s*")
 
 
@@ -77,9 +79,15 @@ def _of_prose(source: Original) -> Iterator[Excerpt]:
         yield from _requests(sentences(prose), entry.position)
     elif entry.origin == "agent":
         said = _statements(sentences(cut(prose, _LONGEST_REPLY)), entry.position, 0 if entry.calls else 1)
-        yield from sorted(said, key=lambda excerpt: -excerpt.worth)[:_SENTENCES_PER_REPLY]
+        yield from _best_of_reply(said)
     else:
-        yield from (Excerpt(OTHER, entry.position, 0, text, 0) for text in sentences(cut(prose, 400))[:1])
+        yield from (Excerpt(OTHER, entry.position, 0, text, -1) for text in sentences(cut(prose, 400))[:1])
+
+
+def _best_of_reply(said: list[Excerpt]) -> list[Excerpt]:
+    """Each further sentence counts for less, so that one long reply does not crowd out the others."""
+    best = sorted(said, key=attrgetter("worth"), reverse=True)[:_SENTENCES_PER_REPLY]
+    return best[:1] + [Excerpt(*one[:-1], one.worth - 0.3 * place) for place, one in enumerate(best[1:], 1)]
 
 
 def _requests(texts: list[str], position: int) -> list[Excerpt]:
@@ -110,20 +118,28 @@ def _of_call(action: Action, tool: str, position: int) -> list[Excerpt]:
     return [Excerpt(COMMANDS, position, 0, line, passages.command_worth(line))]
 
 
+def folder_of(path: str) -> str:
+    return path[: path.rfind("/") + 1]
+
+
 def _is_listable(path: str) -> bool:
     return len(path) < 300 and ", " not in path and "\n" not in path and not path.endswith("/")
 
 
 def _first_line(text: str) -> str:
-    line, _, rest = text.strip().partition("\n")
-    return cut(line.strip(), _LONGEST_LINE) if len(line) > _LONGEST_LINE or not rest else line.strip() + "…"
+    line, _, rest = map(str.strip, text.strip().partition("\n"))
+    if rest and _OPENS_TEXT.search(line):
+        # What matters in a commit or a script is in the text that the first line opens.
+        line = (cut(line, _LONGEST_LINE // 2).removesuffix("…") + GAP + rest.partition("\n")[0]).strip()
+    return cut(line, _LONGEST_LINE) if len(line) > _LONGEST_LINE or not rest else line + "…"
 
 
 def _of_result(result: Block, position: int, action: Action | None, made: list[Excerpt], index: int) -> list[Excerpt]:
     """`made[index]` is the call's own excerpt, which the result may correct."""
     failed = bool(result.get("is_error"))
     call = made[index] if index < len(made) else None
-    if failed and call and call.heading in (CHANGED, READ):
+    is_slip = failed and call is not None and call.heading in (CHANGED, READ)
+    if call and is_slip:
         made[index] = call._replace(text="")
     if not failed and (action is None or action.kind != "command" or (call and call.worth < passages.WORTHWHILE)):
         return []  # What was only looked at may be full of the word "error".
@@ -131,7 +147,9 @@ def _of_result(result: Block, position: int, action: Action | None, made: list[E
     if call and call.heading == COMMANDS and (outcome := passages.outcome(text)):
         made[index] = call._replace(text=f"{call.text} → {outcome}")
     error = passages.error_line(text) or (passages.first_telling_line(text) if failed else "")
-    return [Excerpt(ERRORS, position, 0, cut(error, 2 * _LONGEST_LINE), 2 if failed else 1)] if error else []
+    return (
+        [Excerpt(ERRORS, position, 0, cut(error, 2 * _LONGEST_LINE), 0.5 if is_slip else 1 + failed)] if error else []
+    )
 
 
 def _on_focus(source: Original, focus: frozenset[str]) -> list[Excerpt]:
@@ -148,10 +166,14 @@ def _on_focus(source: Original, focus: frozenset[str]) -> list[Excerpt]:
 def _of_summary(summary: Summary) -> Iterator[Excerpt]:
     if summary.method in (POINTER, OPAQUE):
         return
-    heading, is_own = DECISIONS, False
+    heading, root, is_own = DECISIONS, "", False
     for number, line in enumerate(line.strip() for line in summary.text.splitlines()):
-        if line in _OWN_HEADINGS:
-            heading, is_own = _OWN_HEADINGS[line], True
+        if title := _OWN_HEADING.fullmatch(line):
+            heading, root, is_own = title[1], title[2] or "", True
+        elif is_own and heading in (CHANGED, READ) and line.startswith("- "):
+            first, *siblings = (root + line[2:]).split(", ")
+            paths = [first, *(folder_of(first) + name for name in siblings)]
+            yield from (Excerpt(heading, 0, 0, path, 1) for path in paths)
         elif is_own and (own := _OWN_LINE.fullmatch(line)):
             yield from _of_own_line(heading, int(own[1] or 0), own[2], 1000 * number)
         elif _FOREIGN_HEADING.fullmatch(line):
@@ -162,16 +184,21 @@ def _of_summary(summary: Summary) -> Iterator[Excerpt]:
 
 
 def _of_own_line(heading: str, position: int, text: str, start: int) -> Iterator[Excerpt]:
-    if heading in (CHANGED, READ):
-        first, *siblings = text.split(", ")
-        folder = first[: first.rfind("/") + 1]
-        yield from (Excerpt(heading, 0, 0, path, 1) for path in [first, *(folder + name for name in siblings)])
-    elif heading in (REQUESTS, DECISIONS, FOCUS):
+    if heading in (REQUESTS, DECISIONS, FOCUS):
         pieces = [sentences(piece) for piece in text.split(GAP)]
         texts = [sentence for piece in pieces for sentence in piece]
         ranks = [start + 50 * at + index for at, piece in enumerate(pieces) for index in range(len(piece))]
         rated = _requests(texts, position) if heading == REQUESTS else _statements(texts, position, 1)
-        yield from (excerpt._replace(rank=rank) for excerpt, rank in zip(rated, ranks, strict=True))
+        rated = [
+            Excerpt(one.heading, position, rank, one.text, one.worth) for one, rank in zip(rated, ranks, strict=True)
+        ]
+        yield from rated if heading == REQUESTS or not position else _best_of_reply(rated)
     else:
-        worth = passages.command_worth(text) if heading == COMMANDS else 1 if heading == ERRORS else 0.5
+        worth = (
+            passages.command_worth(text)
+            if heading == COMMANDS
+            else 1 + passages.is_error(text)
+            if heading == ERRORS
+            else 0.5
+        )
         yield Excerpt(heading, position, start, text, worth)

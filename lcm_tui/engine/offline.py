@@ -1,11 +1,13 @@
 """The summarizer that needs no model. It selects passages and never rewrites them, so it cannot make anything up."""
 
+import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
 from lcm_tui.core.settings import OFFLINE
+from lcm_tui.core.summaries import Summary
 from lcm_tui.core.tokens import text_tokens
 from lcm_tui.engine import passages
 from lcm_tui.engine.excerpts import (
@@ -21,15 +23,19 @@ from lcm_tui.engine.excerpts import (
     REQUESTS,
     Excerpt,
     excerpts_of,
+    folder_of,
 )
 from lcm_tui.engine.summarizing import Brief, Written
 from lcm_tui.engine.wrappers import inert
 
 # Each heading's share of the target, in the order of their claims. What one leaves goes to the others.
 _SHARES = {FOCUS: 0.5, REQUESTS: 0.35, CHANGED: 0.14, DECISIONS: 0.28, ERRORS: 0.07, COMMANDS: 0.1, READ: 0.06}
+_CONDENSING_SHARES = _SHARES | {REQUESTS: 0.6}
+"""What the person asked for matters for longer than what was done about it."""
 _MOST_LINES = {COMMANDS: 8, ERRORS: 5, READ: 12, OTHER: 5}
 _MOST_FOCUS_WORDS = 24
 _RECENCY = 0.8
+_LONG_FOLDER = 16
 _LINE_TOKENS = 6
 _MISFITS_TOLERATED = 4
 _THIN = 0.25
@@ -47,7 +53,8 @@ class OfflineSummarizer:
     def write(self, brief: Brief) -> Written:
         focus = frozenset(passages.key_words(brief.focus)[:_MOST_FOCUS_WORDS])
         ranked = _ranked(excerpts_of(brief.sources, focus), focus)
-        chosen = _choose(ranked, brief.target)
+        is_condensing = all(isinstance(source, Summary) for source in brief.sources)
+        chosen = _choose(ranked, brief.target, _CONDENSING_SHARES if is_condensing else _SHARES)
         while chosen and text_tokens(inert(text := _render(chosen))) > brief.target:
             chosen.pop()
         return Written(text if chosen else _fragment(ranked, brief.target), OFFLINE)
@@ -108,16 +115,16 @@ class _Choice:
             allowance -= cost
 
 
-def _choose(ranked: dict[str, list[_Candidate]], target: int) -> list[_Candidate]:
+def _choose(ranked: dict[str, list[_Candidate]], target: int, shares: dict[str, float]) -> list[_Candidate]:
     choice = _Choice(target)
     choice.take((ranked[FOCUS] or ranked[REQUESTS])[:1], target, least=0)
-    for heading, share in _SHARES.items():
+    for heading, share in shares.items():
         choice.take(ranked[heading], share * target)
     for heading in _SHARES:
         choice.take(ranked[heading], target)
-    for heading in (*_SHARES, OTHER):
-        if (allowance := choice.left - (1 - 2 * _THIN) * target) > _THIN * target:
-            choice.take(ranked[heading], allowance, least=-10)
+    for heading in (REQUESTS, COMMANDS, OTHER, ERRORS, DECISIONS):
+        if (used := target - choice.left) < _THIN * target:
+            choice.take(ranked[heading], 1.5 * _THIN * target - used, least=0 if choice.taken else -math.inf)
     return list(choice.taken)
 
 
@@ -126,19 +133,25 @@ def _render(chosen: list[_Candidate]) -> str:
     in_order = sorted(chosen, key=lambda candidate: (candidate.source, candidate.excerpt.rank))
     for heading in HEADINGS:
         if members := [candidate for candidate in in_order if candidate.excerpt.heading == heading]:
-            is_files = heading in (CHANGED, READ)
-            lines = _file_lines(member.excerpt.text for member in members) if is_files else _lines(heading, members)
-            sections.append(f"{heading}:\n" + "\n".join(f"- {line}" for line in lines))
+            if heading in (CHANGED, READ):
+                root, lines = _file_lines([member.excerpt.text for member in members])
+            else:
+                root, lines = "", list(_lines(heading, members))
+            sections.append("\n- ".join([f"{heading} in {root}:" if root else f"{heading}:", *lines]))
     return "\n\n".join(sections)
 
 
-def _file_lines(paths: Iterable[str]) -> Iterator[str]:
-    """One line for each folder: the first file with its path, the others by name."""
+def _file_lines(paths: list[str]) -> tuple[str, list[str]]:
+    """A long folder that all share, and a line for each below it: the first file with its path, the others by name."""
     by_folder: dict[str, list[str]] = defaultdict(list)
     for path in paths:
-        folder = path[: path.rfind("/") + 1]
+        folder = folder_of(path)
         by_folder[folder].append(path.removeprefix(folder) if by_folder[folder] else path)
-    return (", ".join(files) for files in by_folder.values())
+    root = folder_of(paths[0])
+    while not all(folder.startswith(root) for folder in by_folder):
+        root = folder_of(root[:-1])
+    root = root if len(by_folder) > 1 and len(root) >= _LONG_FOLDER else ""
+    return root, [", ".join(files).removeprefix(root) for files in by_folder.values()]
 
 
 def _lines(heading: str, members: list[_Candidate]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Cuts text into passages and judges them by their wording. The cues are English; other text is judged by its place."""
 
 import re
+from itertools import pairwise
 
 WORTHWHILE = 1.0
 NOTHING = "(Nothing to quote.)"
@@ -13,13 +14,16 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_CONSTRAINING = _words("""never always must don't don’t dont only avoid should shouldn't keep ensure sure without
+_CONSTRAINING = _words("""never always must don't dont only avoid should shouldn't keep ensure sure without
     instead prefer remember important rule cannot can't stop unless except require required""")
 _CONCLUDING = _words("""because cause caused decided decision chose instead fix fixed fixes added removed renamed moved
     changed updated implemented created replaced found turns means bug root passes pass passing fails failing remaining
     remains still must can't cannot doesn't never done committed approach reason missing confirmed recommend""")
-_NARRATING = ("let me", "let's", "now let", "now i", "i'll", "i’ll", "i will", "i'm ", "i’m ", "i need to", "next,")
-_NARRATING += ("now ", "want me", "would you", "if you", "first,", "here's", "here is", "you're right")
+_NARRATION = re.compile(
+    r"let's|now |next,|first,? |i(?:'ll|'m|'ve got| will| need to) |here(?:'s| is)|you're right"
+    r"|want me|would you|if you|tell me|should i|do you want"
+)
+_ASIDES = ("let me ", "now i'm ", "; i'm ", "so i'm ", "and i'm ")
 _LOOKING = _words("ls cat head tail grep rg find sed nl wc pwd echo which tree awk stat file sleep printf")
 _LOOKING_IN_GIT = ("git status", "git diff", "git log", "git show", "git branch", "git rev-parse")
 _COMMON = _words("""a about after all also am an and any are as at be been but by can could did do does for from get go
@@ -28,16 +32,19 @@ _COMMON = _words("""a about after all also am an and any are as at be been but b
     who why will with would yes you your""")
 
 _PUNCTUATION = str.maketrans(dict.fromkeys('.,;:!?()"*', " "))
+_PASTED = re.compile(r"[$❯] |(?:[a-z]+: ){2}|(?:[Ee]rror|fatal|panic|warning): |https?://\S+$|.* \\$")
 _WORD = re.compile(r"\w+")
 _LIST_MARK = re.compile(r"(?:[-*•>]|\d{1,2}[.)]) +")
-_SENTENCE_END = re.compile(r"([.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.)(?<!\.\.) +|([。！？])")
+_SENTENCE_END = re.compile(r"[.!?。！？](?:(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.)(?<!\.\.) +|(?<=[。！？]))")
 _LAST_BREAK = re.compile(r".*(?:(?=\s)|(?<=[\u3000-\u9fff]))", re.DOTALL)
 _ERROR = re.compile(
     r"(?:Error|Exception)(?::| TS\d|\[)|^(?:error|fatal|panic)(?::|\[)|: (?:fatal )?error\b|^(?:--- )?FAIL(?:ED)?\b"
     r"|^ERROR\b|: undefined:|command not found|No such file or directory|Permission denied"
 )
 _ERROR_HINTS = ("rror", "xception", "FAIL", "ERROR", "fatal", "panic", "undefined:", "not found", "No such", "denied")
+_WRITING = re.compile(r"^(?:sed -i|(?:cat|echo|printf) [^|;&]*(?<!2)> ?(?!/dev/))")
 _OUTCOME = re.compile(r"\b\d+ (?:passed|failed|errors?|issues|tests?|files? changed)\b|^(?:PASS|FAIL|OK)$")
+_ERROR_TAG = re.compile(r"^<\w*error>|</\w*error>$")
 _EXIT_NOTICE = re.compile(r"(?:Error: )?(?:Exit code|Process exited|Command exited|Wall time|Chunk ID|Output:)")
 
 
@@ -58,43 +65,48 @@ def sentences(text: str) -> list[str]:
             in_code = not in_code
         elif line and not in_code and not line.startswith(("|", "---")):
             mark = _LIST_MARK.match(line)
-            found += _SENTENCE_END.sub(_broken, line[mark.end() :] if mark else line).split("\n")
+            found += _split(line[mark.end() :] if mark else line)
     return [short for sentence in found if (short := cut(sentence, _LONGEST_SENTENCE))]
 
 
-def _broken(end: re.Match[str]) -> str:
-    return (end[1] or end[2]) + "\n"
+def _split(line: str) -> list[str]:
+    ends = [end.end() for end in _SENTENCE_END.finditer(line)]
+    return [line[start:end].rstrip() for start, end in pairwise([0, *ends, len(line)])]
 
 
 def request_worth(sentence: str, index: int) -> float:
     """For the `index`th sentence of something that the person wrote."""
-    lowered = sentence.lower()
+    lowered = sentence.lower().replace("’", "'")
     words = lowered.translate(_PUNCTUATION).split()
-    if not _is_prose(sentence):
-        return 1.2 / (1 + index)
-    if not _CONSTRAINING.isdisjoint(words) or "do not" in lowered:
+    if sentence.startswith(("<", "#")) or (len(words) == 1 and index and sentence.isascii()):
+        return 0
+    # Pasted logs and code are heavy with digits and signs.
+    is_prose = "  " not in sentence and (2 * sum(map(str.isalpha, words)) >= len(words) or not sentence.isascii())
+    if is_prose and (not _CONSTRAINING.isdisjoint(words) or "do not" in lowered) and not is_error(sentence):
         return 3 + 2 / (1 + index / 4)
+    if not is_prose or _PASTED.match(sentence):
+        return 1.2 / (1 + index)
     return (1 if len(words) < 4 and sentence.isascii() else 2) + 1.5 / (1 + index) - min(index, 20) / 15
 
 
 def statement_worth(sentence: str, index: int) -> float:
     """For the `index`th sentence of something that the agent wrote."""
-    lowered = sentence.lower()
+    lowered = sentence.lower().replace("’", "'")
     words = lowered.translate(_PUNCTUATION).split()
-    worth = 0.5 + 0.7 / (1 + index) + 0.8 * min(2, len(_CONCLUDING.intersection(words)))
+    worth = 0.65 + 0.7 / (1 + index) + 0.8 * min(2, len(_CONCLUDING.intersection(words)))
     worth += 0.5 * ("`" in sentence or "_" in sentence)
-    worth -= 1.5 * lowered.startswith(_NARRATING) + 1.2 * sentence.endswith((":", "?", ":**"))
+    is_narration = bool(_NARRATION.match(lowered)) or any(map(lowered.__contains__, _ASIDES))
+    worth -= (
+        2.5 * is_narration + len(sentence) / 500 + sentence.startswith("(") + 1.2 * sentence.endswith((":", "?", ":**"))
+    )
     return worth - 2 * (sentence.startswith("#") or (len(words) < 5 and sentence.isascii()))
-
-
-def _is_prose(sentence: str) -> bool:
-    """Pasted logs and code are heavy with digits and signs."""
-    return sum(map(str.isalpha, sentence)) + sentence.count(" ") > 0.78 * len(sentence) and "  " not in sentence
 
 
 def command_worth(command: str) -> float:
     program = command.partition(" ")[0]
-    return 0.5 if program in _LOOKING or command.startswith(_LOOKING_IN_GIT) else 2
+    if (program in _LOOKING or command.startswith(_LOOKING_IN_GIT)) and not _WRITING.search(command):
+        return 0.5
+    return 2.5 if "test" in command or "commit" in command else 2
 
 
 def is_error(line: str) -> bool:
@@ -104,12 +116,14 @@ def is_error(line: str) -> bool:
 def error_line(output: str) -> str:
     """The first line near either end of a command's output that reports an error."""
     lines = _outer_lines(output) if any(hint in output for hint in _ERROR_HINTS) else []
-    return next((line for line in lines if is_error(line) and not _EXIT_NOTICE.match(line)), "")
+    line = next((line for line in lines if is_error(line) and not _EXIT_NOTICE.match(line)), "")
+    return _ERROR_TAG.sub("", line)
 
 
 def first_telling_line(output: str) -> str:
     lines = _outer_lines(output)
-    return next((line for line in lines if not _EXIT_NOTICE.match(line)), lines[0] if lines else "")
+    line = next((line for line in lines if not _EXIT_NOTICE.match(line)), lines[0] if lines else "")
+    return _ERROR_TAG.sub("", line)
 
 
 def outcome(output: str) -> str:

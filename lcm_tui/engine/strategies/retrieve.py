@@ -26,8 +26,6 @@ class Retrieve(Strategy):
     acts_each_turn = True
 
     def shrink(self, draft: Draft, old: list[Entry]) -> None:
-        if draft.size > draft.budget.limit and draft.cost(old) < draft.size - draft.budget.limit:
-            draft.set_note(Note.of(_KIND, ""))
         items = through(draft, old)
         if items and (age := draft.layout.settings.archive_after):
             last = items[-1].last
