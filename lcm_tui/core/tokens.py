@@ -3,9 +3,9 @@
 import base64
 import json
 import math
-import string
 import struct
 from contextlib import suppress
+from string import ascii_lowercase, ascii_uppercase, digits
 
 from lcm_tui.core.messages import THINKING, Block, content_text, is_text_document, result_blocks
 from lcm_tui.core.text import to_bytes
@@ -22,28 +22,34 @@ _TOKENS_PER_SIGNATURE_CHARACTER = 0.2
 _TOKENS_PER_ENCODED_DOCUMENT_CHARACTER = 0.03
 
 
-def _byte_classes() -> bytes:
-    table = bytearray(b"." * 128 + b"_" * 64 + b"2" * 32 + b"3" * 16 + b"4" * 16)
-    for members, sign in [(string.ascii_lowercase, "a"), (string.ascii_uppercase, "A"), (string.digits, "0")]:
-        for member in members:
-            table[ord(member)] = ord(sign)
-    table[ord(" ")], table[ord("\n")] = b" \n"
-    return bytes(table)
+def _table(values: dict[str, int], other: int = 0) -> bytes:
+    """For bytes.translate: a value for each ASCII character, and 0 for the bytes of all others."""
+    chosen = {ord(member): value for members, value in values.items() for member in members}
+    return bytes(chosen.get(byte, other) for byte in range(128)).ljust(256, b"\0")
 
 
-_CLASSES = _byte_classes()
-# Tokens for each character, and for each change of class: hashes and base64 split far more often than words do.
-_ASCII_WEIGHTS = {
-    b"a": 0.22, b"A": 0.55, b"0": 0.8, b".": 0.35, b" ": 0.08, b"\n": 1.5, b".a": 0.8, b"aA": 0.8, b"0a": 0.7,
-}  # fmt: skip
-# By length in UTF-8: accented and Cyrillic letters, CJK, emoji.
+# Counting the set bits of one large integer is three times as fast as counting each class of character.
+_TOKENS_PER_BIT = 0.11
+_BITS = _table({ascii_lowercase: 0b11, ascii_uppercase: 0b11111, digits: 0b1111111, " ": 0b1, "\n": 0}, other=0b111)
+_NEWLINE = 1.5
+# A token begins where a small letter follows a sign or a digit, or a capital follows a small letter. That is what
+# makes hashes and base64 dear. Bits 0 and 1 mark the first of such a pair, and bits 2 and 3 the second.
+_PAIRS = _table({ascii_lowercase: 0b0110, ascii_uppercase: 0b1000, " \n": 0}, other=0b0001)
+_PAIR = 0.8
+_UTF8_LENGTHS = bytes(192) + b"2" * 32 + b"3" * 16 + b"4" * 16
 _WIDE_WEIGHTS = {b"2": 0.8, b"3": 1.4, b"4": 3.0}
+"""Accented and Cyrillic letters, CJK, emoji."""
 
 
 def text_tokens(text: str) -> int:
-    classes = to_bytes(text).translate(_CLASSES)
-    weights = _ASCII_WEIGHTS if text.isascii() else _ASCII_WEIGHTS | _WIDE_WEIGHTS
-    return math.ceil(sum([classes.count(pattern) * weight for pattern, weight in weights.items()]))
+    data = to_bytes(text)
+    pairs = int.from_bytes(data.translate(_PAIRS), "little")
+    tokens = int.from_bytes(data.translate(_BITS)).bit_count() * _TOKENS_PER_BIT
+    tokens += (pairs << 10 & pairs).bit_count() * _PAIR + data.count(b"\n") * _NEWLINE
+    if len(data) > len(text):
+        lengths = data.translate(_UTF8_LENGTHS)
+        tokens += sum([lengths.count(length) * weight for length, weight in _WIDE_WEIGHTS.items()])
+    return math.ceil(tokens)
 
 
 def block_tokens(block: Block) -> int:

@@ -11,7 +11,8 @@ from pathlib import Path
 from lcm_tui.core.errors import LcmError
 from lcm_tui.core.text import one_line
 
-_HEAD_BYTES = 256 << 10
+_HEAD_SIZES = (32 << 10, 128 << 10, 1 << 20)
+"""A longer head is read only if the shorter one ends before the first request."""
 
 
 @dataclass(frozen=True)
@@ -40,10 +41,16 @@ class Found:
     def _head(self) -> tuple[str, str]:
         from lcm_tui.transcripts.transcript import Transcript
 
-        with suppress(OSError, LcmError), open(self.location, "rb") as file:
-            transcript = Transcript(io.BytesIO(file.read(_HEAD_BYTES)))
-            return one_line(transcript.title, 100), transcript.reader.header.folder
-        return "", ""
+        title = folder = ""
+        for size in _HEAD_SIZES:
+            with suppress(OSError, LcmError), open(self.location, "rb") as file:
+                head = Transcript(io.BytesIO(file.read(size)))
+                title, folder = one_line(head.title, 100), head.reader.header.folder
+                if head.subject:
+                    break
+            if size >= self.size:
+                break
+        return title, folder
 
 
 def discover() -> list[Found]:

@@ -11,9 +11,7 @@ from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.transcripts import native
 from lcm_tui.transcripts.mirror import Mirror, Progress, opened
-from lcm_tui.transcripts.records import Lines, Record, is_document
-
-NATIVE = "lcm-tui"
+from lcm_tui.transcripts.records import Lines, Record, first_record
 
 
 @dataclass(frozen=True)
@@ -34,7 +32,7 @@ def import_file(store: Store, path: Path | str, progress: Progress | None = None
     """Import a file, or what is new in it. `progress` is given the work done and the total, in bytes."""
     path = Path(path).expanduser().absolute()
     with opened(path) as file:
-        if not is_document(file) and native.is_native(next(Lines().read(file), (0, None))[1] or {}):
+        if native.is_native(first_record(file)):
             return _restored(native.restore(store, _whole_records(file)))
     mirror = Mirror(store, path)
     mirror.sync(progress=progress)
@@ -75,4 +73,4 @@ def _whole_records(file: BinaryIO) -> Iterator[Record]:
 def _restored(ledger: Ledger) -> ImportReport:
     entries = ledger.entries()
     calls, results = sum(entry.calls for entry in entries), sum(entry.results for entry in entries)
-    return ImportReport(ledger.id, NATIVE, len(entries), calls, results, len(ledger.mark_steps("compaction")))
+    return ImportReport(ledger.id, native.FORMAT, len(entries), calls, results, len(ledger.mark_steps("compaction")))

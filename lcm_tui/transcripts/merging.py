@@ -50,6 +50,8 @@ def settled(path: list[Node]) -> list[Node]:
     for index, node in enumerate(path[:end]):
         for act in node.acts:
             if isinstance(act, Said):
+                if act.message.origin == "human":
+                    return path[:end]
                 held_from = index if held_from is None and act.reply else held_from
                 held_calls.update(call["id"] for call in act.message.blocks("tool_use"))
                 owed -= sum(result["tool_use_id"] not in held_calls for result in act.message.blocks("tool_result"))

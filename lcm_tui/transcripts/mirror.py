@@ -73,6 +73,8 @@ class Mirror:
         self._stamp: tuple[int, ...] = ()
         self._edges = b""
         self._placement = 0
+        self._places: dict[int, Place] = {}
+        """Of records that another process has stored and this one has not read yet."""
         self._title = ""
 
     @property
@@ -112,7 +114,8 @@ class Mirror:
         with self.store.transaction():
             is_new = self._root is None
             root = self._root = self._root or self._find(file, transcript) or self._create(transcript, status.st_mtime)
-            if self.notes and is_new:
+            if is_new and transcript.lines and originals.size(root) > os.fstat(file.fileno()).st_size:
+                self.notes.append("The file is shorter than when it was imported; the session keeps all that it had.")
                 self._edges = b""  # Whether it grows back or becomes another file, it has to be matched again.
                 return False
             self._recall(root, transcript)
@@ -142,7 +145,6 @@ class Mirror:
                 elif known.path == self.path:
                     longer = known.ledger
         if longer and transcript.size not in beginnings.values():
-            self.notes.append("The file is shorter than when it was imported; the session keeps all that it had.")
             return longer
         return max(beginnings, key=beginnings.__getitem__, default=None)
 
@@ -161,13 +163,10 @@ class Mirror:
         tree = transcript.tree
         tree.root.place = Place(root, 1)
         for key, ledger, steps in originals.placements(root, self._placement):
-            if max(steps) > max(next(reversed(tree.nodes), 0), transcript.lines.number - 1 if transcript.lines else 0):
-                tree.unstored = [node for node in tree.unstored if node.number not in steps]
-            else:
-                self._placement = key
-            for number, step in steps.items():
-                if node := tree.nodes.get(number):
-                    node.settle(Place(ledger, step))
+            self._placement = key
+            self._places |= {number: Place(ledger, step) for number, step in steps.items()}
+        for number in [number for number in self._places if number in tree.nodes]:
+            tree.nodes[number].settle(self._places.pop(number))
 
     def _describe(self, root: Ledger, transcript: Transcript) -> None:
         title = (self._host and self._host.file.title) or transcript.title or self.path.stem

@@ -1,5 +1,6 @@
 """A file as numbered JSON records, whether it is JSON Lines or one document."""
 
+import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -14,9 +15,11 @@ MAX_FILE = 2 << 30
 MAX_RECORD = 64 << 20
 Record = dict[str, Any]
 
+_SHORT_LINE = 1 << 20
 _LISTS = ("messages", "history", "steps")
 _OPENS_LIST = re.compile(rb'\A\W{0,8}\[|"(?:messages|history|steps)"\s*:\s*\[')
-_SPACE = re.compile(r"\s*")
+_BLANK = codecs.BOM_UTF8 + b" \t\r\n"
+_VISIBLE = re.compile(r"\S")
 _DECODER = json.JSONDecoder(parse_constant=lambda _: None)
 
 
@@ -54,7 +57,7 @@ class Lines:
             self.seen = self.offset + len(line)
             value = _parsed(line, f"line {number}")
             record = value if isinstance(value, dict) else None
-            blank = record is None and not line.strip(b"\xef\xbb\xbf \t\r\n")
+            blank = record is None and not line.strip(_BLANK)
             if not (ended or blank or record is not None):
                 return
             self.offset, self.number = self.seen, number + ended
@@ -62,20 +65,29 @@ class Lines:
                 yield number, record
 
 
+def first_record(file: BinaryIO) -> Record:
+    """The object on the first line, if that is short."""
+    file.seek(0)
+    line = file.read(_SHORT_LINE).lstrip(_BLANK).partition(b"\n")[0]
+    return value if isinstance(value := _parsed(line, "line 1"), dict) else {}
+
+
 def is_document(file: BinaryIO) -> bool:
     """Whether the file has to be parsed whole. A damaged first line does not make it so."""
     file.seek(0)
-    lines = filter(bytes.strip, iter(lambda: file.readline(MAX_RECORD + 1), b""))
+    lines = (line for line in iter(lambda: file.readline(MAX_RECORD + 1), b"") if line.strip(_BLANK))
     first = next(lines, b"")
-    if len(first) > MAX_RECORD:
+    if len(first) > MAX_RECORD or (len(first) > _SHORT_LINE and _OPENS_LIST.match(first)):
         return bool(_OPENS_LIST.search(first))
-    if (value := _parsed(first, "line 1")) is not None:
-        return isinstance(value, list) or _list_key(value) is not None
-    if first.strip(b"\xef\xbb\xbf \t\r\n") in (b"[", b"{"):
+    if isinstance(value := _parsed(first, "line 1"), dict):
+        return _list_key(value) is not None
+    if not (rest := list(islice(lines, 3))):
+        return bool(_OPENS_LIST.search(first))
+    if len(rest) > 1 and all(map(_is_object, rest[:2])):
+        return False  # In a document there would be a comma between them.
+    head = b"".join([first, *rest]).decode("utf-8-sig", "replace").strip()
+    if first.strip(_BLANK) in (b"[", b"{"):
         return True
-    if not (rest := b"".join(islice(lines, 3))):
-        return bool(_OPENS_LIST.search(first))
-    head = (first + rest).decode("utf-8-sig", "replace").strip()
     try:
         return isinstance(_DECODER.raw_decode(head)[0], dict | list)
     except json.JSONDecodeError as error:
@@ -84,13 +96,17 @@ def is_document(file: BinaryIO) -> bool:
         return False
 
 
+def _is_object(line: bytes) -> bool:
+    return isinstance(_parsed(line, "it"), dict)
+
+
 def read_document(data: bytes) -> Document:
     """An array, an object around one, or indented records one after another."""
     values = []
     try:
         text, end = data.decode("utf-8-sig"), 0
-        while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
-            value, end = _DECODER.raw_decode(text, start)
+        while start := _VISIBLE.search(text, end):
+            value, end = _DECODER.raw_decode(text, start.start())
             values.append(value)
     except json.JSONDecodeError as error:
         raise Unreadable(f"its JSON is damaged or cut off at line {error.lineno:,}, column {error.colno:,}") from None

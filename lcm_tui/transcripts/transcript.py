@@ -10,6 +10,7 @@ from lcm_tui.core.errors import BadInput
 from lcm_tui.core.ids import digest
 from lcm_tui.core.settings import DEFAULT_WINDOW, MAX_WINDOW, MIN_WINDOW
 from lcm_tui.core.text import counted, one_line
+from lcm_tui.transcripts.native import is_native
 from lcm_tui.transcripts.readers import reader_for
 from lcm_tui.transcripts.readers.base import Compacted, Reader, Reading, Said, Spent
 from lcm_tui.transcripts.readers.fields import as_dict, as_text
@@ -45,7 +46,7 @@ class Transcript:
             self.reader, self.fingerprint, records = self._open_document(file)
         else:
             self.lines = Lines()
-            self.reader, self.fingerprint, records = open_lines(self.lines.read(file))
+            self.reader, self.fingerprint, records = _open_lines(self.lines.read(file))
         self.tree = Tree(self.reader.header.spawns)
         for number, record in records:
             self._take(number, record)
@@ -57,7 +58,7 @@ class Transcript:
         self.data = file.read()
         document = read_document(self.data)
         records = [record if isinstance(record, dict) else None for record in document.records]
-        if not (reader := reader_for([record for record in records if record], document.envelope)):
+        if not (reader := _reader([record for record in records if record], document.envelope)):
             raise Unreadable("it is JSON, but holds no messages")
         running = hashlib.sha256(digest([reader.header.system, reader.header.tools]).encode())
         self.digests.append(running.hexdigest())
@@ -111,9 +112,13 @@ class Transcript:
         return self.lines.seen if self.lines else len(self.data)
 
     @property
+    def subject(self) -> str:
+        """The session's own title, or else the first thing that was asked for."""
+        return self.reader.header.title or self.reader.header.first_request or self._first_request
+
+    @property
     def title(self) -> str:
-        header = self.reader.header
-        return header.title or header.first_request or self._first_request or self.first_message
+        return self.subject or self.first_message
 
     @property
     def window(self) -> int:
@@ -134,13 +139,19 @@ class Transcript:
         return warnings
 
 
-def open_lines(lines: Iterator[Numbered]) -> tuple[Reader, str, Iterable[Numbered]]:
+def _reader(records: list[Record], envelope: Record | None = None) -> Reader | None:
+    if records and is_native(records[0]):
+        raise BadInput("This is an lcm-tui export; import it as it was written, without reformatting or following it.")
+    return reader_for(records, envelope)
+
+
+def _open_lines(lines: Iterator[Numbered]) -> tuple[Reader, str, Iterable[Numbered]]:
     """The reader, the file's fingerprint and all the lines. Bookkeeping may come before the first telling record."""
     head: list[Numbered] = []
     records: list[Record] = []
     while len(head) < _LONGEST_PREAMBLE and (more := list(islice(lines, _HEAD))):
         head += more
         records += [record for _, record in more if record is not None]
-        if reader := reader_for(records):
+        if reader := _reader(records):
             return reader, digest(records[0]), chain(head, lines)
     raise Unreadable("it is JSON, but holds no messages" if records else "it is empty, or not JSON in UTF-8")

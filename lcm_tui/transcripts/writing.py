@@ -21,7 +21,8 @@ def write_tree(tree: Tree, root: Ledger, growing: bool, tick: Callable[[float], 
     """Store what is new; returns whether anything was."""
     total, done = len(tree.unstored), 0
     parents = {node.parent for node in tree.unstored}
-    for leaf in [tree.tip, *(node for node in tree.unstored if node not in parents)]:
+    leaves = [tree.tip, *(node for node in tree.unstored if node not in parents)]
+    for leaf in leaves * 2:  # The second round is for sub-agents that were started on a branch.
         path = unstored_path(leaf)
         if path and path[0].host and not path[0].host.place:
             continue

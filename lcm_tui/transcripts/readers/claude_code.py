@@ -40,6 +40,9 @@ class ClaudeCode(Reader):
         self._seen: dict[str, tuple[int, float | None]] = {}
         self._spawning_calls: dict[str, int] = {}
         self._agents: list[str] = []
+        self._prompts = 0
+        self._kept_tail = ""
+        self._stands_for: dict[str, str] = {}
 
     @staticmethod
     def recognizes(envelope: Record, records: Sequence[Record]) -> bool:
@@ -54,14 +57,14 @@ class ClaudeCode(Reader):
         if self._is_agent_file is None and kind in ("user", "assistant"):
             self._is_agent_file = bool(record.get("isSidechain"))
         reading = Reading((), time, key, aside=bool(record.get("isSidechain")) and self._is_agent_file is False)
-        if "parentUuid" in record and kind != "assistant":
-            reading.parent = as_text(record["parentUuid"]) or ROOT
-        else:
-            reading.parent = as_text(record.get("parentUuid")) or None
+        parent = as_text(record.get("parentUuid"))
+        begins_anew = "parentUuid" in record and kind != "assistant" and not record.get("isCompactSummary")
+        reading.parent = self._stands_for.get(parent, parent) or (ROOT if begins_anew else None)
         if kind == "user" and record.get("isCompactSummary"):
-            kept_from = self._boundary and self._boundary.kept_from
+            kept_from = self._boundary.kept_from if self._boundary else None
             reading.acts, self._boundary = [Compacted(_message(record, "user").prose, kept_from)], None
-            reading.parent = reading.parent or None
+            if self._kept_tail:
+                self._stands_for[self._kept_tail] = key  # What follows the kept messages follows the compaction too.
         elif kind in ("user", "assistant"):
             said = self._reply(number, record) if kind == "assistant" else self._user(record)
             reading.acts, self._boundary = [self._boundary, said] if self._boundary else [said], None
@@ -90,7 +93,9 @@ class ClaudeCode(Reader):
                 self.header.spawns[task] = self._spawning_calls[call["id"]] = number
         if body.get("model") == "<synthetic>":
             return Said(message)
-        reply = as_text(body.get("id")) or as_text(record.get("requestId")) or str(number)
+        # Some gateways give every reply the same id.
+        id = as_text(body.get("id")) + as_text(record.get("requestId"))
+        reply = f"{self._prompts} {id or number}"
         return Said(message, reply, as_text(body.get("model")), summed_usage(body.get("usage"), USAGE))
 
     def _user(self, record: Record) -> Said:
@@ -101,13 +106,15 @@ class ClaudeCode(Reader):
             self._link_agent(as_dict(record.get("toolUseResult")).get("agentId"), results[0]["tool_use_id"])
         elif not record.get("isMeta") and (request := _request(message)) is not None:
             origin = "injected" if record.get("isSidechain") else "human"
+            self._prompts += origin == "human"
             self.header.first_request = self.header.first_request or request[:400]
         return Said(Message("user", message.content, origin))
 
     def _system(self, record: Record, reading: Reading) -> list[Act]:
         if record.get("subtype") == "compact_boundary":
-            reading.parent = as_text(record.get("logicalParentUuid")) or None
-            kept = as_text(as_dict(as_dict(record.get("compactMetadata")).get("preservedSegment")).get("headUuid"))
+            segment = as_dict(as_dict(record.get("compactMetadata")).get("preservedSegment"))
+            kept, self._kept_tail = as_text(segment.get("headUuid")), as_text(segment.get("tailUuid"))
+            reading.parent = self._kept_tail or as_text(record.get("logicalParentUuid")) or None
             self._boundary = Compacted("", self._seen[kept][0] if kept in self._seen else None)
         elif record.get("subtype") == "microcompact_boundary":
             details = as_dict(record.get("microcompactMetadata"))
@@ -135,7 +142,7 @@ def _message(record: Record, role: str) -> Message:
 
 def _request(message: Message) -> str | None:
     """What was asked for, or None if the client wrote all of the message."""
-    texts = [block["text"].lstrip() for block in message.blocks("text")]
+    texts: list[str] = [block["text"].lstrip() for block in message.blocks("text")]
     for text in texts:
         if not text.startswith(_CLIENT_TEXT):
             return text

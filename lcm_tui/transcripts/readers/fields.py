@@ -113,13 +113,10 @@ def result_block(id: Any, content: Any, failed: bool = False) -> Block:
 
 def tools_of(definitions: Any) -> list[Record]:
     """Anthropic's or OpenAI's tool definitions in the shape of the first."""
-    return [
-        {
-            "name": as_text(function.get("name")),
-            "description": as_text(function.get("description")),
-            "input_schema": as_dict(function.get("parameters")) or {"type": "object"},
-        }
-        if (function := as_dict(tool.get("function")))
-        else tool
-        for tool in as_dicts(definitions)
-    ]
+    return [_tool(as_dict(tool["function"])) if "function" in tool else tool for tool in as_dicts(definitions)]
+
+
+def _tool(function: Record) -> Record:
+    name, description = as_text(function.get("name")), as_text(function.get("description"))
+    schema = as_dict(function.get("parameters")) or {"type": "object"}
+    return {"name": name, "description": description, "input_schema": schema}

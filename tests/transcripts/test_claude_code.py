@@ -1,0 +1,150 @@
+import json
+
+from lcm_tui.core.summaries import RECORDED
+from lcm_tui.engine.assembly import prompt_holds
+from lcm_tui.engine.view import view_at
+from lcm_tui.store import catalog
+from tests.support.transcripts import ClaudeLog, claude_code, imported, lines, said, text, use
+
+
+def children(ledger):
+    return [(info, catalog.find(ledger.store, info.id)) for info in catalog.children(ledger)]
+
+
+def test_the_live_path_has_whole_replies_beside_their_results(store, tmp_path):
+    report, ledger = imported(store, tmp_path / "s.jsonl", claude_code())
+    assert said(ledger) == [
+        ("human", "Fix the café's cart\u2028total."),
+        ("injected", "[skill listing]\n- deploy: ships it"),
+        ("agent", "\nRead\npath: cart.py\nRead\npath: tax.py"),
+        ("tool", "def total(): ..."),
+        ("tool", "RATE = 0.2"),
+        ("human", "Keep the API."),
+        ("agent", "Fixed."),
+        ("human", "Add a test instead."),
+        ("agent", "Added."),
+    ]
+    assert (report.messages, report.tool_calls, report.tool_results, report.compactions) == (11, 2, 2, 1)
+    assert [call.usage.as_list()[:2] for call in ledger.calls()] == [[20_000, 90], [20_200, 1], [19_900, 1]]
+    assert (catalog.info(ledger).truth, catalog.info(ledger).folder) == ("recorded", "/srv/shop")
+
+
+def test_an_abandoned_branch_opens_where_it_began(store, tmp_path):
+    _, ledger = imported(store, tmp_path / "s.jsonl", claude_code())
+    [(info, branch)] = children(ledger)
+    assert (info.relation, info.title, info.parent_step) == ("branch", "Try the abandoned idea.", ledger.entry(7).step)
+    assert said(branch) == [*said(ledger)[:7], ("human", "Try the abandoned idea."), ("agent", "Tried it.")]
+
+
+def test_compactions_become_nodes_and_microcompactions_masks(store, tmp_path):
+    _, ledger = imported(store, tmp_path / "s.jsonl", claude_code())
+    masked = view_at(ledger, ledger.mark_steps("microcompaction")[0])
+    assert prompt_holds(masked, "RATE") and not prompt_holds(masked, "def total")
+    [summary] = view_at(ledger).summaries
+    assert (summary.first, summary.last, summary.method) == (1, 8, RECORDED)
+    assert summary.text == "Summary: the cart is fixed."
+
+
+def test_history_from_before_the_file_is_unseen_until_it_is_compacted(store, tmp_path):
+    log = ClaudeLog()
+    log.user("Go on.", parent="elsewhere")
+    log.part("m1", text("Going."), prompt=250_000)
+    log.add("system", None, subtype="compact_boundary")
+    log.user("All so far.", isCompactSummary=True)
+    _, ledger = imported(store, tmp_path / "s.jsonl", log)
+    assert view_at(ledger, ledger.entry(2).step).totals["unseen"] > 249_000
+    assert view_at(ledger).totals["unseen"] == 20_000
+    assert view_at(ledger).layout.settings.window == 1_000_000
+
+
+def test_a_compaction_keeps_its_preserved_segment(store, tmp_path):
+    log = ClaudeLog()
+    log.user("Old.")
+    before = log.part("m1", text("Old reply."))
+    head, tail = log.user("Recent."), log.part("m2", text("Recent reply."))
+    segment = {"preservedSegment": {"headUuid": head, "tailUuid": tail}}
+    log.add("system", None, subtype="compact_boundary", logicalParentUuid=before, compactMetadata=segment)
+    log.user("The old part.", isCompactSummary=True)
+    log.user("Next.", parent=tail)
+    _, ledger = imported(store, tmp_path / "s.jsonl", log)
+    assert [(item.first, item.last) for item in view_at(ledger).context] == [(1, 2), (3, 3), (4, 4), (5, 5)]
+    assert not children(ledger)
+
+
+def test_a_summary_of_nothing_in_the_file_is_kept_as_a_message(store, tmp_path):
+    log = ClaudeLog()
+    log.add("system", subtype="compact_boundary")
+    log.user("What came before.", isCompactSummary=True)
+    assert said(imported(store, tmp_path / "s.jsonl", log)[1]) == [("injected", "What came before.")]
+
+
+def test_only_what_a_person_typed_is_human(store, tmp_path):
+    log = ClaudeLog()
+    log.user(
+        "<command-name>/model</command-name><command-message>model</command-message><command-args>x</command-args>"
+    )
+    log.user(
+        "<command-message>plan</command-message>\n<command-name>/plan</command-name><command-args>a logo</command-args>"
+    )
+    log.user("The skill's body.", isMeta=True)
+    log.user([text("[Request interrupted by user]")])
+    log.user([text("<ide_opened_file>a.py</ide_opened_file>"), text("Explain it.")])
+    log.part("m0", text("No response requested."), model="<synthetic>")
+    _, ledger = imported(store, tmp_path / "s.jsonl", log)
+    assert [origin for origin, _ in said(ledger)] == ["injected", "human", "injected", "injected", "human", "agent"]
+    assert catalog.info(ledger).title == "/plan a logo"
+    assert not ledger.calls()
+
+
+def test_the_chain_runs_through_unknown_records_which_are_counted(store, tmp_path):
+    log = ClaudeLog()
+    log.user("One.")
+    log.add("hologram")
+    log.part("m1", text("Two."))
+    report, ledger = imported(store, tmp_path / "s.jsonl", log)
+    assert len(said(ledger)) == 2 and report.unknown_records == 1
+    assert report.warnings == ["Kept 1 unknown record in the original only: hologram (1)."]
+
+
+def test_history_that_a_resumed_session_wrote_again_is_not_repeated(store, tmp_path):
+    log = claude_code()
+    once = imported(store, tmp_path / "once.jsonl", log)[1]
+    assert said(imported(store, tmp_path / "twice.jsonl", log[1:5] + log[1:])[1]) == said(once)
+
+
+def delegating():
+    log = ClaudeLog()
+    log.user("Survey the code.")
+    log.part("m1", use("t1", "Task", prompt="Read every module."))
+    return log
+
+
+def test_subagent_files_open_from_the_call_that_started_them(store, tmp_path):
+    log, agent = delegating(), ClaudeLog()
+    log.result("t1", "Nine modules.", toolUseResult={"agentId": "a1"})
+    log.part("m2", text("There are nine."))
+    agent.user("Read every module, please.", isSidechain=True)
+    agent.part("s1", text("Nine modules."), isSidechain=True)
+    folder = tmp_path / "s" / "subagents"
+    folder.mkdir(parents=True)
+    (folder / "agent-a1.jsonl").write_bytes(lines(agent))
+    (folder / "agent-a1.meta.json").write_text(json.dumps({"description": "Survey"}))
+    (folder / "agent-broken.jsonl").write_text("not JSON")
+    for _ in range(2):
+        report, ledger = imported(store, tmp_path / "s.jsonl", log)
+        [(info, child)] = children(ledger)
+        assert (info.relation, info.title, info.parent_step) == ("subagent", "Survey", ledger.entry(2).step)
+        assert said(child) == [("injected", "Read every module, please."), ("agent", "Nine modules.")]
+        assert report.messages == 4 and "agent-broken.jsonl is not a transcript" in report.warnings[0]
+
+
+def test_a_sidechain_in_the_main_file_is_a_subagent(store, tmp_path):
+    log = delegating()
+    call = log[-1]["uuid"]
+    log.user("Read every module.", parent=None, isSidechain=True)
+    log.part("s1", text("Nine."), isSidechain=True)
+    log.result("t1", "Nine.", parent=call)
+    _, ledger = imported(store, tmp_path / "s.jsonl", log)
+    [(info, child)] = children(ledger)
+    assert [origin for origin, _ in said(ledger)] == ["human", "agent", "tool"]
+    assert (info.relation, info.parent_step, len(said(child))) == ("subagent", ledger.entry(2).step, 2)

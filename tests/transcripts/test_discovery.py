@@ -1,0 +1,39 @@
+import os
+from pathlib import Path
+
+from lcm_tui.transcripts.discovery import discover
+from tests.support import transcripts as samples
+from tests.support.transcripts import lines
+
+
+def put(name, data, modified=0):
+    path = Path.home() / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
+    os.utime(path, (modified, modified))
+    return path
+
+
+def test_sessions_are_listed_newest_first_with_title_and_project(monkeypatch):
+    monkeypatch.delenv("PI_CODING_AGENT_DIR", raising=False)
+    assert discover() == []
+    put(".claude/projects/-srv-shop/a.jsonl", lines(samples.claude_code()), 4)
+    put(".claude/projects/-srv-shop/a/subagents/agent-1.jsonl", lines(samples.claude_code()))
+    put(".codex/sessions/2026/03/01/rollout-1.jsonl", lines(samples.codex()), 5)
+    put(".pi/agent/sessions/--srv-flags--/b.jsonl", lines(samples.pi()), 3)
+    put(".openclaw/agents/main/sessions/damaged.jsonl", b"\xff", 2)
+    assert [(found.agent, found.title, found.project) for found in discover()] == [
+        ("Codex", "List the routes.", "/srv/api"),
+        ("Claude Code", "Fix the café's cart total.", "/srv/shop"),
+        ("pi", "Rename the flag.", "/srv/flags"),
+        ("OpenClaw", "damaged", "sessions"),
+    ]
+
+
+def test_a_file_is_read_only_when_its_title_is_wanted(monkeypatch):
+    monkeypatch.setenv("CODEX_HOME", str(Path.home() / "elsewhere"))
+    path = put("elsewhere/archived_sessions/r.jsonl", b"not yet")
+    [found] = discover()
+    meta, *rest = samples.codex()
+    path.write_bytes(lines([meta, *rest]))
+    assert (found.path, found.size, found.title) == (path, 7, "List the routes.")
