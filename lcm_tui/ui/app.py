@@ -1,0 +1,52 @@
+"""The app: its themes, its command palette, and what it opens first."""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+from textual import events
+from textual.app import App, SystemCommand
+from textual.screen import Screen
+
+from lcm_tui.agent.options import ChatOptions
+from lcm_tui.core.text import displayable
+from lcm_tui.store.database import Store
+from lcm_tui.ui.keys import KEYS, PANE_KEYS
+from lcm_tui.ui.look.palette import DARK, LIGHT
+from lcm_tui.ui.navigator import Navigator
+from lcm_tui.ui.screens.session import SessionScreen
+
+
+class LcmApp(App[None]):
+    TITLE = "lcm-tui"
+    CSS_PATH = "app.tcss"
+    ALLOW_SELECT = False
+
+    def __init__(self, store: Store, options: ChatOptions, start: Callable[[Navigator], object]) -> None:
+        super().__init__()
+        self.navigator = Navigator(self, store, options)
+        self._start = start
+        self.register_theme(DARK)
+        self.register_theme(LIGHT)
+        self.theme = DARK.name
+
+    def on_mount(self) -> None:
+        self._start(self.navigator)
+
+    def on_unmount(self) -> None:
+        self.navigator.close()
+
+    async def on_event(self, event: events.Event) -> None:
+        if isinstance(event, events.Paste):
+            # Input boxes draw pasted text as it is.
+            event.text = displayable(event.text.replace("\r\n", "\n").replace("\r", "\n"))
+        await super().on_event(event)
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        if not isinstance(screen, SessionScreen):
+            yield SystemCommand("Quit", "ctrl+q", self.exit)
+            return
+        for key in KEYS:
+            yield SystemCommand(key.title, key.shown.replace("[", r"\["), partial(screen.action_do, key.action))
+        for name, digit in PANE_KEYS.items():
+            yield SystemCommand(f"Show the {name} pane", digit, partial(screen.action_pane, name))

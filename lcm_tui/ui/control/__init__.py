@@ -1,0 +1,1 @@
+"""What the keys do. Slow work runs off the screen's thread."""

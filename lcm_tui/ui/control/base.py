@@ -1,0 +1,40 @@
+"""What the controllers of a session screen share."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+
+from lcm_tui.core.errors import Interrupted, LcmError
+from lcm_tui.engine.session import Session
+from lcm_tui.ui.work import in_thread, tell
+
+if TYPE_CHECKING:
+    from lcm_tui.ui.screens.session import SessionScreen
+
+T = TypeVar("T")
+
+
+class Controller:
+    def __init__(self, screen: "SessionScreen") -> None:
+        self.screen = screen
+
+    @property
+    def session(self) -> Session:
+        return Session(self.screen.ledger)
+
+    def attempt(self, doing: str, work: Callable[[], T], done: Callable[[T], object]) -> None:
+        """Run `work` in a thread, with `doing` in the status line. An expected failure becomes a toast."""
+
+        async def run() -> None:
+            self.screen.doing.append(doing)
+            try:
+                result = await in_thread(work)
+            except Interrupted:
+                pass
+            except LcmError as error:
+                tell(self.screen, str(error), failed=True)
+            else:
+                done(result)
+            finally:
+                self.screen.doing.remove(doing)
+
+        self.screen.run_worker(run())

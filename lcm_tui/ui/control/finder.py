@@ -1,0 +1,99 @@
+"""Looking around: search, trace, audit, diff and copy."""
+
+from typing import TYPE_CHECKING
+
+from lcm_tui.core.text import counted, sendable
+from lcm_tui.engine import search
+from lcm_tui.ui.control.base import Controller
+from lcm_tui.ui.panes.detail import text_of
+from lcm_tui.ui.panes.request import Request
+from lcm_tui.ui.widgets.report import Report
+from lcm_tui.ui.work import tell
+
+if TYPE_CHECKING:
+    from lcm_tui.ui.dialogs.search import Results
+
+
+class Finder(Controller):
+    _results: "Results | None" = None
+
+    def search(self) -> None:
+        from lcm_tui.ui.dialogs.search import Results, Search
+
+        self.screen.player.pause()
+        self.screen.app.push_screen(Search(self.screen.scene.view, self._results or Results()), self._go_to_hit)
+
+    def next_hit(self, by: int = 1) -> None:
+        if results := self._results:
+            self._go_to_hit(results._replace(chosen=(results.chosen + by) % len(results.positions)))
+        else:
+            self.search()
+
+    def previous_hit(self) -> None:
+        self.next_hit(-1)
+
+    def _go_to_hit(self, results: "Results | None") -> None:
+        if results:
+            self._results, screen = results, self.screen
+            [hit] = search.hits(screen.scene.view, [results.positions[results.chosen]], results.pattern, results.mode)
+            screen.select(hit.entry, hit.match)
+            screen.panes.show("detail", focus=screen.panes.is_narrow)
+            screen.remark = f"hit {results.chosen + 1:,} of {len(results.positions):,} · n next"
+
+    def trace(self) -> None:
+        from lcm_tui.ui.dialogs.form import Field, Form
+
+        screen = self.screen
+        screen.player.pause()
+        field = Field("text", "", screen.scene.needle, "A few exact words of a rule, a path, a name")
+        about = "Shows when the text entered the prompt, which summaries carried it, and when and why it left."
+        form = Form("Why did it forget…", [field], lambda values: str(values["text"]), "Trace", about)
+        screen.app.push_screen(form, self.trace_text)
+
+    def trace_text(self, text: str | None) -> None:
+        if text and text.strip():
+            self.screen.panes.show("trace")
+            self.screen.panes.trace.follow(text)
+
+    def audit(self) -> None:
+        self.screen.panes.show("loss")
+
+    def diff(self) -> None:
+        self.screen.panes.show("diff")
+
+    def mark_step(self) -> None:
+        scene = self.screen.scene
+        self.screen.change(diff_from=None if scene.diff_from == scene.view.step else scene.view.step)
+        self.diff()
+
+    def toggle_brief(self) -> None:
+        conversation = self.screen.panes.conversation
+        conversation.is_brief = not conversation.is_brief
+        if conversation.cursor is not None:
+            conversation.reveal(conversation.cursor)
+        conversation.repaint()
+
+    def copy(self) -> None:
+        screen = self.screen
+        focused, scene = screen.focused, screen.scene
+        if isinstance(focused, Request):
+            text = focused.json
+        elif isinstance(focused, Report):
+            text = focused.text
+        else:
+            text = text_of(scene.view, scene.subject) if scene.subject else ""
+        screen.app.copy_to_clipboard(sendable(text))
+        tell(screen, f"Copied {counted(len(text), 'character')}.")
+
+    def escape(self) -> None:
+        screen, scene = self.screen, self.screen.scene
+        if screen.chat.has_focus:
+            screen.panes.conversation.focus()
+        elif scene.selection or scene.needle or scene.range_start:
+            screen.remark = ""
+            screen.change(selection=None, needle="", range_start=None)
+        elif len(screen.app.screen_stack) > 2:
+            if screen.chat.is_working:
+                tell(screen, "The agent is working. Stop it with ctrl+c first, or press o to leave it running.")
+            else:
+                screen.app.pop_screen()

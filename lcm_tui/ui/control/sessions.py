@@ -1,0 +1,170 @@
+"""Settings, and ways from one session to another."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from lcm_tui.agent.options import SMALL_WINDOW
+from lcm_tui.core.errors import BadInput
+from lcm_tui.core.settings import OFFLINE
+from lcm_tui.core.text import compact_number
+from lcm_tui.engine import steering
+from lcm_tui.engine.replay import Replay
+from lcm_tui.engine.strategies import STRATEGIES, strategy_named
+from lcm_tui.store import catalog
+from lcm_tui.store.ledger import Ledger
+from lcm_tui.store.locks import driving
+from lcm_tui.ui.control.base import Controller
+from lcm_tui.ui.look.palette import DARK, LIGHT
+from lcm_tui.ui.work import tell
+
+_REPLAY_WINDOW = 32_000
+
+
+class Sessions(Controller):
+    def settings(self) -> None:
+        from lcm_tui.ui.dialogs.form import Field, Form, token_count
+
+        screen, settings = self.screen, self.session.settings
+        if screen.info.truth == "recorded":
+            self.replay()
+            return
+        screen.player.pause()
+        fields = [
+            Field("window", "Window", str(settings.window), "tokens, such as 32k"),
+            Field("threshold", "Compact at %", f"{settings.threshold * 100:g}", "of the room under the limit"),
+            Field("model", "Model", settings.model, "the default"),
+            Field("summarizer", "Summarizer", settings.summarizer, "offline, or a model id"),
+            Field("strategy", "Strategy", settings.strategy, choices=list(STRATEGIES)),
+            Field("names", "Name index", settings.names, "keep exact names from compacted history"),
+            Field("system", "System prompt", settings.system, is_long=True),
+        ]
+
+        def accept(values: dict[str, Any]) -> bool:
+            chosen = {field.name: values[field.name] for field in fields if values[field.name] != field.value}
+            parsers: dict[str, Callable[[Any], Any]] = {
+                "window": token_count,
+                "threshold": _share,
+                "model": str.strip,
+                "summarizer": lambda text: text.strip() or OFFLINE,
+            }
+            return self._configure(
+                **{name: parsers.get(name, lambda value: value)(value) for name, value in chosen.items()}
+            )
+
+        about = f"With a window of {compact_number(SMALL_WINDOW)}, a chat reaches its first compaction within minutes."
+        screen.app.push_screen(
+            Form("Settings", fields, accept, "Save", about), lambda changed: screen.go_to(None) if changed else None
+        )
+
+    def small_window(self) -> None:
+        self._change(f"The window is now {SMALL_WINDOW:,} tokens.", window=SMALL_WINDOW)
+
+    def toggle_plan(self) -> None:
+        if self.screen.chat.box is None:
+            self.screen.chat.focus()
+        elif self.session.layout.note("mode"):
+            self._change("Plan mode is off.", plan=False)
+        else:
+            self._change("Plan mode: the agent only reads until you accept its plan.", plan=True)
+
+    def _change(self, report: str, **changes: Any) -> None:
+        def done(_: bool) -> None:
+            self.screen.go_to(None)
+            tell(self.screen, report)
+
+        if self.screen.info.truth == "recorded":
+            self.replay()
+        else:
+            self.attempt("saving", lambda: self._configure(**changes), done)
+
+    def _configure(self, **changes: Any) -> bool:
+        with driving(self.screen.ledger):
+            if self.screen.chat.box is None:
+                return self.session.configure(**changes)
+            from lcm_tui.agent.setup import reconfigure
+
+            return reconfigure(self.screen.chat.make_agent().session, **changes)
+
+    def fork(self) -> None:
+        screen, scene = self.screen, self.screen.scene
+        screen.player.pause()
+
+        def opened(ledger: Ledger) -> None:
+            screen.navigator.open(ledger, chatting=True, selection=scene.selection)
+            tell(
+                screen,
+                "The original is unchanged. Type a message; F4 changes the model or the window.",
+                title=f"Forked at step {scene.view.step}",
+            )
+
+        self.attempt("forking", lambda: steering.fork(screen.ledger, scene.view.step).ledger, opened)
+
+    def _source(self) -> Ledger:
+        """A replay may be unfinished, so what it replays is used instead."""
+        info, ledger = self.screen.info, self.screen.ledger
+        return catalog.find(ledger.store, info.parent) if self.screen.player.replay and info.parent else ledger
+
+    def _suggested_window(self) -> str:
+        return str(_REPLAY_WINDOW if self.screen.info.truth == "recorded" else self.session.settings.window)
+
+    def replay(self) -> None:
+        from lcm_tui.ui.dialogs.form import Field, Form, token_count
+
+        def start(values: dict[str, Any]) -> Replay:
+            return Replay.start(self._source(), window=token_count(values["window"]), strategy=values["strategy"])
+
+        self.screen.player.pause()
+        fields = [
+            Field("window", "Window", self._suggested_window(), "tokens, such as 32k"),
+            Field("strategy", "Strategy", "lcm", choices=list(STRATEGIES)),
+        ]
+        about = "Feeds the same messages through this engine, as a new session. No model is called."
+        self.screen.app.push_screen(
+            Form("Replay", fields, start, "Play", about),
+            lambda replay: self.screen.navigator.play(replay) if replay else None,
+        )
+
+    def compare(self) -> None:
+        from lcm_tui.ui.dialogs.form import Field, Form, token_count
+        from lcm_tui.ui.screens.compare import CompareScreen
+
+        def chosen(values: dict[str, Any]) -> tuple[list[str], list[int]]:
+            names = re.findall(r"[^\s,]+", values["strategies"])
+            for name in names:
+                strategy_named(name)
+            return names, [token_count(text) for text in values["windows"].split()]
+
+        def start(choice: tuple[list[str], list[int]] | None) -> None:
+            if choice:
+                self.screen.app.push_screen(CompareScreen(self.screen.navigator, self._source(), *choice))
+
+        self.screen.player.pause()
+        fields = [
+            Field("windows", "Windows", self._suggested_window(), "one or more, such as 16k 32k"),
+            Field("strategies", "Strategies", " ".join(STRATEGIES)),
+        ]
+        about = "Replays this session under each, side by side. No model is called."
+        self.screen.app.push_screen(Form("Compare", fields, chosen, "Compare", about), start)
+
+    def pick(self) -> None:
+        self.screen.player.pause()
+        self.screen.navigator.pick()
+
+    def toggle_theme(self) -> None:
+        app = self.screen.app
+        app.theme = LIGHT.name if app.current_theme.dark else DARK.name
+
+    def help(self) -> None:
+        from lcm_tui.ui.dialogs.help import Help
+
+        self.screen.app.push_screen(Help())
+
+    def quit(self) -> None:
+        self.screen.app.exit()
+
+
+def _share(percent: str) -> float:
+    if not re.fullmatch(r"\d{1,3}(\.\d+)?", number := percent.strip(" %")) or not 20 <= float(number) <= 100:
+        raise BadInput("The threshold is a percentage from 20 to 100, such as 65.")
+    return float(number) / 100

@@ -1,0 +1,133 @@
+"""Changing the prompt by hand. Each change is a new event after the newest step."""
+
+from collections.abc import Callable
+from typing import Any
+
+from lcm_tui.core.events import Entry
+from lcm_tui.core.summaries import Summary
+from lcm_tui.core.text import span_label
+from lcm_tui.engine import steering
+from lcm_tui.engine.draft import Draft
+from lcm_tui.engine.session import Outcome
+from lcm_tui.ui.control.base import Controller
+from lcm_tui.ui.work import tell
+
+
+class Steering(Controller):
+    def compact(self) -> None:
+        if self.screen.scene.range_start:
+            self.preview()
+        else:
+            self._apply("compacting", lambda: steering.compact(self.session))
+
+    def preview(self) -> None:
+        from lcm_tui.ui.dialogs.form import Field, Form
+
+        scene = self.screen.scene
+        span = scene.span if scene.range_start else None
+
+        def plan(values: dict[str, Any]) -> Draft | Outcome:
+            return steering.plan_compaction(self.session, values["focus"].strip(), span)
+
+        self.screen.player.pause()
+        fields = [Field("focus", "Focus", "", "Optional: what the summary must keep")]
+        heading = f"Compact {span_label(*span) if span else 'the oldest messages'}"
+        self.screen.app.push_screen(Form(heading, fields, plan, "Preview"), self._offer)
+
+    def mark_range(self) -> None:
+        scene = self.screen.scene
+        if scene.range_start is None and scene.span is None:
+            tell(self.screen, "Select the message or summary at which the range starts.")
+        else:
+            self.screen.change(range_start=None if scene.range_start else scene.span)
+
+    def undo(self) -> None:
+        self._apply("undoing", lambda: steering.undo(self.session))
+
+    def unfold(self) -> None:
+        if summary := self._summary():
+            self._apply("unfolding", lambda: steering.unfold(self.session, summary))
+
+    def edit(self) -> None:
+        from lcm_tui.ui.dialogs.form import Field, Form
+
+        if summary := self._summary():
+            fields = [Field("text", "", summary.text, is_long=True)]
+            form = Form(
+                f"Edit {summary.id}",
+                fields,
+                lambda values: steering.plan_edit(self.session, summary, values["text"]),
+                "Preview",
+            )
+            self.screen.app.push_screen(form, self._offer)
+
+    def redo(self) -> None:
+        from lcm_tui.ui.dialogs.form import Field, Form
+
+        if not (summary := self._summary()):
+            return
+
+        def plan(values: dict[str, Any]) -> Draft | Outcome:
+            return steering.plan_redo(
+                self.session, summary, values["focus"].strip(), values["summarizer"].strip() or None
+            )
+
+        fields = [
+            Field("focus", "Focus", summary.focus, "Optional: what the summary must keep"),
+            Field("summarizer", "Summarizer", self.session.settings.summarizer, "offline, or a model id"),
+        ]
+        self.screen.app.push_screen(Form(f"Redo {summary.id}", fields, plan, "Preview"), self._offer)
+
+    def redo_all(self) -> None:
+        self.screen.player.pause()
+        self.attempt("summarizing", lambda: steering.plan_redo(self.session), self._offer)
+
+    def pin(self) -> None:
+        """The selected message, or else the source of the traced text."""
+        selection = self.screen.scene.selection
+        trace = self.screen.panes.trace
+        entry = selection if isinstance(selection, Entry) else None
+        entry = (trace.source or entry) if trace.has_focus else (entry or trace.source)
+        if entry is None:
+            tell(self.screen, "Select a message to pin, or press t to trace a text to its source.")
+            return
+        toggle = steering.unpin if entry.position in self.session.layout.pins else steering.pin
+        self._apply("pinning", lambda: toggle(self.session, entry), entry)
+
+    def _summary(self) -> Summary | None:
+        self.screen.player.pause()
+        scene = self.screen.scene
+        subject = scene.subject
+        summary = scene.view.covering(subject.position) if isinstance(subject, Entry) else subject
+        if isinstance(summary, Summary):
+            return summary
+        tell(self.screen, "Select a summary first.")
+        return None
+
+    def _offer(self, plan: Draft | Outcome | None) -> None:
+        from lcm_tui.ui.dialogs.preview import Preview
+
+        def decided(draft: Draft | None) -> None:
+            if draft:
+                self._apply("applying", lambda: steering.commit(self.session, draft))
+
+        if isinstance(plan, Draft):
+            self.screen.app.push_screen(Preview(plan), decided)
+        elif plan:
+            tell(self.screen, plan.reason)
+
+    def _apply(self, doing: str, change: Callable[[], Outcome], select: Entry | None = None) -> None:
+        screen = self.screen
+
+        def report(outcome: Outcome) -> None:
+            if not outcome.changed:
+                tell(screen, outcome.reason)
+                return
+            screen.go_to(None)
+            made = screen.scene.view.event.data.get("summaries")
+            screen.change(selection=select or (screen.scene.view.dag.get(made[-1]) if made else None), range_start=None)
+            tell(screen, outcome.reason, title=f"{outcome.before:,} → {outcome.after:,} tokens")
+
+        screen.player.pause()
+        if doing not in screen.doing:
+            self.attempt(doing, change, report)

@@ -1,0 +1,104 @@
+"""A few fields to fill in. It stays open, with what was typed, until they are accepted."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, VerticalScroll
+from textual.content import Content
+from textual.widgets import Checkbox, Input, Select, TextArea
+
+from lcm_tui.core.errors import BadInput, LcmError
+from lcm_tui.core.text import displayable
+from lcm_tui.ui.dialogs.base import Dialog
+from lcm_tui.ui.look.lines import clean
+from lcm_tui.ui.widgets.label import Bar, Paragraph
+from lcm_tui.ui.work import in_thread
+
+T = TypeVar("T")
+_TOKENS = re.compile(r"(\d{1,12}(?:\.\d{1,6})?)([km]?)")
+
+
+class Field(NamedTuple):
+    name: str
+    label: str
+    value: str | bool = ""
+    hint: str = ""
+    choices: Sequence[str] = ()
+    is_long: bool = False
+
+
+class Form(Dialog[T]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+s", "submit", priority=True)]
+    AUTO_FOCUS = "Input, TextArea, Checkbox"
+
+    def __init__(
+        self, heading: str, fields: Sequence[Field], accept: Callable[[dict[str, Any]], T], verb: str, about: str = ""
+    ) -> None:
+        """`accept` runs in a thread. It gives the form's result, or raises an LcmError for the form to show."""
+        super().__init__(heading, "large" if all(field.is_long for field in fields) else "")
+        self._fields = fields
+        self._accept = accept
+        self._about = about
+        self._is_working = False
+        key = "⏎" if all(not field.is_long and not isinstance(field.value, bool) for field in fields) else "ctrl+s"
+        self.buttons = ((key, verb, "submit"), ("esc", "Cancel", "cancel"))
+
+    def body(self) -> ComposeResult:
+        yield Paragraph([(self._about, "dim")] if self._about else [], "about")
+        with VerticalScroll(id="fields", can_focus=False):
+            for field in self._fields:
+                with Horizontal(classes="field long" if field.is_long else "field"):
+                    if field.label:
+                        yield Bar([(field.label, "")])
+                    yield _control(field)
+        yield Paragraph(id="problem")
+
+    def on_input_submitted(self) -> None:
+        self.action_submit()
+
+    def action_submit(self) -> None:
+        if not self._is_working:
+            self._is_working = True
+            self.run_worker(self._submit())
+
+    async def _submit(self) -> None:
+        values = {field.name: self._value(field) for field in self._fields}
+        problem = self.query_one("#problem", Paragraph)
+        problem.set([("Working…", "dim")])
+        try:
+            self.close(await in_thread(lambda: self._accept(values)))
+        except LcmError as error:
+            problem.set([(str(error), "bad")])
+        finally:
+            self._is_working = False
+
+    def _value(self, field: Field) -> Any:
+        control = self.query_one(f"#{field.name}")
+        value = control.text if isinstance(control, TextArea) else getattr(control, "value", None)
+        # A text that was not touched keeps the characters that could not be shown.
+        return field.value if isinstance(field.value, str) and value == _shown(field) else value
+
+
+def _shown(field: Field) -> str:
+    return displayable(str(field.value)) if field.is_long else clean(str(field.value))
+
+
+def _control(field: Field) -> Checkbox | Select[str] | TextArea | Input:
+    if isinstance(field.value, bool):
+        return Checkbox(Content(field.hint), field.value, id=field.name, compact=True)
+    if field.choices:
+        options = [(Content(choice), choice) for choice in field.choices]
+        return Select(options, value=field.value, allow_blank=False, id=field.name, compact=True)
+    if field.is_long:
+        return TextArea(_shown(field), id=field.name, compact=True, placeholder=field.hint, highlight_cursor_line=False)
+    return Input(_shown(field), placeholder=field.hint, id=field.name, compact=True)
+
+
+def token_count(text: str) -> int:
+    """32000, 32,000 or 32k."""
+    if not (match := _TOKENS.fullmatch(re.sub(r"[,_ ]", "", text.lower()))):
+        raise BadInput(f"{text[:40]!r} is not a number of tokens; write it as 32000 or 32k.")
+    return round(float(match[1]) * {"": 1, "k": 1000, "m": 1_000_000}[match[2]])

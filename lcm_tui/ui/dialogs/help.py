@@ -1,0 +1,55 @@
+"""The keys, and what the signs on the screen mean."""
+
+from itertools import zip_longest
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+
+from lcm_tui.ui.dialogs.base import Dialog
+from lcm_tui.ui.keys import GROUPS
+from lcm_tui.ui.look.lines import Line, fit, key_hints
+from lcm_tui.ui.look.sections import Section
+from lcm_tui.ui.widgets.document import Document
+
+_COLUMN = 58
+_MOVING = [
+    ("↑ ↓", "Move; every pane follows the selection"),
+    ("⏎ ⌫", "Drill into a summary, and back up"),
+    ("tab 0-9", "Change pane"),
+    ("ctrl+p", "Command palette"),
+]
+_SIGNS = [
+    ("● ○", "A summary in the prompt, or under another"),
+    ("░", "A message that has left the prompt"),
+    ("◆", "Kept word for word: pinned, or the task"),
+    ("42%", "Share of names that a summary kept"),
+    ("┊ │", "Where compaction starts, and the limit"),
+    ("▲", "A compaction, on the timeline"),
+    ("≈", "An estimate, not yet counted by a provider"),
+]
+
+
+class Help(Dialog[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("question_mark,q,f1", "cancel")]
+
+    def __init__(self) -> None:
+        super().__init__("Help", "large")
+
+    def body(self) -> ComposeResult:
+        keys = {name: _group(name, [(key.shown, key.title) for key in group]) for name, group in GROUPS.items()}
+        left = _group("Move", _MOVING) + keys["Time"] + keys["Look"]
+        right = keys["Steer"] + keys["Session"] + _group("Signs", _SIGNS)
+        how = key_hints(("t", "traces a text,"), ("p", "pins its source,"), ("f", "forks and carries on."))
+        story: list[Section] = [[("Why did the agent forget?  ", "bold"), *how]]
+        side_by_side = self.app.size.width >= 2 * _COLUMN + 12
+        rows = (
+            [fit(a or [], _COLUMN) + (b or []) for a, b in zip_longest(left, right)] if side_by_side else left + right
+        )
+        document = Document()
+        document.set_sections([*story, *rows])
+        yield document
+
+
+def _group(name: str, rows: list[tuple[str, str]]) -> list[Line]:
+    return [[], [(name, "bold summary")], *([(f"{key:>8}  ", "bold accent"), (does, "")] for key, does in rows)]

@@ -1,0 +1,105 @@
+"""A compaction or a rewrite before it happens: its text, its tokens and its audit."""
+
+import difflib
+from functools import partial
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container
+
+from lcm_tui.analysis.audit import audit
+from lcm_tui.core.summaries import Summary
+from lcm_tui.engine import steering
+from lcm_tui.engine.draft import Draft
+from lcm_tui.ui.dialogs.base import Dialog
+from lcm_tui.ui.dialogs.form import Field, Form
+from lcm_tui.ui.look.labels import summary_label
+from lcm_tui.ui.look.lines import Line, joined
+from lcm_tui.ui.look.sections import BLANK, Body, Section, markdown
+from lcm_tui.ui.panes.loss import audit_points
+from lcm_tui.ui.widgets.document import Document
+from lcm_tui.ui.widgets.label import Paragraph
+from lcm_tui.ui.widgets.report import Report
+from lcm_tui.ui.work import Latest
+
+
+class Preview(Dialog[Draft]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "accept", priority=True),
+        Binding("e", "edit"),
+        Binding("left", "turn(-1)"),
+        Binding("right", "turn(1)"),
+    ]
+
+    def __init__(self, draft: Draft) -> None:
+        super().__init__(f"Preview of the {draft.kind}", "large")
+        self._draft = draft
+        self._index = 0
+        self._audit = Latest(self)
+        more = (("→", "Next summary", "turn(1)"),) if len(self._summaries) > 1 else ()
+        self.buttons = (("⏎", "Accept", "accept"), ("e", "Edit", "edit"), *more, ("esc", "Cancel", "cancel"))
+
+    @property
+    def _summaries(self) -> list[Summary]:
+        """Those that the prompt would show come first."""
+        written = [summary for summary in self._draft.created if not summary.stale]
+        return sorted(written, key=lambda summary: summary not in self._draft.summaries)
+
+    def body(self) -> ComposeResult:
+        yield Paragraph(id="about")
+        with Container(id="sides"):
+            yield Document()
+            report = Report()
+            report.has_cursor = False
+            yield report
+
+    def on_mount(self) -> None:
+        self.action_turn(0)
+
+    def action_turn(self, by: int) -> None:
+        draft, summaries = self._draft, self._summaries
+        figures: Line = [
+            (f"{draft.before:,} → {draft.after:,} tokens", "bold"),
+            (f" ({draft.after - draft.before:+,})", "good"),
+        ]
+        self.query_one("#about", Paragraph).set(joined([figures, [(draft.data["reason"], "dim")]]))
+        if not summaries:
+            return
+        self._index = (self._index + by) % len(summaries)
+        summary = summaries[self._index]
+        which = f"  {summary.method}" + (f" · {self._index + 1} of {len(summaries)}" if len(summaries) > 1 else "")
+        failures: list[Section] = [[(f"⚠ {failure}", "warn")] for failure in summary.failures]
+        self.query_one(Document).set_sections(
+            [[*summary_label(summary), (which, "dim")], *failures, BLANK, *self._text(summary)]
+        )
+        report = self.query_one(Report)
+        self._audit.run(
+            summary.id, partial(audit, draft.preview(), summary), lambda found: report.set_points(audit_points(found))
+        )
+
+    def _text(self, summary: Summary) -> list[Section]:
+        """For a rewrite, as a diff against the text that it replaces."""
+        replaced = map(self._draft.dag.get, self._draft.data.get("replaced", ()))
+        old = next((old for old in replaced if (old.first, old.depth) == (summary.first, summary.depth)), None)
+        if old is None:
+            return markdown(summary.text)
+        lines = list(difflib.unified_diff(old.text.splitlines(), summary.text.splitlines(), lineterm="", n=1000))[3:]
+        return (
+            [Body("\n".join(lines), "diff")]
+            if lines
+            else [[("The text is unchanged.", "dim")], BLANK, *markdown(old.text)]
+        )
+
+    def action_edit(self) -> None:
+        if not (summaries := self._summaries):
+            return
+        summary = summaries[self._index]
+        fields = [Field("text", "", summary.text, is_long=True)]
+        form = Form(
+            "Edit the summary", fields, lambda values: steering.edit(self._draft, summary, values["text"]), "Done"
+        )
+        self.app.push_screen(form, lambda _: self.action_turn(0))
+
+    def action_accept(self) -> None:
+        self.close(self._draft)

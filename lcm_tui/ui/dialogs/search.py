@@ -1,0 +1,161 @@
+"""Search as you type, over every original message of the session."""
+
+from collections.abc import Hashable
+from functools import partial
+from typing import ClassVar, NamedTuple
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.widgets import Input
+
+from lcm_tui.core.ids import short
+from lcm_tui.core.text import counted
+from lcm_tui.engine import search
+from lcm_tui.engine.view import View
+from lcm_tui.ui.dialogs.base import Dialog
+from lcm_tui.ui.look.labels import SPEAKERS
+from lcm_tui.ui.look.lines import Line, joined, mark, spread
+from lcm_tui.ui.widgets.label import Bar
+from lcm_tui.ui.widgets.rows import Rows
+from lcm_tui.ui.work import Latest, Progress
+
+_MOST_RANKED = 200
+_BEFORE_MATCH = 30
+
+
+class Results(NamedTuple):
+    pattern: str = ""
+    mode: str = "text"
+    positions: tuple[int, ...] = ()
+    chosen: int = 0
+
+
+class _Hits(Rows, can_focus=False):
+    empty = "Every message is searched, also those that have left the prompt, and tool inputs."
+
+    def __init__(self, view: View) -> None:
+        super().__init__()
+        self._view = view
+        self.results = Results()
+
+    @property
+    def count(self) -> int:
+        return len(self.results.positions)
+
+    def key(self, index: int) -> Hashable:
+        return self.results[:2], index
+
+    def lay_out(self, index: int, width: int) -> list[Line]:
+        pattern, mode, positions, _ = self.results
+        [hit] = search.hits(self._view, [positions[index]], pattern, mode)
+        snippet, match = " ".join(hit.snippet.split()), " ".join(hit.match.split())
+        if (start := snippet.find(match) - _BEFORE_MATCH) > 0:
+            snippet = "…" + snippet[start:]
+        origin = hit.entry.origin
+        left: Line = [
+            (f"#{hit.entry.position:<4} ", "dim"),
+            (f"{SPEAKERS[origin]:<7}", origin),
+            *mark([(snippet, "")], match),
+        ]
+        later = hit.entry.position > self._view.position
+        place = (
+            (short(hit.covered_by), "summary")
+            if hit.covered_by
+            else ("later", "dim")
+            if later
+            else ("in prompt", "good")
+        )
+        return [spread(left, [place], width)]
+
+    def entered(self, index: int) -> None:
+        self.screen.dismiss(self.results._replace(chosen=index))
+
+
+class Search(Dialog[Results]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("up", "move(-1)"),
+        Binding("down", "move(1)"),
+        Binding("pageup", "move(-10)"),
+        Binding("pagedown", "move(10)"),
+        Binding("tab", "next_mode", priority=True),
+    ]
+    buttons = (("⏎", "Go to the hit", "go"), ("tab", "Mode", "next_mode"), ("esc", "Close", "cancel"))
+
+    def __init__(self, view: View, previous: Results) -> None:
+        super().__init__("Search", "large")
+        self._view = view
+        self._mode = previous.mode
+        self._input = Input(previous.pattern, placeholder="Text to find", compact=True)
+        self._status = Bar()
+        self._hits = _Hits(view)
+        self._job = Latest(self, self._show_progress, self._show_error)
+        self._go_when_found = False
+
+    def body(self) -> ComposeResult:
+        yield from (self._input, self._status, self._hits)
+
+    def on_mount(self) -> None:
+        self._search()
+
+    def on_input_changed(self) -> None:
+        self._search()
+
+    def on_input_submitted(self) -> None:
+        self.action_go()
+
+    def action_next_mode(self) -> None:
+        self._mode = search.MODES[(search.MODES.index(self._mode) + 1) % len(search.MODES)]
+        self._search()
+
+    def action_move(self, rows: int) -> None:
+        self._hits.action_move(rows)
+
+    def action_go(self) -> None:
+        if self._hits.results[:2] == (self._input.value, self._mode):
+            self._hits.action_enter()
+        else:
+            self._go_when_found = True
+            self._search(asked=True)
+
+    def _search(self, asked: bool = False) -> None:
+        pattern, mode = self._input.value, self._mode
+        if pattern and (asked or mode != "hybrid"):
+            self._job.run((pattern, mode, asked), partial(self._find, pattern, mode), self._found)
+            return
+        # Passing through the hybrid mode must not start a download.
+        self._job.drop()
+        self._list(Results())
+        self._say([("press enter to search by meaning" if pattern else "", "dim")])
+
+    def _find(self, pattern: str, mode: str, progress: Progress) -> Results:
+        limit = {} if mode in ("text", "regex") else {"limit": _MOST_RANKED}
+        return Results(pattern, mode, tuple(search.find(self._view.ledger, pattern, mode, progress=progress, **limit)))
+
+    def _found(self, results: Results) -> None:
+        self._list(results)
+        self._say([(counted(len(results.positions), "message"), "good" if results.positions else "warn")])
+        if self._go_when_found and results[:2] == (self._input.value, self._mode):
+            self._go_when_found = False
+            if results.mode != "hybrid":
+                self._hits.action_enter()
+
+    def _list(self, results: Results) -> None:
+        self._hits.results, self._hits.cursor = results, 0 if results.positions else None
+        self._hits.rewind()
+        self._hits.repaint()
+
+    def _show_progress(self, count: int, total: int) -> None:
+        self._say([(f"embedding {count:,} of {total:,} messages", "dim")])
+
+    def _show_error(self, text: str) -> None:
+        self._go_when_found = False
+        self._hits.empty = text
+        self._list(Results())
+        self._say([("no search made", "bad")])
+
+    def _say(self, status: Line) -> None:
+        if status[0][1] != "bad":
+            self._hits.empty = _Hits.empty
+            self._hits.repaint()
+        modes = [[(mode, "bold underline accent" if mode == self._mode else "dim")] for mode in search.MODES]
+        self._status.set(joined(modes, ("  ", "")), status)

@@ -1,0 +1,48 @@
+"""The ways in from the command line. Each runs the app and returns when it closes."""
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from lcm_tui.agent.options import ChatOptions
+from lcm_tui.core.errors import Busy
+from lcm_tui.engine.replay import Replay
+from lcm_tui.engine.session import Session
+from lcm_tui.store.database import Store
+from lcm_tui.store.ledger import Ledger
+from lcm_tui.ui.app import LcmApp
+from lcm_tui.ui.navigator import Navigator
+
+_THREAD_SWITCH_SECONDS = 0.0005
+"""Drawing gives up the interpreter at each query; at the default 5 ms a busy thread would make keys lag."""
+
+
+def pick(store: Store, options: ChatOptions) -> None:
+    _run(store, options, Navigator.pick)
+
+
+def chat(store: Store, options: ChatOptions, session: Session | None) -> None:
+    from lcm_tui.agent.setup import open_chat
+
+    with suppress(Busy):  # The screen says so, and shows the session read-only.
+        session = open_chat(store, options, session)
+    assert session
+    ledger = session.ledger
+    _run(store, options, lambda navigator: navigator.open(ledger, chatting=True))
+
+
+def inspect(store: Store, options: ChatOptions, ledger: Ledger, follow: Path | None = None) -> None:
+    _run(store, options, lambda navigator: navigator.follow(ledger, follow) if follow else navigator.open(ledger))
+
+
+def play(store: Store, options: ChatOptions, replay: Replay) -> None:
+    _run(store, options, lambda navigator: navigator.play(replay))
+
+
+def _run(store: Store, options: ChatOptions, start: Callable[[Navigator], object]) -> None:
+    sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
+    app = LcmApp(store, options, start)
+    app.run()
+    if app.return_code:
+        sys.exit(app.return_code)

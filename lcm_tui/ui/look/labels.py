@@ -1,0 +1,105 @@
+"""Messages, summaries and prompt rows in one line."""
+
+import json
+
+from lcm_tui.core.events import Entry
+from lcm_tui.core.ids import short
+from lcm_tui.core.layout import Truth
+from lcm_tui.core.messages import THINKING, Block, Message, content_text
+from lcm_tui.core.summaries import OPAQUE, Summary
+from lcm_tui.core.text import compact_number, one_line, span_label
+from lcm_tui.engine.view import QUOTE_KINDS, Row, View, stand_in_for
+from lcm_tui.ui.look.lines import Line
+
+TRUTHS: dict[Truth, str] = {"live": "live", "recorded": "as recorded", "simulated": "simulated"}
+SPEAKERS = {"human": "you", "agent": "agent", "tool": "result", "injected": "client"}
+KINDS = {
+    # a row's kind: (what the budget calls it, style), in the budget bar's order
+    "unseen": ("not in the file", "faint"),
+    "system": ("system", "system"),
+    "tools": ("tools", "faint"),
+    "memory": ("memory", "orange"),
+    "skills": ("skills", "red"),
+    "mode": ("mode", "warn"),
+    "summary": ("summaries", "summary"),
+    "names": ("names", "names"),
+    "state": ("state", "orange"),
+    "pin": ("pins", "pin"),
+    "task": ("task", "human"),
+    "retrieved": ("retrieved", "names"),
+    "kept": ("kept", "human"),
+    "earlier": ("earlier messages", "dim"),
+    "message": ("messages", "message"),
+    "tool_result": ("tool results", "tool_result"),
+}
+STAND_INS = {"reference": "reference", "clip": "cut", "mask": "masked", "prune": "pruned"}
+_MAIN_ARGUMENTS = ("command", "cmd", "pattern", "path", "file_path", "id", "description", "prompt", "key", "query")
+
+
+def call_gist(block: Block) -> str:
+    """The argument that says most about a tool call."""
+    arguments = block.get("input")
+    if isinstance(arguments, dict):
+        arguments = next((arguments[name] for name in (*_MAIN_ARGUMENTS, *arguments) if name in arguments), "")
+    text = one_line(arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False))
+    is_long_path = text.count("/") > 3 and " " not in text
+    return "…/" + "/".join(text.split("/")[-3:]) if is_long_path else text
+
+
+def block_gist(block: Block) -> Line:
+    kind = block["type"]
+    if kind == "tool_use":
+        return [(one_line(block["name"], 30), "tool"), (" " + call_gist(block), "")]
+    text = one_line(content_text([block]))
+    if kind == "tool_result":
+        return [("✗ " + text, "bad")] if block.get("is_error") else [(text or "(no text)", "dim")]
+    if kind in THINKING:
+        return [(text or "(thinking)", "italic faint")]
+    return [(text, "")] if kind == "text" else [(f"({kind})", "dim")]
+
+
+def message_label(view: View, entry: Entry) -> Line:
+    message = view.ledger.message(entry)
+    return [(f"#{entry.position} ", "dim"), (SPEAKERS[entry.origin] + " ", entry.origin), *message_gist(message)]
+
+
+def message_gist(message: Message) -> Line:
+    blocks = message.blocks("tool_use") or message.blocks("text") or message.content
+    return block_gist(blocks[0]) if blocks else [("(empty)", "faint")]
+
+
+def summary_label(summary: Summary) -> Line:
+    span = span_label(summary.first, summary.last)
+    return [(short(summary.id), "summary"), (f" d{summary.depth} ", "dim"), (span, "")]
+
+
+def shrinkage(before: int, after: int) -> str:
+    return f"{compact_number(before)}→{compact_number(after)}"
+
+
+def kind_look(kind: str) -> tuple[str, str]:
+    return KINDS.get(kind, (kind, "dim"))
+
+
+def row_label(view: View, row: Row) -> Line:
+    name, words = kind_look(row.kind)
+    if isinstance(row.source, Summary):
+        return summary_label(row.source)
+    if isinstance(row.source, Entry):
+        stand_in = stand_in_for(view.layout, row.source)
+        tags = [(f"{row.kind} ", f"bold {words}")] if row.kind in QUOTE_KINDS else []
+        tags += [(f"{STAND_INS.get(stand_in.kind, stand_in.kind)} ", "warn")] if stand_in else []
+        return tags + message_label(view, row.source)
+    about = {
+        "unseen": "system prompt, tools, earlier history",
+        "tools": ", ".join(str(tool.get("name", "")) for tool in view.layout.settings.tools),
+        "system": one_line(view.layout.settings.system),
+        "names": "exact names from compacted history",
+    }
+    return [(name + " ", "" if words == "faint" else words), (about.get(row.kind, ""), "dim")]
+
+
+def summary_warning(summary: Summary) -> str:
+    if summary.is_fallback:
+        return "fallback"
+    return "stale" if summary.stale else "encrypted" if summary.method == OPAQUE else ""

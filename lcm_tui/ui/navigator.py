@@ -1,0 +1,103 @@
+"""Opens screens. Each goes on top of the last, and escape comes back."""
+
+import threading
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from textual.app import App
+
+from lcm_tui.agent.options import ChatOptions
+from lcm_tui.core.errors import LcmError, NotFound
+from lcm_tui.engine.replay import Replay
+from lcm_tui.engine.session import Session
+from lcm_tui.store import catalog
+from lcm_tui.store.database import Store
+from lcm_tui.store.ledger import Ledger
+from lcm_tui.ui.scene import Selection
+from lcm_tui.ui.screens.session import SessionScreen
+from lcm_tui.ui.work import tell
+
+
+class Navigator:
+    def __init__(self, app: App[Any], store: Store, options: ChatOptions) -> None:
+        self.app = app
+        self.store = store
+        self.options = options
+        self._stop = threading.Event()
+        self._following: threading.Thread | None = None
+
+    def pick(self) -> None:
+        from lcm_tui.ui.screens.picker import Picker
+
+        self.app.push_screen(Picker(self))
+
+    def open(self, ledger: Ledger, *, chatting: bool = False, selection: Selection | None = None) -> SessionScreen:
+        """A session that is open already is returned to, so that one agent drives it."""
+        for screen in self.app.screen_stack:
+            if isinstance(screen, SessionScreen) and screen.ledger.id == ledger.id:
+                screen.pop_until_active()
+                return screen
+        info = catalog.info(ledger)
+        screen = SessionScreen(
+            self,
+            ledger,
+            replay=self._unfinished(ledger) if info.relation == "replay" else None,
+            chatting=chatting,
+            selection=selection,
+        )
+        self.app.push_screen(screen)
+        return screen
+
+    def _unfinished(self, ledger: Ledger) -> Replay | None:
+        try:
+            return Replay(catalog.find(self.store, catalog.info(ledger).parent or ""), Session(ledger))
+        except NotFound:
+            return None
+
+    def play(self, replay: Replay) -> None:
+        screen = SessionScreen(self, replay.session.ledger, replay=replay)
+        self.app.push_screen(screen)
+        screen.call_after_refresh(screen.player.play)
+
+    def new_chat(self, window: int | None = None) -> None:
+        from lcm_tui.agent.setup import open_chat
+
+        self.open(
+            open_chat(self.store, replace(self.options, window=window or self.options.window)).ledger, chatting=True
+        )
+
+    def follow(self, ledger: Ledger, path: Path) -> None:
+        from lcm_tui.transcripts.follow import Follower
+
+        follower, screen = Follower(self.store, path), self.open(ledger)
+        screen.following = follower
+
+        def changed(session: str) -> None:
+            nonlocal screen
+            if session == screen.ledger.id:
+                screen.poll()
+            elif screen.is_at_newest and screen.is_active:
+                screen.following = None
+                screen = SessionScreen(self, catalog.find(self.store, session))
+                screen.following = follower
+                self.app.switch_screen(screen)
+                tell(
+                    screen, "The file was replaced, or its agent went back to an earlier turn. What was shown is kept."
+                )
+            else:
+                screen.remark = f"the file now goes on as session {session}"
+
+        def run() -> None:
+            try:
+                follower.run(self._stop, lambda session: self.app.call_later(changed, session))
+            except LcmError as error:
+                follower.problem = str(error)
+
+        self._following = threading.Thread(target=run, name="follower", daemon=True)
+        self._following.start()
+
+    def close(self) -> None:
+        self._stop.set()
+        if self._following:
+            self._following.join(2)

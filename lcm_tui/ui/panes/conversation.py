@@ -1,0 +1,160 @@
+"""Every original message, with those that have left the prompt dimmed."""
+
+from collections.abc import Hashable
+
+from textual.cache import LRUCache
+
+from lcm_tui.core.events import Entry, SessionInfo
+from lcm_tui.core.messages import THINKING, Message
+from lcm_tui.core.text import compact_number, counted
+from lcm_tui.engine.view import stand_in_for
+from lcm_tui.ui.look.highlight import highlight
+from lcm_tui.ui.look.labels import SPEAKERS, STAND_INS, block_gist
+from lcm_tui.ui.look.lines import Line, fit, mark, spread, wrap
+from lcm_tui.ui.look.sections import Body, markdown
+from lcm_tui.ui.panes.base import Pane
+from lcm_tui.ui.scene import OpenSession, Scene, Select
+
+_BRIEF_LINES = {"human": 4, "agent": 2, "injected": 1, "tool": 1}
+_PENDING = {
+    "agent": ("agent", "agent", ""),
+    "thinking": ("agent", "agent", "italic dim"),
+    "queued": ("you", "human", "dim"),
+    "error": ("error", "bad", "bad"),
+}
+_FULL_LINES = 300
+_MOST_BLOCKS = 12
+_TOKENS = 6
+_SPEAKER = 6
+
+
+class Conversation(Pane):
+    hints = (("⏎", "read"), ("p", "pin"), ("v", "mark range"))
+    empty = "Messages will appear here."
+
+    def __init__(self, scene: Scene, id: str) -> None:
+        super().__init__(scene, id)
+        self.at_end = True
+        self.is_brief = True
+        self.children_at: dict[int, list[SessionInfo]] = {}
+        """Sub-agents and branches, by the position of the message at which they began."""
+        self._pending: list[tuple[str, str]] = []
+        self._bodies: LRUCache[Hashable, tuple[Entry, list[Line]]] = LRUCache(400)
+
+    def update(self, previous: Scene | None) -> None:
+        scene = self.scene
+        self.cursor = scene.selection.position - 1 if isinstance(scene.selection, Entry) else None
+        if scene.span and (previous is None or scene.selection != previous.selection):
+            self.reveal(self.cursor if self.cursor is not None else scene.span[0] - 1)
+        elif previous and (scene.view.step != previous.view.step or previous.span) and not scene.span:
+            self.at_end = self.at_end or previous.span is not None or scene.view.step < previous.view.step
+
+    def set_pending(self, pending: list[tuple[str, str]]) -> None:
+        """(origin, text) of what is not a message yet: a reply that streams, queued requests, an error."""
+        if pending != self._pending:
+            self._pending = pending
+            self.repaint()
+
+    @property
+    def count(self) -> int:
+        return self.scene.view.position + len(self._pending)
+
+    def can_rest_on(self, index: int) -> bool:
+        return index < self.scene.view.position
+
+    def key(self, index: int) -> Hashable:
+        view = self.scene.view
+        if index >= view.position:
+            return self._pending[index - view.position], self._digits
+        stand_in = view.layout.stand_ins.get(index + 1)
+        children = len(self.children_at.get(index + 1, ()))
+        return index, self._signs(index + 1), self._digits, self.is_brief, self.scene.needle, stand_in, children
+
+    @property
+    def _digits(self) -> int:
+        return max(3, len(str(self.scene.view.position)))
+
+    def _signs(self, position: int) -> tuple[bool, bool, str]:
+        """Whether it is in the selected span, whether it has left the prompt, and how it is held in it."""
+        view, span = self.scene.view, self.scene.span
+        quoted = next((quote.kind for quote in view.layout.quotes if quote.position == position), "")
+        held = "pin" if position in view.layout.pins else quoted
+        return span is not None and span[0] <= position <= span[1], not held and bool(view.covering(position)), held
+
+    def lay_out(self, index: int, width: int) -> list[Line]:
+        view, margin = self.scene.view, self._digits + 3 + _SPEAKER
+        if index >= view.position:
+            return self._pending_lines(*self._pending[index - view.position], margin, width)
+        lit, gone, held = self._signs(index + 1)
+        entry, body = self._body(index + 1, width - margin - _TOKENS)
+        if gone:
+            body = [[(text, "dim" if lit or entry.origin == "human" else "faint") for text, _ in line] for line in body]
+        if stand_in := stand_in_for(view.layout, entry):
+            body = [[(f"{STAND_INS.get(stand_in.kind, stand_in.kind)} ", "warn"), *body[0]], *body[1:]]
+        children = self.children_at.get(entry.position, [])
+        body = body + [[(f"⑂ {child.relation} ", "names"), (child.title, "dim")] for child in children[:_MOST_BLOCKS]]
+        gutter = ("┃", "selected") if lit else ("░", "faint") if gone else (" ", "")
+        speaker = "  ↳" if entry.origin == "tool" else SPEAKERS[entry.origin].replace("client", "app")
+        head: Line = [
+            gutter,
+            (f"{entry.position:>{self._digits}}", "faint"),
+            ("◆", "pin" if held == "pin" else "human") if held else (" ", ""),
+            (f" {speaker:<{_SPEAKER}}", entry.origin if gone else f"bold {entry.origin}"),
+        ]
+        size: Line = [(compact_number(entry.tokens), "faint" if gone or entry.tokens < 1000 else "dim")]
+        first, *rest = (mark(line, self.scene.needle) for line in body)
+        return [spread(head + first, size, width), *([gutter, (" " * (margin - 1), ""), *line] for line in rest)]
+
+    def _body(self, position: int, width: int) -> tuple[Entry, list[Line]]:
+        key = (position, width, self.is_brief)
+        if (found := self._bodies.get(key)) is None:
+            [(entry, message)] = self.scene.view.ledger.originals(position, position)
+            brief = self.is_brief or entry.origin == "injected"
+            found = self._bodies[key] = (
+                entry,
+                _message_lines(message, width, _BRIEF_LINES[entry.origin] if brief else _FULL_LINES),
+            )
+        return found
+
+    def _pending_lines(self, origin: str, text: str, margin: int, width: int) -> list[Line]:
+        speaker, colour, words = _PENDING[origin]
+        tail = text[-self._extent[0] * self._extent[1] * 2 :] + ("" if origin in ("queued", "error") else "▌")
+        first, *rest = _prose_lines(tail, width - margin - _TOKENS, _FULL_LINES, words, brief=False) or [[]]
+        head: Line = [(" " * (margin - _SPEAKER), ""), (speaker.ljust(_SPEAKER), f"bold {colour}")]
+        return [head + first, *([(" " * margin, ""), *line] for line in rest)]
+
+    def moved_to(self, index: int) -> None:
+        self.post_message(Select(self.scene.view.ledger.entry(index + 1)))
+
+    def entered(self, index: int) -> None:
+        if len(children := self.children_at.get(index + 1, [])) == 1:
+            self.post_message(OpenSession(children[0].id))
+        else:
+            self.post_message(Select(self.scene.view.ledger.entry(index + 1), enter=True))
+
+
+def _message_lines(message: Message, width: int, most: int) -> list[Line]:
+    blocks = [block for block in message.content if block["type"] not in THINKING] or message.content
+    lines: list[Line] = []
+    for block in blocks[:_MOST_BLOCKS]:
+        if block["type"] == "text":
+            words = "dim" if message.origin == "injected" else ""
+            lines += _prose_lines(block["text"], width, most, words, brief=most < _FULL_LINES)
+        else:
+            lines.append(fit(block_gist(block), width))
+    if len(blocks) > _MOST_BLOCKS:
+        lines.append([(f"and {counted(len(blocks) - _MOST_BLOCKS, 'more block')}", "faint")])
+    return lines or [[("(empty)", "faint")]]
+
+
+def _prose_lines(text: str, width: int, most: int, words: str, brief: bool) -> list[Line]:
+    head = text[: max(width, 20) * (most + 1) * 2].strip()
+    lines: list[Line] = []
+    for section in [Body(" ".join(head.split()), "prose", words)] if brief else markdown(head, words):
+        styled = (
+            highlight(section.text.split("\n")[: most + 1], *section[1:]) if isinstance(section, Body) else [section]
+        )
+        lines += [piece for line in styled for piece in wrap(line, width, 0 if brief else None)]
+    if len(lines) > most:
+        lines[most - 1 :] = [fit([*lines[most - 1], (" …", "faint")], width)]
+    return lines if head else []

@@ -1,0 +1,100 @@
+"""The selection in full."""
+
+from lcm_tui.core.events import Entry
+from lcm_tui.core.messages import Block, content_text
+from lcm_tui.core.summaries import Summary
+from lcm_tui.core.text import counted, span_label
+from lcm_tui.engine.assembly import row_blocks
+from lcm_tui.engine.view import Row, View, stand_in_for
+from lcm_tui.ui.look.labels import SPEAKERS, STAND_INS, kind_look
+from lcm_tui.ui.look.lines import Line, joined
+from lcm_tui.ui.look.sections import BLANK, Body, Section, heading, markdown, message_sections
+from lcm_tui.ui.panes.base import Pane
+from lcm_tui.ui.scene import Scene, Selection
+from lcm_tui.ui.widgets.document import Document
+
+_CALL_WITHIN = 40
+_UNSEEN = (
+    "The provider counted this many more tokens than the transcript holds. They are the system prompt, the tool "
+    "definitions, and any history from before the file began."
+)
+_EARLIER = "Older messages that are in the prompt too. The conversation lists each of them."
+
+
+class Detail(Pane, Document):
+    hints = (("↑↓", "scroll"), ("y", "copy"))
+    empty = "Select a message or a summary to read it here."
+
+    def update(self, previous: Scene | None) -> None:
+        scene, subject = self.scene, self.scene.subject
+        same = previous is not None and (previous.subject, previous.needle) == (subject, scene.needle)
+        if not same or (previous and previous.view.layout is not scene.view.layout):
+            self.set_sections(describe(scene.view, subject) if subject else [], scene.needle, keep_place=same)
+
+
+def describe(view: View, selection: Selection) -> list[Section]:
+    if isinstance(selection, Summary):
+        return _summary(view, selection)
+    return _message(view, selection) if isinstance(selection, Entry) else _part(view, selection)
+
+
+def text_of(view: View, selection: Selection) -> str:
+    if isinstance(selection, Summary):
+        return selection.text
+    if isinstance(selection, Entry):
+        return view.ledger.message(selection).text
+    return content_text(row_blocks(view, selection))
+
+
+def _summary(view: View, summary: Summary) -> list[Section]:
+    path = view.path(summary.first)
+    place = "in the prompt" if path[:1] == [summary] else f"under {path[0].id}" if summary in path else "not in the DAG"
+    source, size = view.scaled(summary.source_tokens), view.scaled(summary.tokens)
+    facts = [f"depth {summary.depth}", span_label(summary.first, summary.last), f"{source:,} → {size:,} tokens"]
+    sections: list[Section] = [
+        [(summary.id, "bold summary"), (f"  {place}", "good" if path[:1] == [summary] else "dim")],
+        _facts(*facts, summary.method, f"focus: {summary.focus}" if summary.focus else ""),
+        *([(f"⚠ {failure}", "warn")] for failure in summary.failures),
+    ]
+    if summary.stale:
+        sections.append([("⚠ Stale: a summary under it was rewritten since. Press r to redo it.", "warn")])
+    if summary.files:
+        sections.append(_facts("files", *summary.files))
+    return [*sections, BLANK, *markdown(summary.text)]
+
+
+def _message(view: View, entry: Entry) -> list[Section]:
+    message, covering = view.ledger.message(entry), view.covering(entry.position)
+    quote = next((quote.kind for quote in view.layout.quotes if quote.position == entry.position), "")
+    stand_in = stand_in_for(view.layout, entry)
+    if covering and not quote:
+        place = (f"left the prompt; under {covering.id}", "warn")
+    elif stand_in:
+        place = (f"in the prompt only as a stand-in ({STAND_INS.get(stand_in.kind, stand_in.kind)})", "warn")
+    else:
+        kind = "pin" if entry.position in view.layout.pins else quote
+        place = ("in the prompt" + (f" ({kind})" if kind else ""), "good")
+    sections: list[Section] = [
+        [(f"#{entry.position} {SPEAKERS[entry.origin]}  ", f"bold {entry.origin}"), place],
+        _facts(entry.id, f"step {entry.step}", counted(view.scaled(entry.tokens), "token")),
+    ]
+    if stand_in and (quote or not covering):
+        shown = "\n".join(filter(None, stand_in.texts))
+        sections += [*heading("What the model sees", "warn"), Body(shown, "", "dim"), *heading("The original", "warn")]
+    return sections + message_sections(message, _calls_before(view, entry) if entry.results else {})
+
+
+def _calls_before(view: View, entry: Entry) -> dict[str, Block]:
+    earlier = view.ledger.entries(max(1, entry.position - _CALL_WITHIN), entry.position - 1)
+    asker = next((other for other in reversed(earlier) if other.calls), None)
+    return {call["id"]: call for call in view.ledger.message(asker).blocks("tool_use")} if asker else {}
+
+
+def _part(view: View, row: Row) -> list[Section]:
+    text = {"unseen": _UNSEEN, "earlier": _EARLIER}.get(row.kind) or text_of(view, row)
+    title: Line = [(kind_look(row.kind)[0], "bold"), (f"  {counted(row.tokens, 'token')}", "dim")]
+    return [title, BLANK, Body(text, "json" if row.kind == "tools" else "")]
+
+
+def _facts(*facts: str) -> Line:
+    return joined([[(fact, "dim")] for fact in facts])

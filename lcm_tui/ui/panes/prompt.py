@@ -1,0 +1,53 @@
+"""The assembled prompt, one row for each part."""
+
+from collections.abc import Hashable
+
+from lcm_tui.core.events import Entry
+from lcm_tui.core.summaries import Summary
+from lcm_tui.engine.view import stand_in_for
+from lcm_tui.ui.look.labels import kind_look, row_label
+from lcm_tui.ui.look.lines import Line, bar, spread
+from lcm_tui.ui.panes.base import Pane, selectable
+from lcm_tui.ui.scene import Scene, Select
+
+_BAR = 5
+_FULL_BAR_SHARE = 0.15
+
+
+class Prompt(Pane):
+    hints = (("⏎", "open"), ("8", "raw request"), ("d", "diff"))
+    empty = "What the model is sent will be listed here, with each part's tokens."
+
+    def update(self, previous: Scene | None) -> None:
+        view, selection = self.scene.view, self.scene.selection
+        ids = [getattr(selection, "id", None)]
+        if isinstance(selection, Summary | Entry) and (covering := view.covering(selection.first)):
+            ids.append(covering.id)
+        self.cursor = next((index for id in ids for index, row in enumerate(view.rows) if row.id == id), None)
+        if self.cursor is not None and (previous is None or previous.selection != selection):
+            self.reveal(self.cursor)
+        elif selection is None and previous and previous.view.layout is not view.layout:
+            self.rewind()
+
+    @property
+    def count(self) -> int:
+        return len(self.scene.view.rows)
+
+    def key(self, index: int) -> Hashable:
+        view = self.scene.view
+        row = view.rows[index]
+        stand_in = stand_in_for(view.layout, row.source) if isinstance(row.source, Entry) else None
+        return row[:3], stand_in, view.layout.settings.limit
+
+    def lay_out(self, index: int, width: int) -> list[Line]:
+        view = self.scene.view
+        row = view.rows[index]
+        words = kind_look(row.kind)[1]
+        weight = bar(row.tokens / view.layout.settings.limit / _FULL_BAR_SHARE, _BAR)
+        return [spread([("▎", words), *row_label(view, row)], [(f"{row.tokens:>6,} ", "dim"), (weight, words)], width)]
+
+    def moved_to(self, index: int) -> None:
+        self.post_message(Select(selectable(self.scene.view.rows[index])))
+
+    def entered(self, index: int) -> None:
+        self.post_message(Select(selectable(self.scene.view.rows[index]), enter=True))

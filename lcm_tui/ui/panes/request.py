@@ -1,0 +1,51 @@
+"""The request as JSON, exactly as it is sent."""
+
+import json
+from functools import partial
+
+from lcm_tui.core.ids import digest
+from lcm_tui.engine.assembly import build_request
+from lcm_tui.engine.view import view_at
+from lcm_tui.store.ledger import Ledger
+from lcm_tui.ui.look.lines import Line
+from lcm_tui.ui.look.sections import BLANK, Body, Section
+from lcm_tui.ui.panes.base import Pane
+from lcm_tui.ui.scene import Scene
+from lcm_tui.ui.widgets.document import Document
+from lcm_tui.ui.work import Latest, Progress
+
+
+class Request(Pane, Document):
+    hints = (("↑↓", "scroll"), ("y", "copy"))
+    empty = "The request will be shown here as JSON."
+
+    def __init__(self, scene: Scene, id: str) -> None:
+        super().__init__(scene, id)
+        self._job = Latest(self)
+        self.json = ""
+
+    def update(self, previous: Scene | None) -> None:
+        view = self.scene.view
+        self._job.run((view.step, self.scene.needle), partial(_rebuilt, view.ledger, view.step), self._present)
+
+    def _present(self, rebuilt: tuple[Line, str]) -> None:
+        note, self.json = rebuilt
+        sections: list[Section] = [note, BLANK, Body(self.json, "json")]
+        self.set_sections(sections, self.scene.needle, keep_place=not self.scene.needle)
+
+
+def _rebuilt(ledger: Ledger, step: int, _: Progress) -> tuple[Line, str]:
+    view = view_at(ledger, step)
+    request, sent = build_request(view), view.event.data.get("hash")
+    if view.layout.truth == "recorded":
+        note = ("Reconstructed from the transcript, which may not hold all that was sent.", "recorded")
+    elif not sent:
+        note = (
+            "What a call at this step would be sent." + (" ← finds a real one." * (view.layout.truth == "live")),
+            "dim",
+        )
+    elif sent == digest(request):
+        note = ("✓ Exactly what was sent: it matches the stored hash.", "good")
+    else:
+        note = ("✗ This differs from what was sent; run `lcm-tui verify`.", "bad")
+    return [note], json.dumps(request, indent=2, ensure_ascii=False)

@@ -1,0 +1,128 @@
+"""One session under several strategies or windows, side by side."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical
+from textual.screen import Screen
+
+from lcm_tui.analysis import carry, prices
+from lcm_tui.analysis.compare import Run, compare
+from lcm_tui.core.text import compact_number
+from lcm_tui.store import catalog
+from lcm_tui.store.ledger import Ledger
+from lcm_tui.ui.look.lines import Line, bar, key_hints
+from lcm_tui.ui.widgets.curves import SERIES_STYLES, Curves
+from lcm_tui.ui.widgets.label import Bar, Paragraph
+from lcm_tui.ui.widgets.report import Point, Report
+from lcm_tui.ui.work import Latest, Progress
+
+if TYPE_CHECKING:
+    from lcm_tui.ui.navigator import Navigator
+
+_COLUMNS: list[tuple[str, str, Callable[[Run], str]]] = [
+    # heading, heading on a narrow screen, value
+    ("window", "win", lambda run: compact_number(run.window)),
+    ("carry", "carry", lambda run: "–" if run.carry is None else f"{run.carry:.0%}"),
+    ("instructions", "instr", lambda run: f"{run.instructions_kept}/{run.instructions}"),
+    ("mean", "mean", lambda run: compact_number(run.mean_tokens)),
+    ("peak", "peak", lambda run: compact_number(run.peak_tokens)),
+    ("compactions", "comp", lambda run: f"{run.compactions:,}"),
+    ("summarizer", "summ", lambda run: compact_number(run.summarizer_tokens)),
+    ("cacheable", "cache", lambda run: f"{run.cacheable:.0%}"),
+    ("est. cost", "≈cost", lambda run: "–" if run.cost is None else prices.dollars(run.cost)),
+]
+_HINTS = key_hints(("⏎", "open the replay, or trace a name"), ("tab", "missed names"), ("esc", "back"))
+
+
+class CompareScreen(Screen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "app.pop_screen"), Binding("q", "app.quit")]
+
+    def __init__(
+        self, navigator: "Navigator", source: Ledger, strategies: Sequence[str], windows: Sequence[int]
+    ) -> None:
+        super().__init__()
+        self._navigator = navigator
+        self._source = source
+        self._choice = (strategies, windows)
+        self.runs: list[Run] = []
+        self._table, self._missed = Report("runs"), Report()
+        self._missed.empty = "No name was missed."
+        self._curves, self._status = Curves(), Bar()
+
+    def compose(self) -> ComposeResult:
+        yield Bar([(" simulated ", "bold background on simulated"), (f" {catalog.info(self._source).title}", "bold")])
+        yield Paragraph([(carry.CAVEAT, "dim")])
+        yield self._table
+        with Horizontal(id="lower"):
+            for id, heading, widget in [
+                ("plot", "Prompt tokens at each call", self._curves),
+                ("missed", "Missed names", self._missed),
+            ]:
+                with Vertical(widget, id=id, classes="frame") as frame:
+                    frame.border_title = heading
+        yield self._status
+
+    def on_mount(self) -> None:
+        self._show_progress(0, 1)
+        Latest(self, self._show_progress).run("compare", self._compare, lambda _: self._status.set([], _HINTS))
+
+    def on_resize(self) -> None:
+        self._fill_table()
+
+    def _compare(self, progress: Progress) -> list[Run]:
+        return compare(self._source, *self._choice, lambda _, *counts: progress(*counts), self._finished)
+
+    def _show_progress(self, count: int, total: int) -> None:
+        self._status.set(
+            [("Replaying ", "dim"), (bar(count / total, 12), "accent"), (f" {count / total:.0%}", "dim")], _HINTS
+        )
+
+    def _finished(self, run: Run) -> None:
+        self.call_later(self._add, run)
+
+    def _add(self, run: Run) -> None:
+        self.runs.append(run)
+        self._table.cursor = self._table.cursor or 1
+        self._fill_table()
+        self._choose(self._table.cursor - 1)
+
+    def _fill_table(self) -> None:
+        is_wide = self.size.width >= 120
+        headings = [wide if is_wide else narrow for wide, narrow, _ in _COLUMNS]
+        widths = [max(len(heading), 6) + (3 if is_wide else 1) for heading in headings]
+
+        def cells(texts: list[str], words: str) -> Line:
+            return [(text.rjust(width), words) for text, width in zip(texts, widths, strict=True)]
+
+        points = [Point([("  strategy".ljust(10), "dim"), *cells(headings, "dim")], [])]
+        for number, run in enumerate(self.runs):
+            words = SERIES_STYLES[number % len(SERIES_STYLES)]
+            row: Line = [
+                ("■ ", words),
+                (f"{run.strategy:<8}", "bold"),
+                *cells([value(run) for *_, value in _COLUMNS], ""),
+            ]
+            row += [("   " + bar(run.carry or 0, 14), words)] if self.size.width >= 140 else []
+            points.append(Point(row, [], partial(self._open, run), partial(self._choose, number)))
+        self._table.styles.height = len(points) + 1
+        self._table.set_points(points, keep_place=True)
+
+    def _choose(self, number: int) -> None:
+        run = self.runs[number]
+        self._curves.show([run.curve for run in self.runs], number)
+        self._missed.set_points(
+            [
+                Point([(miss.name, "")], [(f"step {miss.step}", "dim")], partial(self._open, run, miss))
+                for miss in run.missed
+            ]
+        )
+
+    def _open(self, run: Run, miss: carry.Miss | None = None) -> None:
+        screen = self._navigator.open(catalog.find(self._source.store, run.session))
+        if miss:
+            screen.call_after_refresh(screen.go_to, miss.step)
+            screen.call_after_refresh(screen.finder.trace_text, miss.name)

@@ -1,0 +1,90 @@
+"""The title line and the status line of the session screen."""
+
+from typing import TYPE_CHECKING
+
+from lcm_tui.core.text import one_line, span_label
+from lcm_tui.ui.look.labels import TRUTHS
+from lcm_tui.ui.look.lines import Line, joined, key_hints, width_of
+
+if TYPE_CHECKING:
+    from lcm_tui.ui.screens.session import SessionScreen
+
+_HELP = ("?", "help")
+
+
+def title_line(screen: "SessionScreen", cost: str) -> tuple[Line, Line]:
+    view, info = screen.scene.view, screen.info
+    layout = view.layout
+    truth = "recorded" if info.truth == "recorded" else layout.truth
+    badge: Line = [(f" {TRUTHS[truth]} ", f"bold background on {truth}"), (" ", "")]
+    facts = [
+        f"{info.relation} of {info.parent}" if info.parent and info.relation != "replay" else "",
+        "reconstructed prompt" if truth == "recorded" else layout.settings.strategy,
+        layout.settings.model,
+        "plan mode" if layout.note("mode") else "",
+    ]
+    newest = screen.newest.step
+    step: Line = [
+        ("step ", "dim"),
+        (f"{view.step:,}", "" if view.step == newest else "bold selected"),
+        (f"/{newest:,}", "dim"),
+    ]
+    name = one_line(info.title, max(20, screen.size.width // 2 - 10)) or "New chat"
+    left = badge + joined([[(name, "bold")], *([(fact, "dim")] for fact in facts)])
+    return left, joined([[(info.id, "faint")] if screen.size.width >= 120 else [], step, [(cost, "dim")]])
+
+
+def status_line(screen: "SessionScreen") -> tuple[Line, Line]:
+    """What is going on, then as many of the keys that matter now as fit."""
+    state, hints = _state(screen), _hints(screen)
+    room = screen.size.width - 4 - width_of(state)
+    while hints and width_of(key_hints(*hints, _HELP)) > room:
+        hints.pop()
+    return state, key_hints(*hints, ("F1", "help") if screen.chat.has_focus else _HELP)
+
+
+def _state(screen: "SessionScreen") -> Line:
+    player, chat, scene = screen.player, screen.chat, screen.scene
+    if pause := player.breakpoints.paused:
+        return [(" paused ", "bold background on warn"), (f" {pause.reason}", "warn")]
+    parts: list[Line] = [[(f"{doing}…", "accent")] for doing in screen.doing if doing]
+    if chat.activity:
+        parts.append([(f"● {chat.activity}…", "good")])
+    if chat.agent and chat.agent.driver.is_compacting:
+        parts.append([("summarizing in the background…", "summary")])
+    if player.is_playing:
+        parts.append([(f"▶ playing {player.speed}/s", "good")])
+    elif player.has_more:
+        parts.append([(f"‖ paused {player.speed}/s", "dim")])
+    if screen.following:
+        parts.append([(screen.following.problem, "warn")] if screen.following.problem else [("◉ following", "good")])
+    if scene.range_start and scene.span:
+        parts.append([(f"range {span_label(*scene.span)}", "selected")])
+    return joined([*parts, [(screen.remark, "selected")]])
+
+
+def _hints(screen: "SessionScreen") -> list[tuple[str, str]]:
+    player, chat = screen.player, screen.chat
+    stop = [("ctrl+c", "stop")] if chat.is_working else []
+    if player.breakpoints.paused:
+        return [("space", "continue"), ("p", "pin"), ("s", "next call"), ("d", "diff"), *stop]
+    if chat.has_focus:
+        return [
+            *stop,
+            ("⏎", "send"),
+            ("esc", "look around"),
+            ("ctrl+j", "new line"),
+            ("F4", "settings"),
+            ("ctrl+q", "quit"),
+        ]
+    if screen.scene.range_start:
+        return [("↑↓", "extend"), ("c", "compact the range"), ("esc", "cancel")]
+    own = list(getattr(screen.focused, "hints", ()))
+    mode = ("i", "type") if chat.box else ("space", "pause" if player.is_playing else "play")
+    story = [("t", "why did it forget?"), ("p", "pin"), ("f", "fork")]
+    back = [] if screen.is_at_newest else [("}", "newest")]
+    replay = [("L", "replay under LCM")] if screen.info.truth == "recorded" else []
+    rest = [("←→", "step"), ("[ ]", "compaction"), ("c", "compact"), ("/", "find")]
+    is_browsing = screen.focused is screen.panes.conversation and not screen.scene.selection
+    ordered = [*stop, *([] if is_browsing else own), mode, *story, *replay, *back, *rest]
+    return [hint for index, hint in enumerate(ordered) if hint[0] not in dict(ordered[:index])]

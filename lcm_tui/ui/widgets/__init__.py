@@ -1,0 +1,1 @@
+"""Building blocks, and the bars around the panes."""

@@ -1,0 +1,58 @@
+"""A widget that draws whole lines itself, and sends the terminal only those that changed."""
+
+from functools import lru_cache
+
+from textual.geometry import Region
+from textual.strip import Strip
+from textual.widget import Widget
+
+from lcm_tui.ui.look.lines import Line, Span, to_strip
+
+
+@lru_cache(maxsize=4096)
+def _strip(line: tuple[Span, ...], width: int, dark: bool, ground: str) -> Strip:
+    return to_strip(list(line), width, dark, ground)
+
+
+class Canvas(Widget):
+    ALLOW_SELECT = False
+    ground = "background"
+
+    def __init__(self, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._strips: list[Strip] = []
+        self._painted_for: object = None
+        self._extent = (0, 0)
+
+    def paint(self, width: int, height: int) -> list[Strip]:
+        return [self.strip(line, width) for line in self.draw(width, height)]
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        raise NotImplementedError
+
+    def strip(self, line: Line, width: int, ground: str | None = None) -> Strip:
+        return _strip(tuple(line), width, self.app.current_theme.dark, ground or self.ground)
+
+    def repaint(self) -> None:
+        width, height = self._extent
+        if self._painted_for is None or not self.is_on_screen:
+            self._painted_for = None
+            self.refresh()
+            return
+        old, self._strips = self._strips, self._paint_all(width, height)
+        changed = [y for y in range(height) if old[y] is not self._strips[y]]
+        if changed:
+            self.refresh(*(Region(0, y, width, 1) for y in changed))
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._extent = self.size
+        if (conditions := (self._extent, self.app.theme)) != self._painted_for:
+            self._painted_for, self._strips = conditions, self._paint_all(*self._extent)
+        return super().render_lines(crop)
+
+    def render_line(self, y: int) -> Strip:
+        return self._strips[y] if y < len(self._strips) else Strip.blank(self._extent[0])
+
+    def _paint_all(self, width: int, height: int) -> list[Strip]:
+        strips = self.paint(width, height)[:height] if width > 0 and height > 0 else []
+        return strips + [self.strip([], width)] * (height - len(strips))
