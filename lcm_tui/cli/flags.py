@@ -21,6 +21,9 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
 
 
 def _remember(context: click.Context, parameter: click.Parameter, value: object) -> None:
+    if value == "":
+        # Most likely an unset shell variable, and the default store is not what was meant.
+        raise click.BadParameter("it is empty.")
     if value:
         setattr(context.ensure_object(Invocation), parameter.name or "", value)
 

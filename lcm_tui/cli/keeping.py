@@ -117,5 +117,5 @@ def _listed(plan: forgetting.Forgetting, verb: str) -> Iterator[output.Line]:
     yield from render.sessions(plan.sessions)
     if plan.kept_for:
         yield []
-        yield [("Messages that these sessions share stay in the store until they are forgotten too:", "yellow")]
+        yield [("Some messages stay in the store, because these sessions hold them too:", "yellow")]
         yield from render.sessions(plan.kept_for)

@@ -59,6 +59,7 @@ def test_bad_input_gets_one_line_and_changes_nothing(cli, plain, arguments, caus
     [
         ["nonsense"],
         ["dag"],
+        ["sessions", "--db", ""],
         ["dag", "s", "--at", "x"],
         ["dag", "s", "--at", "9" * 5000],
         ["prompt", "s", "--at", "1", "--call", "1"],
