@@ -1,5 +1,6 @@
 """What a summary's wording kept, dropped and made up, against the original messages under it."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -8,10 +9,10 @@ from weakref import WeakKeyDictionary
 from lcm_tui.analysis.instructions import instructions_in, is_rule
 from lcm_tui.analysis.mentions import PAGE, mention_pages, use_key
 from lcm_tui.analysis.support import made_at, unsupported_names
-from lcm_tui.analysis.wording import Kind, Names, has_whole, names_of
-from lcm_tui.core.messages import THINKING, content_text
-from lcm_tui.core.summaries import OPAQUE, Summary
-from lcm_tui.core.text import counted
+from lcm_tui.analysis.wording import Kind, Wording, names_of, shown_names
+from lcm_tui.core.names import base_name
+from lcm_tui.core.summaries import OPAQUE, RECORDED, Summary
+from lcm_tui.core.text import compact_number, counted
 from lcm_tui.engine.assembly import row_text
 from lcm_tui.engine.view import QUOTE_KINDS, View
 from lcm_tui.store.ledger import Ledger
@@ -19,7 +20,8 @@ from lcm_tui.store.ledger import Ledger
 Progress = Callable[[int, int], None]
 """Told the work done and the total. It may raise Interrupted."""
 
-_ERROR_HEAD = 60
+_PATH_START = re.compile(r"^(?:[ab]/|[./~]*/)")
+"""What a diff or a relative path puts before a file's folders."""
 
 
 class Finding(NamedTuple):
@@ -34,6 +36,8 @@ class Finding(NamedTuple):
     """Whether it only went by in a tool's output or in code, with nobody naming it."""
     held_by: str = ""
     """What has it in the prompt although the summary does not: a Quote's kind, or `names` for the name index."""
+    also: tuple[str, ...] = ()
+    """Other ways in which the sources write the same path."""
 
     @property
     def remark(self) -> str:
@@ -65,6 +69,8 @@ class Audit:
     instructions: list[Finding]
     """The person's that the summary does not have word for word, rules first."""
     retention: Retention
+    unseen: int = 0
+    """For another agent's summary, the tokens that its prompt had and its transcript lacks. They may hold a source."""
 
     @property
     def used_later(self) -> list[Finding]:
@@ -76,18 +82,23 @@ class Audit:
             return "The summary is encrypted, so what it kept is unknown; listed is all that it replaced."
         kept, total, _ = self.retention
         parts = [f"Kept {kept:,} of {counted(total, 'name')} said ({kept / total:.0%})" if total else "No names said"]
-        parts += [f"{len(used):,} dropped and used later"] if (used := self.used_later) else []
-        parts += [f"{len(self.unsupported):,} in no source"] if self.unsupported else []
+        if used := self.used_later:
+            incidental = sum(finding.incidental for finding in used)
+            aside = f", {incidental:,} of them from tool output or code" if incidental else ""
+            parts.append(f"{len(used):,} dropped and used later{aside}")
+        if self.unsupported:
+            doubt = f" (but the transcript lacks ~{compact_number(self.unseen)} tokens of the prompt)"
+            parts.append(f"{len(self.unsupported):,} in no source{doubt if self.unseen else ''}")
         parts += [f"{counted(len(self.instructions), 'instruction')} not carried"] if self.instructions else []
         return "; ".join(parts) + "."
 
     def to_json(self) -> dict[str, Any]:
         return {
             "id": self.summary.id,
-            "kept": [finding.text for finding in self.kept],
-            "dropped": [finding.text for finding in self.dropped],
+            "kept": _spellings(self.kept),
+            "dropped": _spellings(self.dropped),
             "unsupported": [finding.text for finding in self.unsupported],
-            "used_later": [finding.text for finding in self.used_later],
+            "used_later": _spellings(self.used_later),
             "instructions": [finding.text for finding in self.instructions],
             "retention": self.retention.share,
         }
@@ -114,7 +125,7 @@ def audit(view: View, summary: Summary, progress: Progress | None = None) -> Aud
     figure = _retention(view, summary, work)
     work.done = 2 * _length(summary)
     said, seen = _said(ledger, summary, work), _seen(ledger, summary, work)
-    wording = _Wording(summary.text)
+    wording = Wording(summary.text)
     kept: list[Finding] = []
     dropped: list[Finding] = []
     for finding in [*said.values(), *(finding for name, finding in seen.items() if name not in said)]:
@@ -123,11 +134,12 @@ def audit(view: View, summary: Summary, progress: Progress | None = None) -> Aud
     claimed = names_of(summary.text)
     return Audit(
         summary,
-        kept,
-        _ranked(view, summary, [_with_holder(finding, beside) for finding in dropped], end, work),
+        _one_for_each_file(kept),
+        _one_for_each_file(_ranked(view, summary, [_with_holder(f, beside) for f in dropped], end, work)),
         [Finding(name, claimed[name]) for name in figure.unsupported],
         [_with_holder(finding, beside) for finding in _instructions(ledger, summary, wording, work)],
         figure,
+        _unseen(ledger, summary),
     )
 
 
@@ -143,36 +155,13 @@ class _Work:
             self._progress(self.done, self._total)
 
 
-class _Wording:
-    """A text, ready to be asked for many names."""
-
-    def __init__(self, text: str) -> None:
-        self._text = " ".join(text.split())
-        self._names: Names = names_of(text)
-        paths = [name.removeprefix("./") for name, kind in self._names.items() if kind == "path"]
-        self._relative = tuple("/" + path.lstrip("~/") for path in paths if "/" in path)
-        self._endings = {path.split("/", cut)[-1] for path in paths for cut in range(path.count("/") + 1)}
-
-    def has(self, name: str, kind: Kind) -> bool:
-        if name in self._names:
-            return True
-        if kind == "path":
-            return name.removeprefix("./") in self._endings or name.endswith(self._relative)
-        if kind == "identifier":
-            return "://" in self._text and has_whole(self._text, name)
-        name = " ".join(name.split())
-        if kind == "instruction":
-            return name.rstrip(".!") in self._text
-        return name[:_ERROR_HEAD] in self._text if kind == "error" else has_whole(self._text, name)
-
-
 def _length(summary: Summary) -> int:
     return summary.last - summary.first + 1
 
 
 def _retention(view: View, summary: Summary, work: _Work) -> Retention:
     if (figure := known_retention(view, summary)) is None:
-        said, wording = _said(view.ledger, summary, work), _Wording(summary.text)
+        said, wording = _said(view.ledger, summary, work), Wording(summary.text)
         kept = sum(wording.has(name, finding.kind) for name, finding in said.items())
         unsupported = tuple(unsupported_names(view, summary, work.advance))
         figure = Retention(kept, 0 if summary.method == OPAQUE else len(said), unsupported)
@@ -192,11 +181,10 @@ def _said(ledger: Ledger, summary: Summary, work: _Work) -> dict[str, Finding]:
 
 
 def _seen(ledger: Ledger, summary: Summary, work: _Work) -> dict[str, Finding]:
-    """The names anywhere in the sources but their thinking. An error is never incidental."""
+    """An error is never incidental."""
     found: dict[str, Finding] = {}
     for entry, message in ledger.originals(summary.first, summary.last):
-        text = content_text([block for block in message.content if block["type"] not in THINKING])
-        for name, kind in names_of(text).items():
+        for name, kind in shown_names(message).items():
             if name not in found:
                 found[name] = Finding(name, kind, entry.position, incidental=kind != "error")
         if (entry.position - summary.first) % PAGE == PAGE - 1:
@@ -216,6 +204,36 @@ def _ranked(view: View, summary: Summary, dropped: list[Finding], end: int, work
     return used + [f for f in rest if not f.incidental] + [f for f in rest if f.incidental]
 
 
+def _one_for_each_file(findings: list[Finding]) -> list[Finding]:
+    """Of a path's longer and shorter spellings, the first stands for all."""
+    merged: list[Finding] = []
+    places: dict[str, int] = {}
+    for finding in findings:
+        if finding.kind == "path":
+            key = use_key(finding.text, "path")
+            if (place := places.get(key)) is not None and _is_same_file(merged[place].text, finding.text):
+                merged[place] = merged[place]._replace(also=(*merged[place].also, finding.text))
+                continue
+            places.setdefault(key, len(merged))
+            places.setdefault(base_name(key), len(merged))
+        merged.append(finding)
+    return merged
+
+
+def _is_same_file(one: str, other: str) -> bool:
+    shorter, longer = sorted(("/" + _PATH_START.sub("", path) for path in (one, other)), key=len)
+    return longer.endswith(shorter)
+
+
+def _spellings(findings: list[Finding]) -> list[str]:
+    return [text for finding in findings for text in (finding.text, *finding.also)]
+
+
+def _unseen(ledger: Ledger, summary: Summary) -> int:
+    step = ledger.summaries.step(summary.id) if summary.method == RECORDED else None
+    return ledger.event(step - 1).meter.unseen if step else 0
+
+
 def _first_uses(ledger: Ledger, keys: set[str], first: int, last: int, work: _Work) -> dict[str, int]:
     uses: dict[str, int] = {}
     waiting = set(keys)
@@ -228,7 +246,7 @@ def _first_uses(ledger: Ledger, keys: set[str], first: int, last: int, work: _Wo
     return uses
 
 
-def _instructions(ledger: Ledger, summary: Summary, wording: _Wording, work: _Work) -> list[Finding]:
+def _instructions(ledger: Ledger, summary: Summary, wording: Wording, work: _Work) -> list[Finding]:
     found: dict[str, Finding] = {}
     for start in range(summary.first, summary.last + 1, PAGE):
         for entry in ledger.entries(start, min(summary.last, start + PAGE - 1)):
@@ -239,16 +257,16 @@ def _instructions(ledger: Ledger, summary: Summary, wording: _Wording, work: _Wo
     return sorted(found.values(), key=lambda finding: not is_rule(finding.text))
 
 
-def _beside(view: View, summary: Summary) -> list[tuple[str, _Wording]]:
+def _beside(view: View, summary: Summary) -> list[tuple[str, Wording]]:
     """The quotes from under the summary, and the name index."""
     texts: dict[str, list[str]] = {}
     for row in view.rows:
         if row.kind == "names" or (row.kind in QUOTE_KINDS and summary.covers(getattr(row.source, "position", 0))):
             texts.setdefault(row.kind, []).append(row_text(view, row))
-    return [(kind, _Wording("\n".join(parts))) for kind, parts in texts.items()]
+    return [(kind, Wording("\n".join(parts))) for kind, parts in texts.items()]
 
 
-def _with_holder(finding: Finding, beside: Iterable[tuple[str, _Wording]]) -> Finding:
+def _with_holder(finding: Finding, beside: Iterable[tuple[str, Wording]]) -> Finding:
     for kind, wording in beside:
         if wording.has(finding.text, finding.kind):
             return finding._replace(held_by=kind)

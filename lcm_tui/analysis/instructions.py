@@ -15,13 +15,15 @@ _RULE = re.compile(
     re.IGNORECASE,
 )
 _NO_RULE = re.compile(r"\b(?:i|we|they|it|you) (?:\w+ly )?(?:don['’]?t|do not) (?:know|think|see|get|understand)", re.I)
+_POLITE_REQUEST = re.compile(r"\b(?:please|(?:can|could|would|will) you|(?:can|could) we)\b", re.IGNORECASE)
 _SHORTEST, _LONGEST = 12, 400
 _LEAST_LETTERS = 0.6
 
 
 def instructions_in(text: str) -> list[str]:
-    """The opening sentence of a message, and each that states a rule. Pasted code and logs are passed over."""
-    return list(dict.fromkeys(s for index, s in enumerate(_sentences(text)) if index == 0 or is_rule(s)))
+    """A message's opening sentence, and each that states a rule. Questions, pasted code and logs are passed over."""
+    sentences = [s for s in _sentences(text) if not s.endswith(("?", "？")) or _POLITE_REQUEST.search(s)]
+    return list(dict.fromkeys(s for index, s in enumerate(sentences) if index == 0 or is_rule(s)))
 
 
 def is_rule(sentence: str) -> bool:

@@ -6,10 +6,11 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from lcm_tui.analysis import prices
+from lcm_tui.analysis.activity import maps_at
 from lcm_tui.core.events import Event
 from lcm_tui.core.messages import Usage
 from lcm_tui.store import catalog
-from lcm_tui.store.ledger import Ledger
+from lcm_tui.store.ledger import END, Ledger
 
 _CHECKPOINT = 200
 
@@ -68,7 +69,6 @@ class Spending:
 class _Running(NamedTuple):
     agent: Tally = Tally()
     summarizer: Tally = Tally()
-    maps: Tally = Tally()
     last_call: Usage | None = None
     model: str = ""
 
@@ -82,17 +82,25 @@ def spending(ledger: Ledger, step: int | None = None) -> Spending:
     """Up to a step. The first call reads the ledger and may load the prices; later ones read a few events."""
     last = ledger.event(step).step
     running = _running(ledger, last)
-    delegated = running.maps
+    delegated = _maps(ledger, last)
     for child in _subagents(ledger, last):
         own = _running(child, child.head().step)
-        delegated = delegated.plus(own.agent).plus(own.summarizer).plus(own.maps)
+        delegated = delegated.plus(own.agent).plus(own.summarizer).plus(_maps(child, END))
     return Spending(running.agent, running.summarizer, delegated, running.last_call)
 
 
-def _subagents(ledger: Ledger, last: int | None = None) -> Iterator[Ledger]:
+def _maps(ledger: Ledger, last: int) -> Tally:
+    total = Tally()
+    for run in maps_at(ledger, last):
+        unpriced = frozenset([run.model] if run.cost is None and run.calls else [])
+        total = total.plus(Tally._make([run.calls, *run.usage.as_list(), run.cost or 0.0, unpriced]))
+    return total
+
+
+def _subagents(ledger: Ledger, last: int = END) -> Iterator[Ledger]:
     known = _children.setdefault(ledger, {})
     for info in catalog.children(ledger):
-        if info.relation == "subagent" and (last is None or info.parent_step <= last):
+        if info.relation == "subagent" and info.parent_step <= last:
             child = known[info.id] = known.get(info.id) or catalog.find(ledger.store, info.id)
             yield child
             yield from _subagents(child)
@@ -117,8 +125,5 @@ def _after(running: _Running, event: Event) -> _Running:
         running = running._replace(agent=running.agent.plus(Tally.of(running.model, usage)), last_call=usage)
     for values in event.data.get("spent", ()):
         tally = Tally.of(event.data.get("model", ""), Usage(*values))
-        if event.kind == "map_end":
-            running = running._replace(maps=running.maps.plus(tally))
-        else:
-            running = running._replace(summarizer=running.summarizer.plus(tally))
+        running = running._replace(summarizer=running.summarizer.plus(tally))
     return running

@@ -1,15 +1,13 @@
-"""What a tool call is about, whichever agent's tools it uses."""
+"""A tool call as forensics needs it: its label, and the part of a file that it read."""
 
 import posixpath
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from lcm_tui.core.messages import Block
 from lcm_tui.core.text import one_line
+from lcm_tui.engine.calls import action_of
 
-_PATH_KEYS = ("path", "file_path", "filePath", "absolute_path", "target_file", "filename", "file")
-_SUBJECT_KEYS = ("pattern", *_PATH_KEYS, "command", "cmd", "query", "url", "id", "description", "prompt")
-_READING_TOOL = re.compile(r"(?:read|view|open|cat)(?:_?file)?", re.IGNORECASE)
 _READING_COMMAND = re.compile(r"(?:cat|nl -ba|sed -n '?(\d+,\d+)p'?) ([\w./~@-]+)")
 
 
@@ -20,29 +18,14 @@ class FileRead(NamedTuple):
 
 
 def call_label(call: Block) -> str:
-    arguments = _arguments(call)
-    subject = next((text for key in _SUBJECT_KEYS if (text := _text(arguments.get(key)))), "")
-    return one_line(f"{call['name']} {subject}", 100)
+    return one_line(" ".join([call["name"], *action_of(call).subjects]), 100)
 
 
 def file_read(call: Block) -> FileRead | None:
-    arguments = _arguments(call)
-    command = _text(arguments.get("command") or arguments.get("cmd"))
-    if match := _READING_COMMAND.fullmatch(command.strip()):
+    kind, (subject, *_) = action_of(call)
+    if kind == "command" and (match := _READING_COMMAND.fullmatch(subject)):
         return FileRead(posixpath.normpath(match[2]), match[1] or "")
-    path = next((text for key in _PATH_KEYS if (text := _text(arguments.get(key)))), "")
-    if not path or not (command == "view" or _READING_TOOL.fullmatch(call["name"])):
+    if kind != "read":
         return None
-    part = [f"{key}={value}" for key, value in arguments.items() if key not in (*_PATH_KEYS, "command") and value]
-    return FileRead(posixpath.normpath(path), " ".join(sorted(part)))
-
-
-def _arguments(call: Block) -> dict[str, Any]:
-    arguments = call.get("input")
-    return arguments if isinstance(arguments, dict) else {}
-
-
-def _text(value: Any) -> str:
-    """A shell's argument list ends with its script."""
-    value = value[-1] if isinstance(value, list) and value else value
-    return value if isinstance(value, str) else ""
+    part = sorted(f"{key}={value}" for key, value in call["input"].items() if value and not isinstance(value, str))
+    return FileRead(posixpath.normpath(subject), " ".join(part))

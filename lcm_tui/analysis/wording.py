@@ -1,12 +1,13 @@
 """The exact names in a text, by kind: what a paraphrase cannot stand in for."""
 
 import re
-import shlex
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Literal
 
-from lcm_tui.core.messages import Message
-from lcm_tui.core.names import is_file, names_and_paths_in
+from lcm_tui.core.messages import THINKING, Message, content_text
+from lcm_tui.core.names import base_name, is_file, names_and_paths_in
+from lcm_tui.engine.calls import action_of, input_text
+from lcm_tui.engine.passages import WORTHWHILE, command_worth
 
 Kind = Literal["path", "identifier", "command", "url", "error", "quantity", "instruction"]
 Names = dict[str, Kind]
@@ -15,6 +16,7 @@ Names = dict[str, Kind]
 _PIECE = 32_000
 """A regular expression holds the interpreter for a whole call, so longer texts are read in pieces."""
 _LONGEST = 160
+_ERROR_HEAD = 60
 _URL = re.compile(r"""https?://[^\s<>"'`()\[\]{}|\\…]+""")
 _ERROR_WORD = re.compile(r"rror[: \[]|xception: |ERROR: |FATAL: |FAILED |fatal: |panic: ")
 _ERROR_LINE = re.compile(
@@ -31,12 +33,9 @@ _PROGRAMS = """alembic apt apt-get aws brew bun bundle cargo cmake curl deno doc
 helm java kubectl make mvn mypy node npm npx pip pnpm poetry psql pytest python python3 rake ruff ssh systemctl
 terraform tox tsc uv yarn"""
 _IS_PROGRAM = frozenset(_PROGRAMS.split()).__contains__
-_LOOKING = """[ awk cat cd cut do done echo else fi find for grep head if ls nl printf pwd rg sed sleep sort stat tail
-then tree true uniq wc which while xargs"""
-_ONLY_LOOKS = frozenset(_LOOKING.split()).__contains__
+_SHELL_GRAMMAR = re.compile(r"[#[({]|(?:cd|do|done|else|fi|for|if|then|true|while)\b")
 _QUOTED_OR_SEPARATOR = re.compile(r"""("[^"]*"|'[^']*')|&&|\|\||;""")
 _PLUMBING = re.compile(r""" (?:\||\d?>|<)[^"']*$| \| .*""")
-_COMMAND_KEYS = ("command", "cmd")
 _ENGINE_ID = re.compile(r"(?:msg|sum|file|state|map)_[0-9a-f]{6,16}|lcm_[a-z]+")
 
 
@@ -57,18 +56,19 @@ def names_of(text: str) -> Names:
 
 
 def written_names(message: Message) -> tuple[Names, Names]:
-    """The names that a person or an agent chose to say, and those that are merely in the code that it wrote."""
-    said, in_code = names_of(message.prose), Names()
-    for call in message.blocks("tool_use"):
-        for key, text in _strings(call.get("input")):
-            if key in _COMMAND_KEYS:
-                line, _, text = text.strip().partition("\n")
-                said |= dict.fromkeys(_commands(line), "command")
-                said |= names_of(line)
-                in_code |= names_of(text)
-            else:
-                (in_code if "\n" in text else said).update(names_of(text))
-    return said, in_code
+    """The names that a person or an agent chose to say, and all those in its tool inputs, code included."""
+    said = names_of(message.prose)
+    for kind, subjects in map(action_of, message.blocks("tool_use")):
+        lines = [subject.partition("\n")[0] for subject in subjects]
+        said |= dict.fromkeys(_commands(lines[0]) if kind == "command" else (), "command")
+        said |= names_of("\n".join(lines))
+    return said, names_of(input_text(message))
+
+
+def shown_names(message: Message) -> Names:
+    """The names anywhere in a message but its thinking. Those of tools and their arguments do not count."""
+    parts = [block for block in message.content if block["type"] not in (*THINKING, "tool_use")]
+    return names_of(f"{content_text(parts)}\n{input_text(message)}")
 
 
 def pieces(text: str) -> Iterator[str]:
@@ -116,18 +116,36 @@ def _commands(line: str) -> Iterator[str]:
     for step in _QUOTED_OR_SEPARATOR.sub(lambda match: match[1] or "\n", line[: 8 * _LONGEST]).split("\n"):
         step = _PLUMBING.sub("", step).strip()
         is_whole = step.count('"') % 2 == step.count("'") % 2 == 0 and not step.endswith("\\")
-        if 3 < len(step) <= _LONGEST and is_whole and step[0] != "#" and not _ONLY_LOOKS(step.partition(" ")[0]):
+        does_something = not _SHELL_GRAMMAR.match(step) and command_worth(step) >= WORTHWHILE
+        if 3 < len(step) <= _LONGEST and is_whole and does_something:
             yield step
 
 
-def _strings(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(value, str):
-        yield key, value
-    elif isinstance(value, dict):
-        for inner_key, item in value.items():
-            yield from _strings(item, inner_key)
-    elif isinstance(value, list) and key in _COMMAND_KEYS and value and all(isinstance(word, str) for word in value):
-        yield key, value[-1] if value[-2:-1] in (["-c"], ["-lc"]) else shlex.join(value)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _strings(item, key)
+class Wording:
+    """A text, ready to be asked for many names."""
+
+    def __init__(self, text: str) -> None:
+        self._text = " ".join(text.split())
+        self._names = names_of(text)
+        paths = [name.removeprefix("./") for name, kind in self._names.items() if kind == "path"]
+        self._relative = tuple("/" + path.lstrip("~/") for path in paths if "/" in path)
+        self._endings = {path.split("/", cut)[-1] for path in paths for cut in range(path.count("/") + 1)}
+
+    def has(self, name: str, kind: Kind) -> bool:
+        if name in self._names:
+            return True
+        if kind == "path":
+            return self._has_path(name.removeprefix("./"))
+        if kind == "identifier":
+            return "://" in self._text and has_whole(self._text, name)
+        name = " ".join(name.split())
+        if kind == "instruction":
+            return name.rstrip(".!") in self._text
+        return name[:_ERROR_HEAD] in self._text if kind == "error" else has_whole(self._text, name)
+
+    def _has_path(self, path: str) -> bool:
+        """With more or less of its start, or as a bare file name when its folder is there too."""
+        folder, _, file = path.rpartition("/")
+        if path in self._endings or path.endswith(self._relative):
+            return True
+        return file in self._names and has_whole(self._text, base_name(folder) + "/")
