@@ -116,7 +116,7 @@ class Agent:
         """Take in changes to memory and skills, and lower a window that is larger than the model's."""
         settings = self.session.settings
         known = None if settings.window == self.options.window else await self.client.window(settings.model)
-        changes = {"window": known} if known and known < self.session.settings.window else {}
+        changes: dict[str, Any] = {"window": known} if known and known < self.session.settings.window else {}
         await self._off_loop(lambda: reconfigure(self.session, self.options.folder, self.role, **changes))
 
     async def _rounds(self) -> str:

@@ -33,9 +33,8 @@ def open_chat(store: Store, options: ChatOptions, session: Session | None = None
     given = {f.name: value for f in fields(Settings) if (value := getattr(options, f.name, None)) is not None}
     if session is None:
         settings = Settings(**_defaults(options) | given)
-        notes = (*folder_notes(options.folder, settings.limit), mode_note(options.plan))
+        notes = tuple(n for n in (*folder_notes(options.folder, settings.limit), mode_note(options.plan)) if n.text)
         settings = replace(settings, tools=_definitions(MAIN, settings.window, notes))
-        notes = tuple(note for note in notes if note.text)
         return Session.create(store, settings, notes=notes, folder=str(options.folder.resolve()))
     with store.transaction():
         return _resumed(steering.live_session(session.ledger), options, given)

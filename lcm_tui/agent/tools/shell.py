@@ -46,7 +46,7 @@ class _Output(asyncio.SubprocessProtocol):
 async def _bash(context: ToolContext, arguments: Arguments) -> str:
     command, seconds = arguments["command"], min(arguments.get("timeout") or DEFAULT_SECONDS, MOST_SECONDS)
     await context.approve("Run a command", command, "command")
-    process, output = await asyncio.get_running_loop().subprocess_exec(
+    spawn = asyncio.get_running_loop().subprocess_exec(
         _Output,
         *("bash", "-c", command),
         cwd=context.folder,
@@ -55,9 +55,13 @@ async def _bash(context: ToolContext, arguments: Arguments) -> str:
         stderr=subprocess.STDOUT,
         start_new_session=True,
     )
+    # Cancelling the spawn itself would kill the shell alone, and leave what it had already started.
+    spawning = asyncio.create_task(spawn)
     try:
+        process, output = await asyncio.shield(spawning)
         finished = await _happens(output.exited, seconds)
     finally:
+        process, output = await spawning
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.get_pid(), signal.SIGKILL)
         await _happens(output.exited, _DRAIN_SECONDS)

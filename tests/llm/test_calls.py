@@ -1,0 +1,78 @@
+import pytest
+
+from lcm_tui.llm.completion import complete
+from lcm_tui.llm.credentials import has_credentials, redact
+from lcm_tui.llm.replies import PromptTooLong, RateLimited
+from lcm_tui.llm.translation import curable
+from tests.support.server import Failure, Request, Server, fault_in, thinking
+
+USER, ASSISTANT = {"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}
+CALL = {"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": "bash", "input": {}}]}
+RESULT = {"type": "tool_result", "tool_use_id": "a", "content": "ok"}
+TEXT = {"type": "text", "text": "Hi"}
+
+
+def request(*messages, **changes):
+    return Request({"model": "m", "max_tokens": 100, "messages": list(messages)} | changes)
+
+
+def test_a_completion():
+    with Server(lambda request: [thinking("Hmm."), "A summary."]) as server:
+        reply = complete("m", "", "Hi", 100, 30)
+    assert (reply.text, reply.stop_reason, reply.usage.prompt) == ("A summary.", "end_turn", server.requests[0].tokens)
+
+    def sent_back(first):
+        return fault_in(request(first, {"role": "assistant", "content": reply.content}, USER), 1000)
+
+    assert sent_back(USER) is None
+    assert "signature" in sent_back({"role": "user", "content": "Rewritten"})
+
+
+def test_a_rate_limit_carries_its_wait():
+    with Server(lambda request: Failure(429, headers={"retry-after": "7"})), pytest.raises(RateLimited) as failure:
+        complete("m", "", "Hi", 100, 30)
+    assert failure.value.retry_after == 7
+
+
+@pytest.mark.parametrize(
+    ("message", "figures"),
+    [
+        ("prompt is too long: 208310 tokens > 200000 maximum", (208310, 200000)),
+        ("input length and `max_tokens` exceed context limit: 190000 + 20000 > 200000", (190000, 200000)),
+        ("request (3031 tokens) exceeds the available context size (2048 tokens), try increasing it", (3031, 2048)),
+        ("This model's maximum context length was exceeded", (None, None)),
+    ],
+)
+def test_overflow_in_each_wording(message, figures):
+    error = curable(message)
+    assert isinstance(error, PromptTooLong)
+    assert (error.tokens, error.window) == figures
+
+
+def test_other_refusals_are_not_taken_for_overflow():
+    assert curable("tools.0.name: String is too long") is None
+
+
+def test_credentials(monkeypatch):
+    assert has_credentials()
+    assert redact("a dummy value") == "a dummy value"
+    monkeypatch.delenv("ANTHROPIC_API_KEY")
+    assert not has_credentials()
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (request(USER, ASSISTANT), "prefill"),
+        (request(USER, CALL, USER), "needs its tool_result"),
+        (request({"role": "user", "content": [RESULT]}), "needs its tool_result"),
+        (request(USER, CALL, {"role": "user", "content": [TEXT, RESULT]}), "must come first"),
+        (request({"role": "user", "content": " "}), "non-empty"),
+        (request({"role": "user", "content": "\ud800"}), "surrogate"),
+        (request({"role": "user", "content": [TEXT | {"cache_control": {}}] * 4}, cache_control={}), "maximum of 4"),
+        (request({"role": "user", "content": "word " * 1000}), "too long"),
+        (request(USER, max_tokens=999), "max_tokens"),
+    ],
+)
+def test_the_strict_server_is_strict(body, cause):
+    assert cause in fault_in(body, 1000)
