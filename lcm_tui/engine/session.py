@@ -119,7 +119,7 @@ class Session:
             return oversize.reference(self.ledger.message(entry), entry.id, largest)
         return None
 
-    def record(self, kind: str, time: float | None = None, meter: Meter | None = None, **data: Any) -> Event:
+    def record(self, kind: str, /, time: float | None = None, meter: Meter | None = None, **data: Any) -> Event:
         """Add an event that leaves the prompt as it is."""
         with self.store.transaction():
             head = self.ledger.head()

@@ -5,14 +5,16 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-from sqlite_utils import Database
+from typing import TYPE_CHECKING, Any
 
 from lcm_tui.core.errors import StoreError
 from lcm_tui.store import schema
 
+if TYPE_CHECKING:
+    from sqlite_utils import Database
+
 _BUSY_SECONDS = 120
+_LARGEST_IDLE_LOG = 8 * 2**20
 _CAUSES = {
     "SQLITE_FULL": "cannot grow because the disk is full; free some space",
     "SQLITE_READONLY": "is read-only; check its permissions and its folder's, or choose another --db",
@@ -36,14 +38,20 @@ class Store:
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             if not self.path.exists():
                 self.path.touch(mode=0o600)
+            if not self.path.is_file():
+                raise StoreError(f"The store {self.path} is not a file; give --db a file's path.")
             self._prepare()
+        except StoreError:
+            self.close()
+            raise
         except OSError as error:
             raise StoreError(f"Cannot create the store {self.path}: {error.strerror}; choose another --db.") from error
         except sqlite3.Error as error:
+            self.close()
             raise self._explained(error) from error
 
     def _prepare(self) -> None:
-        if schema.is_current(self.db, self.path):
+        if schema.is_current(self.connection, self.path):
             return
         from filelock import FileLock
 
@@ -60,24 +68,32 @@ class Store:
         return folder / name
 
     @property
-    def db(self) -> Database:
-        db: Database | None = getattr(self._local, "db", None)
-        if db is None:
+    def connection(self) -> sqlite3.Connection:
+        connection: sqlite3.Connection | None = getattr(self._local, "connection", None)
+        if connection is None:
             connection = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None)
-            db = self._local.db = Database(connection, execute_plugins=False)
-            db.execute("PRAGMA synchronous = NORMAL")
-        return db
+            self._local.connection = connection
+            connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute(f"PRAGMA journal_size_limit = {_LARGEST_IDLE_LOG}")
+        return connection
+
+    @property
+    def db(self) -> "Database":
+        """Importing sqlite-utils takes as long as all the rest of a command's start, so only migrations do."""
+        from sqlite_utils import Database
+
+        return Database(self.connection, execute_plugins=False)
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> sqlite3.Cursor:
         try:
-            cursor: sqlite3.Cursor = self.db.conn.execute(sql, parameters)
+            cursor: sqlite3.Cursor = self.connection.execute(sql, parameters)
         except sqlite3.Error as error:
             raise self._explained(error) from error
         return cursor
 
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         try:
-            return list(self.db.conn.execute(sql, parameters))
+            return list(self.connection.execute(sql, parameters))
         except sqlite3.Error as error:
             raise self._explained(error) from error
 
@@ -89,8 +105,7 @@ class Store:
     @contextmanager
     def transaction(self) -> Iterator[None]:
         """All or nothing. An inner transaction joins the outer one."""
-        connection = self.db.conn
-        if connection.in_transaction:
+        if self._is_in_transaction:
             yield
             return
         # A deferred transaction that reads first fails at once, without waiting, if another writer gets in between.
@@ -100,7 +115,7 @@ class Store:
             self.execute("COMMIT")
         except BaseException:
             self.rollbacks += 1
-            connection.rollback()
+            self.connection.rollback()
             raise
 
     @contextmanager
@@ -110,14 +125,18 @@ class Store:
         try:
             yield
         finally:
-            if self.db.conn.in_transaction:
+            if self._is_in_transaction:
                 self.execute("ROLLBACK TO snapshot")
                 self.execute("RELEASE snapshot")
 
     def close(self) -> None:
         """Close this thread's connection. Those of other threads close when their threads end."""
-        if db := vars(self._local).pop("db", None):
-            db.close()
+        if connection := vars(self._local).pop("connection", None):
+            connection.close()
+
+    @property
+    def _is_in_transaction(self) -> bool:
+        return getattr(getattr(self._local, "connection", None), "in_transaction", False)
 
     def damaged(self, what: str) -> StoreError:
         return StoreError(f"The store {self.path} is damaged: {what} is unreadable; restore a backup.")

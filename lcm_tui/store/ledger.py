@@ -4,6 +4,7 @@ import json
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from lcm_tui.core.errors import NotFound
@@ -141,6 +142,14 @@ class Ledger:
                 entry = _entry(columns)
                 yield Original(entry, self._unpacked(entry, text, shape))
             first += len(rows)
+
+    def texts_at(self, positions: Iterable[int]) -> Iterator[tuple[Entry, str]]:
+        """Messages with their searchable text, in the order given, read a page at a time."""
+        sql = f"SELECT {_ENTRY}, m.text {_JOIN} WHERE {_OWN} AND e.position IN (SELECT value FROM json_each(?))"
+        remaining = iter(positions)
+        while page := list(islice(remaining, _PAGE)):
+            rows = {row[2]: row for row in self.store.rows(sql, [self.key, to_json(page)])}
+            yield from ((_entry(rows[position][:-1]), from_bytes(rows[position][-1])) for position in page)
 
     def message(self, entry: Entry) -> Message:
         text, shape = self.store.rows("SELECT text, shape FROM messages WHERE key = ?", [entry.key])[0]

@@ -1,0 +1,177 @@
+"""The engine and the store on the shared workload, in a window of 200,000 tokens. All times are CPU times.
+
+- Ingest: each message is appended in a transaction of its own, and compaction is settled after each. The summarizer
+  returns 2,400 fixed characters at once, and the name index is off. openlcm 0.1.4 gets the same messages and
+  summarizer through `should_compress_preflight` and `compress`; it is installed without its dependencies into the
+  scratch folder. The floor is one bulk load of the same text into SQLite, without and with a word index.
+- Replay: the whole `lcm-tui replay FILE --json` process, import included, with the defaults.
+- Append, assemble and seek: on the stored replay, the median of many. A request's size swings between compactions,
+  so assembly and seeking are timed at the same number of seeded steps in the second half of each session.
+- Search: all positions that match, against `instr()` over the bare table, the least of five runs.
+- Size: the store that the replay process left, original file included, over the UTF-8 size of the messages' text.
+"""
+
+import asyncio
+import json
+import logging
+import random
+import resource
+import sqlite3
+import statistics
+import subprocess
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from lcm_tui.core.settings import Settings
+from lcm_tui.engine import search, steering
+from lcm_tui.engine.assembly import build_request
+from lcm_tui.engine.driver import Driver
+from lcm_tui.engine.session import Session
+from lcm_tui.engine.summarizing import Written
+from lcm_tui.engine.verify import verify
+from lcm_tui.store.database import Store
+from tests.bench import workload
+from tests.bench.workload import WINDOW, cpu_seconds
+
+SUMMARY = ("The agent read the module and reported what it found there. " * 40)[:2400]
+SEARCHES = [("text", "self", 1.5), ("text", "a-b", 1.5), ("regex", r"def \w+_error\(", 3), ("regex", r"(a+)+$", 3)]
+
+
+class InstantSummarizer:
+    model = ""
+
+    def write(self, brief):
+        return Written(SUMMARY, "model")
+
+
+def run(quick: bool) -> None:
+    timings = []
+    for count in (1_000, 4_000) if quick else (4_000, 40_000):
+        with tempfile.TemporaryDirectory() as folder:
+            timings.append((count, _measure(count, Path(folder))))
+    (few, small), (many, large) = timings
+    print(f"{many:,} against {few:,} messages (target: at most 1.5× each)")
+    for name, seconds in large.items():
+        print(f"  {name:<22}{seconds * 1e3:7.2f} ms against {small[name] * 1e3:.2f} ms: {seconds / small[name]:.2f}×")
+
+
+def _measure(count, folder):
+    messages = list(workload.messages(count))
+    texts = [message.text for message in messages]
+    size = sum(len(text.encode()) for text in texts)
+    print(f"{count:,} messages, {size / 1e6:.1f} MB of text")
+    bare = cpu_seconds(lambda: _bulk_load(folder / "bare.db", texts, indexed=False))
+    indexed = cpu_seconds(lambda: _bulk_load(folder / "indexed.db", texts, indexed=True))
+    rival = _openlcm_seconds(folder / "openlcm.db", messages)
+    ours = cpu_seconds(lambda: ingest(folder / "ingest.db", messages))
+    print(
+        f"  ingest and compact    {ours:7.2f} s: {ours / bare:.1f}× a bare load, {ours / indexed:.1f}× an indexed one"
+    )
+    if rival:
+        print(f"  openlcm               {rival:7.2f} s: ours is {rival / ours:.2f}× as fast (target: at least 3×)")
+    seconds, id = _replay_process(folder / "lcm.db", workload.transcript(count))
+    against = f": {seconds / rival:.2f}× openlcm's time (target: at most 1×)" if rival else ""
+    print(f"  replay --json         {seconds:7.2f} s{against}")
+    print(f"  store ÷ text          {(folder / 'lcm.db').stat().st_size / size:7.2f} (target: at most 2.2)")
+    with closing(Store(folder / "lcm.db")) as store, closing(sqlite3.connect(folder / "bare.db")) as floor:
+        session = Session.open(store, id)
+        _print_searches(session, floor)
+        print(f"  verify                {cpu_seconds(lambda: verify(store)):7.2f} s")
+        fork = steering.fork(session.ledger)
+        print(f"  messages stored       {store.value('SELECT count(*) FROM messages'):7,} after a replay and a fork")
+        return _operations(session, fork)
+
+
+def ingest(path, messages):
+    with closing(Store(path)) as store:
+        session = Session.create(store, Settings(window=WINDOW, names=False))
+        driver = Driver(session, InstantSummarizer())
+        for message in messages:
+            session.append(message)
+            driver.settle()
+
+
+def _bulk_load(path, texts, indexed):
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; CREATE TABLE bare (text TEXT)")
+        db.executemany("INSERT INTO bare VALUES (?)", ([text] for text in texts))
+        if indexed:
+            db.execute("CREATE VIRTUAL TABLE words USING fts5 (text, content = bare)")
+            db.execute("INSERT INTO words (words) VALUES ('rebuild')")
+        db.commit()
+
+
+def _replay_process(path, transcript):
+    command = [sys.executable, "-m", "lcm_tui", "--db", path, "replay", transcript, "--json"]
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, json.loads(output)["session"]
+
+
+def _print_searches(session, floor):
+    for mode, pattern, target in SEARCHES:
+        needle = [pattern if mode == "text" else "a-b"]
+        scan = cpu_seconds(
+            lambda n=needle: floor.execute("SELECT rowid FROM bare WHERE instr(text, ?)", n).fetchall(), 5
+        )
+        ours = cpu_seconds(lambda p=pattern, m=mode: search.find(session.ledger, p, m), 5)
+        print(
+            f"  {mode + ' ' + pattern:<22}{ours * 1e3:7.1f} ms: {ours / scan:.2f}× instr() (target: at most {target}×)"
+        )
+
+
+def _operations(session, fork):
+    steps = session.ledger.head().step
+    chosen = random.Random(0).choices(range(steps // 2, steps), k=200)
+    views = [session.view(step) for step in chosen]
+    work = {
+        "append": [lambda m=message: fork.append(m) for message in workload.messages(400, seed=1)],
+        "assemble": [lambda v=view: build_request(v) for view in views],
+        "seek to a step": [lambda s=step: session.view(s).rows for step in chosen],
+    }
+    return {name: statistics.median(map(cpu_seconds, jobs)) for name, jobs in work.items()}
+
+
+def _openlcm_seconds(path, messages):
+    target = workload.scratch() / "openlcm"
+    install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", target, "openlcm==0.1.4"]
+    if not target.exists() and subprocess.run(install).returncode:
+        print("  openlcm could not be installed, so it is left out")
+        return None
+    sys.path.append(str(target))
+    sys.modules["tiktoken"] = sys.modules["litellm"] = None  # It would download their data.
+    from openlcm import LCMConfig, LCMEngine, SummaryBackend
+
+    class Instant(SummaryBackend):
+        async def summarize(self, prompt, max_tokens, model="", timeout=None):
+            return SUMMARY
+
+    async def feed(chat):
+        engine = LCMEngine(backend=Instant(), config=LCMConfig(), db_path=path)
+        engine.bind_session("s", context_length=WINDOW)
+        active = []
+        for message in chat:
+            active.append(message)
+            if engine.should_compress_preflight(active):
+                active = await engine.compress(active)
+
+    logging.getLogger("openlcm").setLevel(logging.ERROR)
+    chat = [_openai_style(message) for message in messages]
+    return cpu_seconds(lambda: asyncio.run(feed(chat)))
+
+
+def _openai_style(message):
+    if results := message.blocks("tool_result"):
+        return {"role": "tool", "tool_call_id": results[0]["tool_use_id"], "content": results[0]["content"]}
+    calls = [
+        {
+            "id": call["id"],
+            "type": "function",
+            "function": {"name": call["name"], "arguments": json.dumps(call["input"])},
+        }
+        for call in message.blocks("tool_use")
+    ]
+    return {"role": message.role, "content": message.prose} | ({"tool_calls": calls} if calls else {})

@@ -1,0 +1,50 @@
+import pytest
+
+from lcm_tui.core.errors import BadInput, NotFound
+from lcm_tui.core.messages import Message
+from lcm_tui.engine.dag import find_item
+from lcm_tui.engine.view import view_at
+from lcm_tui.store import search, words
+from tests.support.sessions import call, human, session_with, turns
+from tests.support.untidy import history
+
+
+def test_every_message_comes_back_as_it_came(store):
+    document = {"type": "document", "source": {"type": "text", "data": "plain"}}
+    odd = [human([document, {"type": "unheard of", "z": 1, "a": [2.5]}]), call("c", deep={"": [[""], "\n", True]})]
+    messages = [*odd, *history(0, 150, 2000)]
+    stored = [original.message for original in session_with(store, messages).ledger.originals()]
+    assert repr(stored) == repr(messages)
+
+
+def test_equal_messages_get_ids_of_their_own(store):
+    ledger = session_with(store, [human("again")] * 5).ledger
+    assert [find_item(ledger, entry.id[4:14]).position for entry in ledger.entries()] == [1, 2, 3, 4, 5]
+    with pytest.raises(BadInput, match="More than one"):
+        find_item(ledger, "msg_")
+    with pytest.raises(NotFound):
+        find_item(ledger, "%")
+
+
+@pytest.mark.parametrize("value", [b"bytes", ("a", "tuple"), {1: "key"}, object()])
+def test_content_that_json_would_change_is_refused(value):
+    with pytest.raises(BadInput, match="must be JSON"):
+        Message.of("assistant", [{"type": "tool_use", "id": "c", "name": "n", "input": {"value": value}}])
+
+
+def test_the_word_index_ranks_messages_on_both_sides_of_a_batch(store):
+    ledger = session_with(store, [human(f"note\0number{n} \ud83d") for n in range(words.BATCH + 3)]).ledger
+    assert [hit.position for hit in search.ranked(ledger, f"number0 number{words.BATCH + 2}")] == [1, words.BATCH + 3]
+
+
+def test_reading_the_end_takes_no_more_work_in_a_long_session(store):
+    def work(count):
+        ledger, ticks = session_with(store, turns(count, result_words=10), "recorded").ledger, []
+        store.connection.set_progress_handler(lambda: ticks.append(1), 10)
+        view = view_at(ledger, ledger.head().step - 1, most_messages=20)
+        assert sum(row.tokens for row in view.rows) == ledger.sizes([view.step])[view.step]
+        assert (ledger.mark_steps("compaction"), ledger.newest_human().position) == ([], count * 4 - 3)
+        store.connection.set_progress_handler(None, 0)
+        return len(ticks)
+
+    assert work(250) < 1.2 * work(10)
