@@ -69,7 +69,10 @@ def _outline(source: BinaryIO, path: Path, budget: int) -> Outline:
     if head.startswith(foreign.MAGIC):
         return Outline("sqlite", _outline_database(path, budget))
     if b"\0" in head:
-        return Outline("binary", f"Not UTF-8 text: it is binary, or UTF-16. It begins {head[:16].hex(' ')}.")
+        return Outline(
+            "binary",
+            f"Not UTF-8 text: it has NUL bytes, as binary and UTF-16 files do. It begins {head[:16].hex(' ')}.",
+        )
     source.seek(0)
     with io.TextIOWrapper(source, encoding="utf-8-sig", errors="replace") as stream:
         return outline(stream, path.name, budget)

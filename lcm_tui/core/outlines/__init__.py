@@ -22,9 +22,11 @@ def outline(stream: TextIO, name: str, budget: int) -> Outline:
     """About `budget` tokens on a seekable stream. Its content decides the kind; the name only settles doubts."""
     head, suffix = stream.read(_HEAD), PurePath(name).suffix.lower()
     is_code, is_prose = suffix in code.SUFFIXES, suffix in _PROSE_SUFFIXES
+    has_records, is_one_line = records.looks_like_json_lines(head), "\n" not in head.strip()
     guesses = [
-        ("jsonl", records.outline_json_lines, records.looks_like_json_lines(head)),
+        ("jsonl", records.outline_json_lines, has_records and not is_one_line),
         ("json", records.outline_json, head.lstrip().startswith(("[", "{"))),
+        ("jsonl", records.outline_json_lines, has_records and is_one_line),
         ("csv", tables.outline_table, suffix in tables.SUFFIXES or (not is_prose and tables.looks_like_table(head))),
         ("prose", prose.outline_prose, is_prose or prose.looks_like_prose(head)),
     ]

@@ -1,6 +1,7 @@
 """The schema that a set of values turns out to have."""
 
 import json
+import math
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -44,6 +45,8 @@ class Shape:
             if items := self.item():
                 for item in value[:: len(value) // _MOST_ITEMS + 1]:
                     items.add(item)
+        elif isinstance(value, float) and math.isnan(value):
+            self.types["NaN"] += 1
         else:
             self.types[_TYPES.get(type(value), "null")] += 1
             if isinstance(value, str):

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TextIO
 
-from lcm_tui.core.outlines.lines import WrongKind, bounded_lines, is_studied, listed, sampling_note
+from lcm_tui.core.outlines.lines import WrongKind, bounded_lines, is_studied, listed, sampling_note, tokens_of
 from lcm_tui.core.outlines.shape import Shape
 from lcm_tui.core.text import counted, one_line
 
@@ -55,7 +55,8 @@ def _table(head: str, delimiter: str) -> _Table | None:
         is_padded = not any(row[-1] for row in rows if len(row) == width)
         fitting = [index for index, row in enumerate(rows) if len(row) in (width, width - is_padded)]
         above = next((index for index in fitting if sum(map(bool, rows[index])) > 1), fitting[0])
-        return _Table(delimiter, width, above, rows[above], count / (len(rows) - above))
+        first = rows[above][: width - (is_padded and not rows[above][-1])]
+        return _Table(delimiter, len(first), above, first, count / (len(rows) - above))
     return None
 
 
@@ -77,14 +78,16 @@ def outline_table(stream: TextIO, budget: int) -> str:
         raise WrongKind
     stream.seek(0)
     has_header = not any(_NUMBER.fullmatch(cell.strip()) and not _YEAR.fullmatch(cell) for cell in table.first)
-    width = len(table.first) - (not table.first[-1] and has_header)
+    width = table.width
     columns, count, uneven = [Shape() for _ in range(min(width, _MOST_COLUMNS))], 0, 0
+    last: list[str] = []
     for row in itertools.islice(_rows(bounded_lines(stream), table.delimiter), table.above + has_header, None):
         uneven += row is None or len(row) < width or any(row[width:])
         if row and is_studied(count):
             for column, cell in zip(columns, row, strict=False):
                 column.add(_value(cell.strip()))
         count += 1
+        last = row or last
     heading = f"Table: {counted(count, 'row')} of {width} columns, split by {_DELIMITERS[table.delimiter]}"
     heading += f", {'under a header' if has_header else 'with no header'}{sampling_note(count)}."
     if table.above:
@@ -96,7 +99,8 @@ def outline_table(stream: TextIO, budget: int) -> str:
         f"{name or f'column {number}'}: {column.describe(nothing='empty')}"
         for number, (name, column) in enumerate(zip(names, columns, strict=False), 1)
     ]
-    return "\n".join([heading, *listed(lines, budget - 70, "columns")])
+    ending = [f"Last row: {one_line(' | '.join(last), 120)}"] if last else []  # It is often a total.
+    return "\n".join([heading, *listed(lines, budget - tokens_of([heading, *ending]), "columns"), *ending])
 
 
 def _value(cell: str) -> str | float | None:
