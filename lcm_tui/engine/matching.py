@@ -6,9 +6,12 @@ from collections import defaultdict
 from lcm_tui.engine import search
 from lcm_tui.engine.passages import key_words
 from lcm_tui.store.ledger import Ledger
+from lcm_tui.store.postings import newest_holding
 from lcm_tui.store.search import query_words, texts
 
 _MOST_WORDS = 8
+_MOST_HOLDERS = 150
+"""A commoner word is followed only this far back, so that a turn costs no more as the session grows."""
 _CANDIDATES = 24
 _SATURATION = 1.2
 _LENGTH_WEIGHT = 0.75
@@ -27,8 +30,9 @@ def best_matches(ledger: Ledger, request: str, last: int, hybrid: bool = False) 
         return search.find(ledger, request, "hybrid", last=last, limit=_CANDIDATES)
     held: dict[int, dict[str, float]] = defaultdict(dict)
     for word in words:
-        positions = search.find(ledger, word, "words", last=last)
-        rarity = math.log(1 + (last - len(positions) + 0.5) / (len(positions) + 0.5))
+        positions = newest_holding(ledger, word, last, _MOST_HOLDERS)
+        searched = last if len(positions) < _MOST_HOLDERS else last - min(positions) + 1
+        rarity = math.log(1 + (searched - len(positions) + 0.5) / (len(positions) + 0.5))
         for position in positions:
             held[position][word] = rarity
     candidates = sorted(held, key=lambda position: (sum(held[position].values()), position))[-_CANDIDATES:]

@@ -44,10 +44,10 @@ def test_one_summary_rolls_forward_and_stays_shallow(store, strategy):
 
 
 def test_mask_hides_old_results_and_keeps_the_conversation(store):
-    view = replayed(store, turns(12), strategy="mask").view()
+    view = replayed(store, turns(10, result_words=500), strategy="mask").view()
     results = [row_text(view, row) for row in rows_of(view, "tool_result")]
     assert results[0] == f"[Old result, stored as {view.ledger.entry(3).id}]"
-    assert results[-1].startswith("def handler_11")
+    assert results[-1].startswith("def handler_9")
     assert prompt_holds(view, "Request 0:")
 
 
@@ -93,3 +93,8 @@ def test_matches_depend_on_nothing_later_and_on_no_other_session(store):
     session_with(store, [human(f"alpha {index}") for index in range(50)])
     assert best_matches(ledger, "alpha or omega", last=4) == [1, 3, 2]
     assert best_matches(ledger, "do it", last=4) == []
+
+
+def test_a_rare_word_is_found_behind_any_number_of_common_ones(store):
+    ledger = session_with(store, [human("gateways"), *[human("staging")] * 400]).ledger
+    assert best_matches(ledger, "staging gateway", last=401)[:2] == [1, 401]

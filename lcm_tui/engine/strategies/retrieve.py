@@ -59,7 +59,8 @@ class Retrieve(Strategy):
 
 def _best_turns(draft: Draft, request: str) -> list[list[Entry]]:
     """Best first, and only messages that have left the prompt."""
-    summaries, turns = draft.summaries, []
+    summaries = draft.summaries
+    turns: list[list[Entry]] = []
     taken = set(draft.wanted_verbatim())
 
     def is_free(position: int) -> bool:
