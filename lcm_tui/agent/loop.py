@@ -19,7 +19,6 @@ from lcm_tui.core.errors import BadInput, Busy, Interrupted, LcmError, StoreErro
 from lcm_tui.core.messages import Block, Message, Usage, text_block
 from lcm_tui.core.text import counted
 from lcm_tui.engine import hybrid
-from lcm_tui.engine.driver import Prepared
 from lcm_tui.engine.session import Session
 from lcm_tui.llm.client import Client
 from lcm_tui.llm.credentials import redact
@@ -165,7 +164,10 @@ class Agent:
     async def _attempt(self) -> Reply:
         self._store_typed(None)
         self.emit(events.Preparing(self.session.id))
-        call = await self._off_loop(self._begin_call)
+        await self._off_loop(self._prepare)
+        self._store_typed(None)  # What was typed at a breakpoint, or during a compaction.
+        self.spend.check(self.session.ledger.head().meter.tokens)
+        call = await self._off_loop(self.driver.begin_call)
         self.emit(events.CallStarted(self.session.id, call.step, call.tokens))
         said: list[str] = []
 
@@ -184,13 +186,11 @@ class Agent:
         self._store(Message.of("assistant", reply.content), reply.usage, stop_reason=reply.stop_reason)
         return reply
 
-    def _begin_call(self) -> Prepared:
+    def _prepare(self) -> None:
         self.spend.check()
         reconfigure(self.session, role=self.role)
         hybrid.keep_up(self.session.ledger)
         self.driver.prepare()
-        self.spend.check(self.session.ledger.head().meter.tokens)
-        return self.driver.begin_call()
 
     async def _run_tools(self, calls: list[Block]) -> None:
         """Each result is stored as soon as those before it are, so a crash loses no finished work."""

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from lcm_tui.llm.replies import ModelError, PromptTooLong, Reply, StreamBroke
-from lcm_tui.llm.translation import explained, reply_from
+from lcm_tui.llm.translation import explained, reply_from, retry_after
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
@@ -15,6 +15,7 @@ OnDelta = Callable[[str, str], None]
 """(`text` or `thinking`, the new piece)"""
 
 _LOOKUP_SECONDS = 5
+_LONGEST_WAIT = 60
 
 
 class Client:
@@ -72,11 +73,18 @@ class Client:
         return self._sdk
 
 
+async def _decline_long_waits(response: Any) -> None:
+    """The SDK would sit out any Retry-After in silence, even one of hours."""
+    if (retry_after(response.headers) or 0) > _LONGEST_WAIT:
+        response.headers["x-should-retry"] = "false"
+
+
 def _load() -> "AsyncAnthropic":
     """Importing the SDK takes over a second, and each resource imports more when it is first used."""
     import anthropic
 
     with explained():
-        sdk = anthropic.AsyncAnthropic()
+        http = anthropic.DefaultAsyncHttpxClient(event_hooks={"response": [_decline_long_waits]})
+        sdk = anthropic.AsyncAnthropic(http_client=http)
     _ = sdk.messages, sdk.models
     return sdk

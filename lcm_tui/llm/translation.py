@@ -1,8 +1,8 @@
 """The SDK's replies and failures in our own types."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from lcm_tui.core.messages import Usage
@@ -67,6 +67,13 @@ def curable(message: str) -> PromptTooLong | StaleThinking | None:
     return None
 
 
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    try:
+        return float(headers.get("retry-after", ""))
+    except ValueError:
+        return None
+
+
 def _refusal(error: "APIStatusError") -> ModelError:
     said, status = _brief(error.api_message or error.message), error.status_code
     if status in (200, 400, 413, 422, 500) and (known := curable(said)):
@@ -76,10 +83,9 @@ def _refusal(error: "APIStatusError") -> ModelError:
     if status == 200:
         return StreamBroke(f"The server broke off its reply ({said}); try again.")
     if status in (429, 529):
-        wait = None
-        with suppress(ValueError):
-            wait = float(error.response.headers.get("retry-after", ""))
-        return RateLimited(f"The server is busy ({status}: {said}); try again shortly.", wait)
+        wait = retry_after(error.response.headers)
+        when = f"in {wait:,.0f} s" if wait else "shortly"
+        return RateLimited(f"The server is busy ({status}: {said}); try again {when}.", wait)
     fix = _FIXES.get(status, "try again" if status >= 500 else "check --model and --window")
     return ModelError(f"The server refused the call ({status}: {said}); {fix}.")
 

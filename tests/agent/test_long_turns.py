@@ -148,6 +148,18 @@ async def test_a_watch_holds_the_agent_until_a_pin_saves_the_text(make_agent, fo
     assert server.refusals == []
 
 
+async def test_a_message_typed_at_a_breakpoint_is_in_the_call_that_was_held(make_agent):
+    with Server() as server:
+        agent = make_agent()
+        agent.driver.breakpoints.before_call = True
+        turn = asyncio.create_task(agent.turn("Hello"))
+        await until(lambda: agent.driver.breakpoints.paused)
+        agent.queue("Wait.")
+        agent.driver.breakpoints.resume()
+        await turn
+    assert [request.text for request in server.calls] == ["Hello\nWait."]
+
+
 async def test_cancel_at_a_breakpoint(make_agent):
     with Server() as server:
         agent = make_agent()

@@ -40,6 +40,7 @@ async def test_a_reply_streams_and_is_stored_with_its_usage(make_agent):
     [
         (Failure(404, "model: nope"), "check --model"),
         (Failure(429), "busy"),
+        (Failure(429, headers={"retry-after": "3600"}), "try again in 3,600 s"),
         (Failure(500, "line one\nline two"), "line one line two"),
         (Answer("Half a", breaks="drop"), "broke off"),
         (Answer("Half a", breaks="end"), "before it was complete"),
