@@ -2,10 +2,12 @@
 
 from lcm_tui.core.layout import StandIn
 from lcm_tui.core.messages import Message, content_text
+from lcm_tui.core.names import frequent_names
 from lcm_tui.core.outlines import outline_text
 from lcm_tui.core.tokens import block_tokens, clip
 
 _LARGEST_OUTLINE = 400
+_MOST_NAME_TOKENS = 700
 
 
 def reference(message: Message, id: str, largest: int) -> StandIn | None:
@@ -16,7 +18,9 @@ def reference(message: Message, id: str, largest: int) -> StandIn | None:
             text = content_text([block])
             lines = text.count("\n") + 1
             heading = f"[Stored whole as {id}: {lines:,} lines, about {tokens:,} tokens. Read it with lcm_describe.]"
-            texts.append(f"{heading}\n{outline_text(text, min(_LARGEST_OUTLINE, largest // 3)).text}")
+            outline = outline_text(text, min(_LARGEST_OUTLINE, largest // 3)).text
+            names = frequent_names(text, min(_MOST_NAME_TOKENS, largest // 8), besides=outline)
+            texts.append(f"{heading}\n{outline}" + (f"\nOther names in it: {' '.join(names)}" if names else ""))
         else:
             texts.append(None)
     return StandIn.of("reference", message.content, texts) if any(texts) else None

@@ -22,6 +22,8 @@ ATTEMPTS = 3
 MOST_UNANSWERED = 50
 """So many items in a row without any reply mean that the fault is not the items'."""
 RETRY_SECONDS = 0.25
+_STAGGER_SECONDS = 0.006
+"""Workers that start together stay in step, and then each waits for the CPU time of all."""
 
 
 class Pool:
@@ -38,8 +40,9 @@ class Pool:
         queue = iter(pending)
         try:
             async with asyncio.TaskGroup() as group:
-                for _ in range(self._job.workers):
+                for _ in range(min(self._job.workers, len(pending))):
                     group.create_task(self._work(queue))
+                    await asyncio.sleep(_STAGGER_SECONDS)
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
         finally:

@@ -31,7 +31,8 @@ async def run_map(context: ToolContext, arguments: Arguments) -> str:
         earlier = _resumable(session, job)
         finished = maps.successes(session.store, earlier) if earlier else {}
         pending = [item for item in items.all if not item.error and item.fingerprint not in finished]
-        await _ask(context, job, items, pending)
+        if not context.agent.options.yes:
+            await _ask(context, job, items, pending)
         id = maps.new_id()
         with maps.running(session.store, id):
             _begin(session, job, id, items, earlier, finished)
