@@ -35,6 +35,7 @@ _PIECE = re.compile(f"[{_LETTER}./~@-]+\\(?")
 _WORD = re.compile(f"[{_LETTER}]+")
 _JOINED = re.compile(r"[^_]_+[^_]|[a-z][0-9]*[A-Z]|[A-Z]{2}[a-z]{2}")
 _SYLLABLE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
+_PLAIN = re.compile(rb"-*+(?:[A-Za-z][a-z]*+(?<!file)|[A-Z]++|[0-9]*+)[.(-]*+").fullmatch
 _KEPT = (string.ascii_letters + string.digits + "_./~@-(").encode()
 _SEPARATORS = bytes(byte if byte in _KEPT or byte > 127 else 32 for byte in range(256))
 
@@ -80,8 +81,7 @@ class _Chunks(dict[bytes, tuple[str, ...]]):
     def __missing__(self, chunk: bytes) -> tuple[str, ...]:
         if len(self) > _REMEMBERED_CHUNKS:
             self.clear()
-        is_plain = chunk.isdigit() or (chunk.isalpha() and chunk.islower())
-        found = () if is_plain else tuple(self._choose(_scan(from_bytes(chunk))))
+        found = () if _PLAIN(chunk) else tuple(self._choose(_scan(from_bytes(chunk))))
         if len(chunk) <= _LONGEST_PATH:
             self[chunk] = found
         return found

@@ -31,6 +31,7 @@ _HALF_LIFE = 3
 _REMEMBERED_PER_TOKEN = 0.3
 """Half as many names again as can be listed, since those that the prompt holds anyway are not."""
 _SEED_MESSAGES = 400
+_LONGEST_REMEMBERED = 10_000
 _FOLDERS_SHOWN = 3
 _GROUP_TOKENS = 24
 
@@ -64,7 +65,7 @@ class _Memory:
         scores = self.scores = {name: score * fading for name, score in self.scores.items()}
         for (entry, text), size in zip(messages, sizes, strict=True):
             age -= size
-            if not (names := names_in(text)):
+            if not (names := _names(text)):
                 continue
             gain = _WEIGHTS[entry.origin] * 0.5**age / (1 + len(names) / _CROWD)
             for name in names:
@@ -94,6 +95,14 @@ def refresh(draft: Draft, most_tokens: int) -> None:
     while (note := Note.of(KIND, _text(listed, memory, summaries), data)).tokens > most_tokens and listed:
         del listed[-1 - len(listed) * (note.tokens - most_tokens) // note.tokens :]
     draft.set_note(note)
+
+
+_remembered_names = lru_cache(maxsize=1024)(names_in)
+
+
+def _names(text: str) -> list[str]:
+    """Summaries and the tail come back at the next compaction, so they are read once."""
+    return _remembered_names(text) if len(text) < _LONGEST_REMEMBERED else names_in(text)
 
 
 @lru_cache(maxsize=50_000)
@@ -126,7 +135,7 @@ def _shown(draft: Draft) -> set[str]:
     for entry, text in _with_texts(draft, draft.messages):
         is_whole = not entry.thinking and not stand_in_for(draft.layout, entry)
         parts.append(text if is_whole else shown_message(draft.ledger, draft.layout, entry).text)
-    return set(names_in("\n".join(parts)))
+    return {name for part in parts for name in _names(part)}
 
 
 def _affordable(names: list[str], memory: _Memory, room: float) -> list[str]:

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
+from operator import attrgetter
 from typing import NamedTuple
 
 from lcm_tui.core.settings import OFFLINE
@@ -45,6 +46,8 @@ _THIN = 0.25
 class _Candidate(NamedTuple):
     source: int
     excerpt: Excerpt
+    worth: float
+    """The excerpt's own, with what the focus, repetition and recency add."""
 
 
 class OfflineSummarizer:
@@ -65,22 +68,24 @@ def _ranked(by_source: list[list[Excerpt]], focus: frozenset[str]) -> dict[str, 
     unique: dict[tuple[str, str], _Candidate] = {}
     for index, excerpts in enumerate(by_source):
         recency = _RECENCY * index / len(by_source)
-        for heading, position, rank, text, worth in excerpts:
+        for excerpt in excerpts:
+            heading, _, _, text, worth = excerpt
             if focus and (relevance := passages.relevance(text, focus)):
                 heading, worth = heading if heading in (REQUESTS, CHANGED, READ) else FOCUS, worth + 4 * relevance
+                excerpt = excerpt._replace(heading=heading)
             key = heading, text.partition(" → ")[0] if heading == COMMANDS else text
             if heading in (CHANGED, READ) and key in unique:
-                worth = unique[key].excerpt.worth + 0.2
+                worth = unique[key].worth + 0.2
             elif worth >= passages.WORTHWHILE:
                 worth += recency
             if text:
-                unique[key] = _Candidate(index, Excerpt(heading, position, rank, text, worth))
+                unique[key] = _Candidate(index, excerpt, worth)
     ranked: dict[str, list[_Candidate]] = defaultdict(list)
     for (heading, text), candidate in unique.items():
         if heading != READ or (CHANGED, text) not in unique:
             ranked[heading].append(candidate)
     for candidates in ranked.values():
-        candidates.sort(key=lambda candidate: -candidate.excerpt.worth)
+        candidates.sort(key=attrgetter("worth"), reverse=True)
     return ranked
 
 
@@ -96,7 +101,7 @@ class _Choice:
     def take(self, candidates: list[_Candidate], allowance: float, least: float = passages.WORTHWHILE) -> None:
         misfits = 0
         for candidate in candidates:
-            heading, _, _, text, worth = candidate.excerpt
+            _, (heading, _, _, text, _), worth = candidate
             if worth < least or misfits > _MISFITS_TOLERATED or self._lines[heading] == _MOST_LINES.get(heading):
                 return
             if candidate in self.taken:

@@ -29,7 +29,7 @@ def test_paths_keep_their_folders_but_not_a_host():
     assert [name for name in names_and_paths_in(text) if not is_file(name)] == ["load_config"]
 
 
-@pytest.mark.parametrize("unit", ["a", "a_", "aB", "a/", "a.", "_"])
+@pytest.mark.parametrize("unit", ["a", "a_", "aB", "a/", "a.", "_", "-", "A"])
 def test_an_endless_word_is_no_name(unit):
     assert names_in(unit * 100_000) == []
 
