@@ -1,5 +1,6 @@
 """One ranking from two: by words and by meaning. It needs numpy, so it is imported only for a hybrid search."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -8,27 +9,42 @@ from numpy.typing import NDArray
 Scores = NDArray[np.float64]
 """One for each message, in order."""
 
+_SATURATION = 1.2
+_LENGTH_WEIGHT = 0.75
 _LENT = (0.4, 0.2)
 """What a message lends to those one and two places away. An answer follows its question, and a result its call."""
 
 
 def fused(
-    count: int, by_words: Iterable[tuple[int, float]], query: bytes, pages: Iterable[list[tuple[int, bytes]]]
+    lengths: list[int], holders: Iterable[list[int]], query: bytes, pages: Iterable[list[tuple[int, bytes]]]
 ) -> list[int]:
-    """The positions of the messages that have text, best first. `pages` hold their vectors."""
-    words, meaning = np.zeros(count), np.full(count, np.nan)
-    for position, score in by_words:
-        words[position - 1] = score
+    """The positions of the messages that have text, best first.
+
+    `holders` are the positions that have each word of the query, and `pages` hold the messages' vectors.
+    """
+    count = len(lengths)
+    meaning = np.full(count, np.nan)
     for page in filter(None, pages):
         meaning[[position - 1 for position, _ in page]] = _best_passages(query, [data for _, data in page])
     has_text = ~np.isnan(meaning)
     if not has_text.any():
         return []
-    own = np.zeros(count)
+    words, own = _bm25(lengths, holders), np.zeros(count)
     own[has_text] = _standardized(words[has_text]) + _standardized(meaning[has_text])
     order = np.argsort(-_with_neighbours(own), kind="stable")
     positions: list[int] = (order[has_text[order]] + 1).tolist()
     return positions
+
+
+def _bm25(lengths: list[int], holders: Iterable[list[int]]) -> Scores:
+    """With each word counted once. The word index's own scores rest on the whole store, a replay's future included."""
+    rarity = np.zeros(len(lengths))
+    for positions in filter(None, holders):
+        odds = (len(lengths) - len(positions) + 0.5) / (len(positions) + 0.5)
+        rarity[np.array(positions) - 1] += math.log(1 + odds)
+    relative_length = np.array(lengths, np.float64) * len(lengths) / sum(lengths)
+    scores: Scores = rarity / (1 + _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * relative_length))
+    return scores
 
 
 def _best_passages(query: bytes, vectors: list[bytes]) -> Scores:

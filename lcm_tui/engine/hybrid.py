@@ -32,7 +32,8 @@ def ranked(ledger: Ledger, query: str, last: int = END, progress: Progress | Non
     _embed(ledger, embedder, vectors.pending_keys(ledger, embedder.name, last)[::-1], progress)
     starts = range(1, last + 1, _PAGE)
     pages = (vectors.between(ledger, embedder.name, start, min(last, start + _PAGE - 1)) for start in starts)
-    return fused(last, search.ranked(ledger, query, last=last), embedder.embed(query), pages)
+    holders = (search.holding(ledger, word, last) for word in search.query_words(query))
+    return fused(search.lengths(ledger, last), holders, embedder.embed(query), pages)
 
 
 def keep_up(ledger: Ledger) -> None:

@@ -1,6 +1,6 @@
 """Search as the commands, the app and the agent's tools all use it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from lcm_tui.core.errors import BadInput
@@ -56,29 +56,31 @@ def find(
 
 def hits(view: View, positions: Iterable[int], pattern: str, mode: str = "text") -> list[Hit]:
     """Snippets for a page of `find`'s result."""
-    found = []
-    for position in positions:
-        [(_, text)] = search.texts(view.ledger, position, position)
-        start, end = _locate(text, pattern, mode)
+    found, locate = [], _locator(pattern, mode)
+    for entry, text in view.ledger.texts_at(positions):
+        start, end = locate(text)
         end = min(end, start + _LONGEST_MATCH)
         left, right = max(0, start - _CONTEXT), end + _CONTEXT
         snippet = ("…" if left else "") + text[left:right] + ("…" if right < len(text) else "")
-        covering = view.covering(position)
-        found.append(Hit(view.ledger.entry(position), snippet, text[start:end], covering.id if covering else None))
+        covering = view.covering(entry.position)
+        found.append(Hit(entry, snippet, text[start:end], covering.id if covering else None))
     return found
 
 
-def _locate(text: str, pattern: str, mode: str) -> tuple[int, int]:
+def _locator(pattern: str, mode: str) -> Callable[[str], tuple[int, int]]:
+    """Gives the start and end of the first match in a text."""
     if mode == "text":
-        start = max(0, text.find(pattern))
-        return start, start + len(pattern)
+        return lambda text: (start := max(0, text.find(pattern)), start + len(pattern))
     if mode != "regex":
         longest_first = sorted(search.query_words(pattern), key=len, reverse=True)
         pattern = "(?i)" + "|".join([word for word in longest_first if len(word) > 3] or longest_first)
-    data = to_bytes(text)
-    if not (match := search.compile_pattern(pattern).search(data)):
-        return 0, 0
-    return _characters(data, match.start()), _characters(data, match.end())
+    compiled = search.compile_pattern(pattern)
+
+    def locate(text: str) -> tuple[int, int]:
+        match = compiled.search(data := to_bytes(text))
+        return (_characters(data, match.start()), _characters(data, match.end())) if match else (0, 0)
+
+    return locate
 
 
 def _characters(data: bytes, offset: int) -> int:

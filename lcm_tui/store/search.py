@@ -13,6 +13,8 @@ from lcm_tui.store.words import catch_up
 
 _SCAN = """FROM events e INDEXED BY events_by_position JOIN messages m ON m.key = e.message
     WHERE e.session = ? AND e.message IS NOT NULL AND e.position BETWEEN ? AND ?"""
+_MATCH = """FROM words CROSS JOIN events e INDEXED BY events_by_message ON e.message = words.rowid
+    WHERE words MATCH ? AND e.session = ? AND e.message IS NOT NULL AND e.position BETWEEN ? AND ?"""
 _WORD = re.compile(r"[^\W_]+")
 _MOST_WORDS = 64
 
@@ -34,7 +36,7 @@ def exact(
 def matching(ledger: Ledger, pattern: str, first: int = 1, last: int = END, limit: int = END) -> list[int]:
     """The positions of the messages that match an RE2 pattern, oldest first."""
     search = compile_pattern(pattern).search
-    ledger.store.db.conn.create_function("matches", 1, lambda text: search(text) is not None)
+    ledger.store.connection.create_function("matches", 1, lambda text: search(text) is not None)
     sql = f"SELECT e.position {_SCAN} AND matches(m.text) ORDER BY e.position LIMIT ?"
     return [position for (position,) in ledger.store.rows(sql, [ledger.key, first, last, limit])]
 
@@ -44,11 +46,25 @@ def ranked(ledger: Ledger, query: str, first: int = 1, last: int = END, limit: i
     if not (words := query_words(query)):
         return []
     catch_up(ledger.store)
-    sql = """SELECT e.position, -bm25(words) AS score FROM words CROSS JOIN events e INDEXED BY events_by_message
-        ON e.message = words.rowid WHERE words MATCH ? AND e.session = ? AND e.message IS NOT NULL
-        AND e.position BETWEEN ? AND ? ORDER BY score DESC, e.position LIMIT ?"""
+    sql = f"SELECT e.position, -bm25(words) AS score {_MATCH} ORDER BY score DESC, e.position LIMIT ?"
     match = " OR ".join(f'"{word}"' for word in words)
     return [Ranked(*row) for row in ledger.store.rows(sql, [match, ledger.key, first, last, limit])]
+
+
+def holding(ledger: Ledger, word: str, last: int) -> list[int]:
+    """The positions of the messages that have a word from `query_words`, or another with its stem."""
+    catch_up(ledger.store)
+    return [
+        position for (position,) in ledger.store.rows(f"SELECT e.position {_MATCH}", [f'"{word}"', ledger.key, 1, last])
+    ]
+
+
+def lengths(ledger: Ledger, last: int) -> list[int]:
+    """The size in bytes of each message's text, in order."""
+    return [
+        size
+        for (size,) in ledger.store.rows(f"SELECT length(m.text) {_SCAN} ORDER BY e.position", [ledger.key, 1, last])
+    ]
 
 
 def texts(ledger: Ledger, first: int = 1, last: int = END) -> list[tuple[int, str]]:

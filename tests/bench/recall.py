@@ -2,8 +2,9 @@
 
 Each conversation is a session in a store of its own, with one message for each turn, as `speaker: text`. Each question
 is a search. Recall@10 is the share of the turns that the data set's authors give as its evidence that are among the
-first ten hits, averaged over the questions. The model is the real one, and is downloaded if it is not cached. The
-share that a message lends to its neighbours was chosen on this same data. `--quick` takes the first conversation.
+first ten hits, averaged over the questions. The model is the real one, and is downloaded if it is not cached.
+Lending to neighbours was chosen because it helped on this same data, so it is no held-out test. `--quick` takes the
+first conversation.
 """
 
 import json

@@ -55,6 +55,14 @@ def test_it_finds_by_meaning_by_words_and_then_by_neighbours(store, model):
     assert hits(session.view(), [9], "car", "hybrid")[0].snippet == "my automobile broke"
 
 
+def test_later_messages_do_not_change_an_earlier_ranking(store, model):
+    session = session_with(store, [*chatter(4), human("apples"), *chatter(4), human("pears"), *chatter(4)])
+    before = find(session.ledger, "apples pears", "hybrid")
+    for _ in range(5):
+        session.append(human("apples"))
+    assert find(session.ledger, "apples pears", "hybrid", last=14) == before
+
+
 def test_nothing_is_embedded_until_asked_for_and_then_new_messages_are(store, model):
     session, other = session_with(store, chatter(3)), session_with(store, [human("elsewhere")])
     hybrid.keep_up(session.ledger)

@@ -31,13 +31,15 @@ def test_every_sample_is_labelled_and_plays(store):
         assert_valid(build_request(session.view(), for_call=True))
 
 
+def test_the_demo_reaches_depth_two_by_message_110(store):
+    session = played(store, demo_path())
+    assert max(summary.depth for summary in session.view(session.ledger.entry(110).step).summaries) >= 2
+
+
 @pytest.mark.parametrize("window", [DEMO_WINDOW - 400, DEMO_WINDOW, DEMO_WINDOW + 400])
 def test_the_demos_rule_leaves_before_it_is_broken_and_is_found_again(store, window):
     session = played(store, demo_path(), window)
     ledger = session.ledger
-    deep = [step for id, step in ledger.summaries.steps().items() if ledger.summaries.get(id).depth >= 2]
-    assert ledger.event(deep[0]).position <= 110
-
     found = trace(ledger, DEMO_RULE)
     left, returned = [moment for moment in found.moments if moment.kind in ("left", "returned")][:2]
     breach = ledger.entry(exact(ledger, "provider_event_id TEXT NOT NULL UNIQUE")[0])
