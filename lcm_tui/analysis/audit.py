@@ -199,7 +199,7 @@ def _ranked(view: View, summary: Summary, dropped: list[Finding], end: int, work
     uses = _first_uses(view.ledger, wanted, summary.last + 1, made, work)
     uses |= _first_uses(view.ledger, wanted, made + 1, end, work)
     used = [f._replace(used_at=at) for f in dropped if (at := uses.get(use_key(f.text, f.kind)))]
-    used.sort(key=lambda finding: (finding.incidental, (finding.used_at or 0) <= made, finding.used_at))
+    used.sort(key=lambda f: (f.incidental, bool(f.held_by), (f.used_at or 0) <= made, f.used_at))
     rest = [finding for finding in dropped if use_key(finding.text, finding.kind) not in uses]
     return used + [f for f in rest if not f.incidental] + [f for f in rest if f.incidental]
 

@@ -60,7 +60,7 @@ def hits(view: View, positions: Iterable[int], pattern: str, mode: str = "text")
     for entry, text in view.ledger.texts_at(positions):
         start, end = locate(text)
         end = min(end, start + _LONGEST_MATCH)
-        left, right = max(0, start - _CONTEXT), end + _CONTEXT
+        left, right = max(0, start - _CONTEXT), max(end, _CONTEXT) + _CONTEXT
         snippet = ("…" if left else "") + text[left:right] + ("…" if right < len(text) else "")
         covering = view.covering(entry.position)
         found.append(Hit(entry, snippet, text[start:end], covering.id if covering else None))

@@ -83,6 +83,12 @@ def test_what_was_used_again_comes_first_and_the_incidental_last(store):
     ]
 
 
+def test_a_name_that_the_prompt_still_has_ranks_below_one_that_is_gone(store):
+    messages = [human("Fix quoted_name."), reply("And lost_name.")]
+    report = audited(store, messages, "Work.", [reply("quoted_name"), reply("lost_name")])
+    assert [(f.text, f.held_by) for f in report.dropped] == [("lost_name", ""), ("quoted_name", "task")]
+
+
 def test_the_names_of_tools_and_of_their_arguments_are_no_findings(store):
     messages = [call("a", "read_file", file_path="a.py", line_count=3), result("a", "pass")]
     assert texts(audited(store, messages, "Work.").dropped) == ["a.py"]
