@@ -1,21 +1,32 @@
 """Imported files: their own bytes, in compressed chunks that can be appended to, and where their records went."""
 
+import bz2
+import hashlib
 import json
 import os
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
-from lcm_tui.core.errors import StoreError
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.store.packing import to_json
 
 CHUNK = 1 << 20
 _SMALL_CHUNK = 1 << 16
-_COMPRESSION = 5
+
+
+class Chunk(NamedTuple):
+    start: int
+    size: int
+    sha256: bytes
+    data: bytes
+
+    @classmethod
+    def of(cls, start: int, data: bytes) -> "Chunk":
+        return cls(start, len(data), hashlib.sha256(data).digest(), bz2.compress(data))
 
 
 class Import(NamedTuple):
@@ -72,16 +83,26 @@ def size(ledger: Ledger) -> int:
     return ledger.store.value(sql, [ledger.key]) or 0
 
 
-def append(ledger: Ledger, data: bytes) -> None:
-    """A small last chunk is written again with the new bytes, since single lines compress badly."""
-    sql = "SELECT start, size FROM original_chunks WHERE session = ? ORDER BY start DESC LIMIT 1"
-    start, length = next(iter(ledger.store.rows(sql, [ledger.key])), (0, 0))
-    if 0 < length < _SMALL_CHUNK:
-        data = _chunk(ledger, start) + data
-    else:
-        start += length
-    row = [ledger.key, start, len(data), zlib.compress(data, _COMPRESSION)]
-    ledger.store.execute("INSERT OR REPLACE INTO original_chunks VALUES (?, ?, ?, ?)", row)
+def next_start(ledger: Ledger) -> int:
+    """Where the next chunk begins. It replaces a small last one, since single lines compress badly."""
+    sql = "SELECT start + size * (size >= ?) FROM original_chunks WHERE session = ? ORDER BY start DESC LIMIT 1"
+    return ledger.store.value(sql, [_SMALL_CHUNK, ledger.key]) or 0
+
+
+def put(ledger: Ledger, chunk: Chunk) -> None:
+    ledger.store.execute("INSERT OR REPLACE INTO original_chunks VALUES (?, ?, ?, ?, ?)", [ledger.key, *chunk])
+
+
+def agrees(ledger: Ledger, file: BinaryIO) -> bool:
+    """Whether a file and the original are the same for as long as both last."""
+    sql = "SELECT start, size, sha256 FROM original_chunks WHERE session = ? ORDER BY start"
+    file.seek(0)
+    for start, length, sha256 in ledger.store.rows(sql, [ledger.key]):
+        if len(data := file.read(length)) < length:
+            return _chunk(ledger, start).startswith(data)
+        if hashlib.sha256(data).digest() != sha256:
+            return False
+    return True
 
 
 def clear(ledger: Ledger) -> None:
@@ -97,7 +118,7 @@ def chunks(ledger: Ledger) -> Iterator[bytes]:
 
 def _chunk(ledger: Ledger, start: int) -> bytes:
     sql = "SELECT data FROM original_chunks WHERE session = ? AND start = ?"
-    return _decompressed(ledger, ledger.store.value(sql, [ledger.key, start]))
+    return _decompressed(ledger, bz2.decompress, ledger.store.value(sql, [ledger.key, start]))
 
 
 def place(root: Ledger, ledger: Ledger, records: Sequence[int], steps: Sequence[int]) -> None:
@@ -114,12 +135,12 @@ def placements(root: Ledger, after: int = 0) -> Iterator[Placement]:
     for key, session, id, data in root.store.rows(sql, [root.key, after]):
         if session not in ledgers:
             ledgers[session] = Ledger(root.store, session, id)
-        records, steps = map(accumulate, json.loads(_decompressed(root, data)))
+        records, steps = map(accumulate, json.loads(_decompressed(root, zlib.decompress, data)))
         yield Placement(key, ledgers[session], dict(zip(records, steps, strict=True)))
 
 
-def _decompressed(ledger: Ledger, data: bytes | None) -> bytes:
+def _decompressed(ledger: Ledger, decompress: Callable[[bytes], bytes], data: bytes) -> bytes:
     try:
-        return zlib.decompress(data or b"")
-    except zlib.error as error:
-        raise StoreError(f"Session {ledger.id} is damaged: its original is unreadable; restore a backup.") from error
+        return decompress(data)
+    except (zlib.error, OSError, ValueError, TypeError) as error:
+        raise ledger.store.damaged(f"the original of session {ledger.id}") from error

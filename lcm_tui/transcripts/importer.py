@@ -11,7 +11,8 @@ from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.transcripts import native
 from lcm_tui.transcripts.mirror import Mirror, Progress, opened
-from lcm_tui.transcripts.records import Lines, Record, first_record
+from lcm_tui.transcripts.records import Lines, Record, is_document, read_document
+from lcm_tui.transcripts.transcript import IsExport
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,12 @@ class ImportReport:
 def import_file(store: Store, path: Path | str, progress: Progress | None = None) -> ImportReport:
     """Import a file, or what is new in it. `progress` is given the work done and the total, in bytes."""
     path = Path(path).expanduser().absolute()
-    with opened(path) as file:
-        if native.is_native(first_record(file)):
-            return _restored(native.restore(store, _whole_records(file)))
     mirror = Mirror(store, path)
-    mirror.sync(progress=progress)
+    try:
+        mirror.sync(progress=progress)
+    except IsExport:
+        with opened(path) as file:
+            return _restored(native.restore(store, _whole_records(file)))
     transcript, ledger = mirror.transcript, mirror.ledger
     assert transcript and ledger
     counts = transcript.counts
@@ -61,6 +63,10 @@ def original_chunks(ledger: Ledger) -> Iterator[bytes]:
 
 def _whole_records(file: BinaryIO) -> Iterator[Record]:
     """Our own export is restored whole or not at all."""
+    if is_document(file):
+        file.seek(0)
+        yield from read_document(file.read()).records
+        return
     lines = Lines()
     for number, record in lines.read(file):
         if record is None:

@@ -1,8 +1,10 @@
 """Keeps the store in step with one file: a first import, a later one and following are the same work."""
 
+import io
 import os
 import stat
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -120,8 +122,11 @@ class Mirror:
                 return False
             self._recall(root, transcript)
             self._describe(root, transcript)
-            changed = write_tree(transcript.tree, root, growing, tick)
-            self._keep_original(file, root, transcript, is_new)
+            if is_new:
+                digests = transcript.digests or [""]
+                originals.register(root, self.path, transcript.fingerprint, len(digests) - 1, digests[-1])
+            with _keeping_original(file, root, transcript):
+                changed = write_tree(transcript.tree, root, growing, tick)
         progress(size, size)
         return changed or is_new
 
@@ -139,7 +144,7 @@ class Mirror:
             if not transcript.lines:
                 if transcript.digests[known.records : known.records + 1] == [known.digest]:
                     beginnings[known.ledger] = known.records
-            elif _agree(file, known.ledger):
+            elif originals.agrees(known.ledger, file):
                 if (size := originals.size(known.ledger)) <= transcript.size:
                     beginnings[known.ledger] = size
                 elif known.path == self.path:
@@ -179,20 +184,6 @@ class Mirror:
             time = session.ledger.head().time
             session.configure(time=time, window=max(transcript.window, settings.window), system=header.system)
 
-    def _keep_original(self, file: BinaryIO, root: Ledger, transcript: Transcript, is_new: bool) -> None:
-        if is_new:
-            digests = transcript.digests or [""]
-            originals.register(root, self.path, transcript.fingerprint, len(digests) - 1, digests[-1])
-        if not transcript.lines and b"".join(originals.chunks(root)) != transcript.data:
-            originals.clear(root)
-        for start in range(originals.size(root), transcript.size, originals.CHUNK):
-            end = min(start + originals.CHUNK, transcript.size)
-            file.seek(start)
-            data = file.read(end - start) if transcript.lines else transcript.data[start:end]
-            if len(data) < end - start:
-                raise BadInput(f"{one_line(str(self.path), 300)} was cut short while it was being read; try again.")
-            originals.append(root, data)
-
     def _sync_subagents(self, growing: bool) -> bool:
         if not self.transcript or self._host or not self.transcript.tree.root.place:
             return False
@@ -226,15 +217,36 @@ class Mirror:
         return node.place
 
 
+@contextmanager
+def _keeping_original(file: BinaryIO, root: Ledger, transcript: Transcript) -> Iterator[None]:
+    """Stores the file's new bytes. Another thread compresses them, and has the file to itself, while the body runs."""
+    size = transcript.size
+    if not transcript.lines:
+        file = io.BytesIO(transcript.data)
+        if originals.size(root) != size or not originals.agrees(root, file):
+            originals.clear(root)
+
+    def chunk(start: int) -> originals.Chunk:
+        file.seek(start)
+        length = min(originals.CHUNK, size - start)
+        if len(data := file.read(length)) < length:
+            raise BadInput("The file was cut short while it was being read; try again.")
+        return originals.Chunk.of(start, data)
+
+    starts = range(originals.next_start(root), size, originals.CHUNK) if originals.size(root) < size else ()
+    worker = ThreadPoolExecutor(1)
+    try:
+        chunks = worker.map(chunk, starts)
+        yield
+        for finished in chunks:
+            originals.put(root, finished)
+    finally:
+        worker.shutdown(cancel_futures=True)
+
+
 def _edges(file: BinaryIO, size: int) -> bytes:
     """The two ends of the file's first `size` bytes: enough to notice that it was written anew."""
     file.seek(0)
     head = file.read(min(size, _EDGE))
     file.seek(max(0, size - _EDGE))
     return head + file.read(min(size, _EDGE))
-
-
-def _agree(file: BinaryIO, ledger: Ledger) -> bool:
-    """Whether the file and a stored original are the same for as long as both last."""
-    file.seek(0)
-    return all(chunk.startswith(file.read(len(chunk))) for chunk in originals.chunks(ledger))

@@ -65,13 +65,6 @@ class Lines:
                 yield number, record
 
 
-def first_record(file: BinaryIO) -> Record:
-    """The object on the first line, if that is short."""
-    file.seek(0)
-    line = file.read(_SHORT_LINE).lstrip(_BLANK).partition(b"\n")[0]
-    return value if isinstance(value := _parsed(line, "line 1"), dict) else {}
-
-
 def is_document(file: BinaryIO) -> bool:
     """Whether the file has to be parsed whole. A damaged first line does not make it so."""
     file.seek(0)

@@ -24,6 +24,10 @@ _LARGE_WINDOW = 1_000_000
 Numbered = tuple[int, Record | None]
 
 
+class IsExport(BadInput):
+    """The file is our own export, which is restored rather than read."""
+
+
 class Transcript:
     def __init__(self, file: BinaryIO, tick: Callable[[int], None] = lambda offset: None) -> None:
         """Reads the whole file, or raises Unreadable or OverLimit."""
@@ -141,7 +145,7 @@ class Transcript:
 
 def _reader(records: list[Record], envelope: Record | None = None) -> Reader | None:
     if records and is_native(records[0]):
-        raise BadInput("This is an lcm-tui export; import it as it was written, without reformatting or following it.")
+        raise IsExport("This is an lcm-tui export, which does not grow; open it without --follow.")
     return reader_for(records, envelope)
 
 
@@ -154,4 +158,6 @@ def _open_lines(lines: Iterator[Numbered]) -> tuple[Reader, str, Iterable[Number
         records += [record for _, record in more if record is not None]
         if reader := _reader(records):
             return reader, digest(records[0]), chain(head, lines)
+    if damaged := next((number for number, record in head if record is None), None):
+        raise Unreadable(f"line {damaged} is not a JSON object in UTF-8, and no other holds a message")
     raise Unreadable("it is JSON, but holds no messages" if records else "it is empty, or not JSON in UTF-8")

@@ -60,8 +60,8 @@ def test_a_damaged_first_line_does_not_hide_the_format(store, tmp_path, format):
     ("data", "cause"),
     [
         (b"", "empty"),
-        (b"Dear diary\n", "not JSON"),
-        (random.Random(0).randbytes(3000), "not JSON"),
+        (b"Dear diary\n", "line 1 is not a JSON object"),
+        (random.Random(0).randbytes(3000), "UTF-8"),
         ('{"role": "user", "content": "x"}\n'.encode("utf-16"), "UTF-8"),
         (b"[]", "no messages"),
         (b'{"name": "package"}', "no messages"),

@@ -114,9 +114,12 @@ def test_atif_reads_subagents_only_from_its_own_folder(store, tmp_path):
     assert [child.relation for child in catalog.children(ledger)] == ["subagent"]
 
 
-def test_our_own_export_is_restored(store, tmp_path):
+@pytest.mark.parametrize("as_array", [False, True])
+def test_our_own_export_is_restored(store, tmp_path, as_array):
     _, ledger = imported(store, tmp_path / "s.jsonl", samples.claude_code())
     export = "".join(native.export_lines(ledger)).encode()
+    if as_array:
+        export = json.dumps([json.loads(line) for line in export.splitlines()], indent=1).encode()
     report, restored = imported(Store(tmp_path / "other.db"), tmp_path / "export", export)
     assert (report.format, report.compactions) == (native.FORMAT, 1)
     assert said(restored) == said(ledger)

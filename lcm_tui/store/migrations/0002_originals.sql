@@ -12,7 +12,8 @@ CREATE TABLE original_chunks (
     session INTEGER NOT NULL,
     start INTEGER NOT NULL,
     size INTEGER NOT NULL,
-    data BLOB NOT NULL,
+    sha256 BLOB NOT NULL, -- to compare a file with it without decompressing
+    data BLOB NOT NULL, -- bzip2
     PRIMARY KEY (session, start)
 );
 
