@@ -50,7 +50,7 @@ class Excerpt(NamedTuple):
 
 def excerpts_of(sources: Sequence[Source], focus: frozenset[str]) -> list[list[Excerpt]]:
     """Each source's excerpts."""
-    calls: dict[str, tuple[Action, list[Excerpt], int]] = {}
+    calls: dict[str, tuple[list[Excerpt], range]] = {}
     found: list[list[Excerpt]] = []
     for source in sources:
         if isinstance(source, Summary):
@@ -60,11 +60,11 @@ def excerpts_of(sources: Sequence[Source], focus: frozenset[str]) -> list[list[E
         own = list(_of_prose(source))
         for block in message.content if entry.calls or entry.results else ():
             if block["type"] == "tool_use":
-                action = action_of(block)
-                calls[block["id"]] = action, own, len(own)
-                own += _of_call(action, block["name"], entry.position)
+                start = len(own)
+                own += _of_call(action_of(block), block["name"], entry.position)
+                calls[block["id"]] = own, range(start, len(own))
             elif block["type"] == "tool_result":
-                own += _of_result(block, entry.position, *calls.pop(block["tool_use_id"], (None, [], 0)))
+                own += _of_result(block, entry.position, *calls.pop(block["tool_use_id"], ([], range(0))))
         if focus:
             own += _on_focus(source, focus)
         found.append(own)
@@ -134,18 +134,19 @@ def _first_line(text: str) -> str:
     return cut(line, _LONGEST_LINE) if len(line) > _LONGEST_LINE or not rest else line + "…"
 
 
-def _of_result(result: Block, position: int, action: Action | None, made: list[Excerpt], index: int) -> list[Excerpt]:
-    """`made[index]` is the call's own excerpt, which the result may correct."""
+def _of_result(result: Block, position: int, made: list[Excerpt], places: range) -> list[Excerpt]:
+    """The call's own excerpts are at `places` in `made`. The result may correct them."""
     failed = bool(result.get("is_error"))
-    call = made[index] if index < len(made) else None
+    call = made[places[0]] if places else None
     is_slip = failed and call is not None and call.heading in (CHANGED, READ)
-    if call and is_slip:
-        made[index] = call._replace(text="")
-    if not failed and (action is None or action.kind != "command" or (call and call.worth < passages.WORTHWHILE)):
+    for place in places if is_slip else ():
+        made[place] = made[place]._replace(text="")
+    did_something = call is not None and call.heading == COMMANDS and call.worth >= passages.WORTHWHILE
+    if not failed and not did_something:
         return []  # What was only looked at may be full of the word "error".
     text = content_text([result])
-    if call and call.heading == COMMANDS and (outcome := passages.outcome(text)):
-        made[index] = call._replace(text=f"{call.text} → {outcome}")
+    if call and call.text and did_something and (outcome := passages.outcome(text)):
+        made[places[0]] = call._replace(text=f"{call.text} → {outcome}")
     error = passages.error_line(text) or (passages.first_telling_line(text) if failed else "")
     return (
         [Excerpt(ERRORS, position, 0, cut(error, 2 * _LONGEST_LINE), 0.5 if is_slip else 1 + failed)] if error else []

@@ -79,8 +79,9 @@ def test_a_focus_brings_in_lines_of_tool_results(store):
     assert "On the focus:\n- #3 jitter_seconds = 3" in summarize(store, WORK, focus="the jitter")
 
 
-def test_an_edit_that_failed_changed_no_file(store):
-    text = summarize(store, [call("a", "Edit", file_path="a.py"), result("a", "No match in the file", is_error=True)])
+@pytest.mark.parametrize("arguments", [{"path": "a.py"}, {"x": "*** Begin Patch\n*** Add File: a\n*** Add File: b"}])
+def test_an_edit_that_failed_changed_no_file(store, arguments):
+    text = summarize(store, [call("a", "Edit", **arguments), result("a", "No match in the file", is_error=True)])
     assert text == "Errors:\n- #2 No match in the file"
 
 
