@@ -1,4 +1,4 @@
-"""Streamed calls from async code."""
+"""Calls from async code."""
 
 import asyncio
 from collections.abc import Callable
@@ -15,6 +15,7 @@ OnDelta = Callable[[str, str], None]
 """(`text` or `thinking`, the new piece)"""
 
 _LOOKUP_SECONDS = 5
+_REPLY_SECONDS = 600
 _LONGEST_WAIT = 60
 
 
@@ -23,6 +24,7 @@ class Client:
 
     def __init__(self) -> None:
         self._sdk: AsyncAnthropic | None = None
+        self._unretried: AsyncAnthropic | None = None
         self._loading = asyncio.Lock()
         self._windows: dict[str, int | None] = {}
 
@@ -46,6 +48,14 @@ class Client:
                 raise StreamBroke("The reply broke off or was garbled before its end; try again.") from error
             raise
 
+    async def create(self, arguments: dict[str, Any]) -> Reply:
+        """One whole reply, with no retries. For many short calls, since it takes far less CPU than a stream."""
+        sdk = await self._loaded()
+        # With a timeout of our own, the SDK allows any `max_tokens`.
+        self._unretried = self._unretried or sdk.with_options(max_retries=0, timeout=_REPLY_SECONDS)
+        with explained():
+            return reply_from(await self._unretried.messages.create(**arguments))
+
     async def window(self, model: str) -> int | None:
         """The model's context window, if the server tells."""
         if model not in self._windows:
@@ -63,7 +73,7 @@ class Client:
         return self._windows[model]
 
     async def close(self) -> None:
-        sdk, self._sdk = self._sdk, None
+        sdk, self._sdk, self._unretried = self._sdk, None, None
         if sdk:
             await sdk.close()
 

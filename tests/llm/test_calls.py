@@ -1,10 +1,11 @@
 import pytest
 
+from lcm_tui.llm.client import Client
 from lcm_tui.llm.completion import complete
 from lcm_tui.llm.credentials import has_credentials, redact
 from lcm_tui.llm.replies import PromptTooLong, RateLimited
 from lcm_tui.llm.translation import curable
-from tests.support.server import Failure, Request, Server, fault_in, thinking
+from tests.support.server import Failure, Request, Server, fault_in, in_order, thinking
 
 USER, ASSISTANT = {"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}
 CALL = {"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": "bash", "input": {}}]}
@@ -26,6 +27,16 @@ def test_a_completion():
 
     assert sent_back(USER) is None
     assert "signature" in sent_back({"role": "user", "content": "Rewritten"})
+
+
+async def test_a_whole_reply_is_not_retried_and_may_be_long():
+    client = Client()
+    with Server(in_order(Failure(529), "Whole.")) as server:
+        with pytest.raises(RateLimited):
+            await client.create(request(USER))
+        assert (await client.create(request(USER, max_tokens=64_000))).text == "Whole."
+    await client.close()
+    assert [body.get("stream") for body in server.requests] == [None, None]
 
 
 def test_a_rate_limit_carries_its_wait():
