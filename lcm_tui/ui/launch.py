@@ -40,9 +40,13 @@ def play(store: Store, options: ChatOptions, replay: Replay) -> None:
     _run(store, options, lambda navigator: navigator.play(replay))
 
 
-def _run(store: Store, options: ChatOptions, start: Callable[[Navigator], object]) -> None:
+def make_app(store: Store, options: ChatOptions, start: Callable[[Navigator], object]) -> LcmApp:
     sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
-    app = LcmApp(store, options, start)
+    return LcmApp(store, options, start)
+
+
+def _run(store: Store, options: ChatOptions, start: Callable[[Navigator], object]) -> None:
+    app = make_app(store, options, start)
     app.run()
     if app.return_code:
         sys.exit(app.return_code)

@@ -41,14 +41,11 @@ class Finder(Controller):
             screen.remark = f"hit {results.chosen + 1:,} of {len(results.positions):,} · n next"
 
     def trace(self) -> None:
-        from lcm_tui.ui.dialogs.form import Field, Form
+        from lcm_tui.ui.dialogs.trace import TraceDialog
 
         screen = self.screen
         screen.player.pause()
-        field = Field("text", "", screen.scene.needle, "A few exact words of a rule, a path, a name")
-        about = "Shows when the text entered the prompt, which summaries carried it, and when and why it left."
-        form = Form("Why did it forget…", [field], lambda values: str(values["text"]), "Trace", about)
-        screen.app.push_screen(form, self.trace_text)
+        screen.app.push_screen(TraceDialog(screen.scene.view, screen.scene.needle), self.trace_text)
 
     def trace_text(self, text: str | None) -> None:
         if text and text.strip():

@@ -12,7 +12,7 @@ from lcm_tui.engine.view import QUOTE_KINDS, Row, View, stand_in_for
 from lcm_tui.ui.look.lines import Line
 
 TRUTHS: dict[Truth, str] = {"live": "live", "recorded": "as recorded", "simulated": "simulated"}
-SPEAKERS = {"human": "you", "agent": "agent", "tool": "result", "injected": "client"}
+SPEAKERS = {"human": "you", "agent": "agent", "tool": "result", "injected": "app"}
 KINDS = {
     # a row's kind: (what the budget calls it, style), in the budget bar's order
     "unseen": ("not in the file", "faint"),

@@ -15,7 +15,7 @@ Span = tuple[str, str]
 """Text, and the words of a palette style."""
 Line = list[Span]
 
-_MATCH = "bold background on selected"
+MATCH = "bold background on selected"
 _LIST_MARKER = re.compile(r" *(?:[-*•] |\d+\. )?")
 
 
@@ -85,7 +85,7 @@ def mark(line: Line, needle: str) -> Line:
     marked: Line = []
     start = 0
     while (found := text.find(needle, start)) >= 0:
-        marked += [*_slice(line, start, found), (needle, _MATCH)]
+        marked += [*_slice(line, start, found), (needle, MATCH)]
         start = found + len(needle)
     return marked + _slice(line, start, len(text))
 

@@ -10,12 +10,12 @@ from lcm_tui.core.text import compact_number, counted
 from lcm_tui.engine.view import stand_in_for
 from lcm_tui.ui.look.highlight import highlight
 from lcm_tui.ui.look.labels import SPEAKERS, STAND_INS, block_gist
-from lcm_tui.ui.look.lines import Line, fit, mark, spread, wrap
+from lcm_tui.ui.look.lines import MATCH, Line, fit, mark, spread, wrap
 from lcm_tui.ui.look.sections import Body, markdown
 from lcm_tui.ui.panes.base import Pane
 from lcm_tui.ui.scene import OpenSession, Scene, Select
 
-_BRIEF_LINES = {"human": 4, "agent": 2, "injected": 1, "tool": 1}
+_BRIEF_LINES = {"human": 8, "agent": 2, "injected": 1, "tool": 1}
 _PENDING = {
     "agent": ("agent", "agent", ""),
     "thinking": ("agent", "agent", "italic dim"),
@@ -88,13 +88,14 @@ class Conversation(Pane):
         lit, gone, held = self._signs(index + 1)
         entry, body = self._body(index + 1, width - margin - _TOKENS)
         if gone:
-            body = [[(text, "dim" if lit or entry.origin == "human" else "faint") for text, _ in line] for line in body]
+            faded = "dim" if lit or entry.origin == "human" else "faded"
+            body = [[(text, words if words == MATCH else faded) for text, words in line] for line in body]
         if stand_in := stand_in_for(view.layout, entry):
             body = [[(f"{STAND_INS.get(stand_in.kind, stand_in.kind)} ", "warn"), *body[0]], *body[1:]]
         children = self.children_at.get(entry.position, [])
         body = body + [[(f"⑂ {child.relation} ", "names"), (child.title, "dim")] for child in children[:_MOST_BLOCKS]]
         gutter = ("┃", "selected") if lit else ("░", "faint") if gone else (" ", "")
-        speaker = "  ↳" if entry.origin == "tool" else SPEAKERS[entry.origin].replace("client", "app")
+        speaker = "  ↳" if entry.origin == "tool" else SPEAKERS[entry.origin]
         head: Line = [
             gutter,
             (f"{entry.position:>{self._digits}}", "faint"),
@@ -102,24 +103,22 @@ class Conversation(Pane):
             (f" {speaker:<{_SPEAKER}}", entry.origin if gone else f"bold {entry.origin}"),
         ]
         size: Line = [(compact_number(entry.tokens), "faint" if gone or entry.tokens < 1000 else "dim")]
-        first, *rest = (mark(line, self.scene.needle) for line in body)
+        first, *rest = body
         return [spread(head + first, size, width), *([gutter, (" " * (margin - 1), ""), *line] for line in rest)]
 
     def _body(self, position: int, width: int) -> tuple[Entry, list[Line]]:
-        key = (position, width, self.is_brief)
+        key = (position, width, self.is_brief, self.scene.needle)
         if (found := self._bodies.get(key)) is None:
             [(entry, message)] = self.scene.view.ledger.originals(position, position)
             brief = self.is_brief or entry.origin == "injected"
-            found = self._bodies[key] = (
-                entry,
-                _message_lines(message, width, _BRIEF_LINES[entry.origin] if brief else _FULL_LINES),
-            )
+            most = _BRIEF_LINES[entry.origin] if brief else _FULL_LINES
+            found = self._bodies[key] = entry, _message_lines(message, width, most, self.scene.needle)
         return found
 
     def _pending_lines(self, origin: str, text: str, margin: int, width: int) -> list[Line]:
         speaker, colour, words = _PENDING[origin]
         tail = text[-self._extent[0] * self._extent[1] * 2 :] + ("" if origin in ("queued", "error") else "▌")
-        first, *rest = _prose_lines(tail, width - margin - _TOKENS, _FULL_LINES, words, brief=False) or [[]]
+        first, *rest = _prose_lines(tail, width - margin - _TOKENS, _FULL_LINES, words) or [[]]
         head: Line = [(" " * (margin - _SPEAKER), ""), (speaker.ljust(_SPEAKER), f"bold {colour}")]
         return [head + first, *([(" " * margin, ""), *line] for line in rest)]
 
@@ -133,28 +132,29 @@ class Conversation(Pane):
             self.post_message(Select(self.scene.view.ledger.entry(index + 1), enter=True))
 
 
-def _message_lines(message: Message, width: int, most: int) -> list[Line]:
+def _message_lines(message: Message, width: int, most: int, needle: str) -> list[Line]:
     blocks = [block for block in message.content if block["type"] not in THINKING] or message.content
     lines: list[Line] = []
     for block in blocks[:_MOST_BLOCKS]:
         if block["type"] == "text":
             words = "dim" if message.origin == "injected" else ""
-            lines += _prose_lines(block["text"], width, most, words, brief=most < _FULL_LINES)
+            lines += _prose_lines(block["text"], width, most, words, needle)
         else:
-            lines.append(fit(block_gist(block), width))
+            lines.append(fit(mark(block_gist(block), needle), width))
     if len(blocks) > _MOST_BLOCKS:
         lines.append([(f"and {counted(len(blocks) - _MOST_BLOCKS, 'more block')}", "faint")])
     return lines or [[("(empty)", "faint")]]
 
 
-def _prose_lines(text: str, width: int, most: int, words: str, brief: bool) -> list[Line]:
+def _prose_lines(text: str, width: int, most: int, words: str, needle: str = "") -> list[Line]:
+    brief = most < _FULL_LINES
     head = text[: max(width, 20) * (most + 1) * 2].strip()
     lines: list[Line] = []
     for section in [Body(" ".join(head.split()), "prose", words)] if brief else markdown(head, words):
         styled = (
             highlight(section.text.split("\n")[: most + 1], *section[1:]) if isinstance(section, Body) else [section]
         )
-        lines += [piece for line in styled for piece in wrap(line, width, 0 if brief else None)]
+        lines += [piece for line in styled for piece in wrap(mark(line, needle), width, 0 if brief else None)]
     if len(lines) > most:
         lines[most - 1 :] = [fit([*lines[most - 1], (" …", "faint")], width)]
     return lines if head else []

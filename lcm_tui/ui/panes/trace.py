@@ -46,12 +46,17 @@ class TracePane(ReportPane):
             self.job.run((self.traced, step), partial(trace, ledger, self.traced, step), self._present)
 
     def _present(self, found: Trace) -> None:
+        if found.similar:
+            self.follow(found.similar)
+            return
         view, self.source = self.scene.view, found.source
         points = [
             Point([(f"“{one_line(found.text, 200)}”", "bold")]),
             remark(found.verdict, "good" if found.in_prompt else "warn"),
         ]
         points += [GAP, *map(self._moment, found.moments)]
+        if not found.moments:
+            points.append(remark("Try fewer words, or press / and search in the words mode."))
         if found.source:
             points += [
                 *title("Source", note="p pins it"),
@@ -80,4 +85,4 @@ class TracePane(ReportPane):
                 self.post_message(Select(moment.item, self.traced))
 
         sign, words = _SIGNS[moment.kind]
-        return Point([(f"{sign} ", words), (f"step {moment.step:<4} ", "dim"), (moment.words, "")], None, go, indent=2)
+        return Point([(f"{sign} ", words), (f"step {moment.step:<4} ", "dim"), (moment.words, "")], None, go, indent=12)

@@ -70,7 +70,7 @@ class Work(ReportPane):
         state, points = state_at(ledger, step), []
         for key in state.current:
             points.append(remark(key, "orange"))
-            for version in reversed([version for version in state.versions if version.key == key]):
+            for version in reversed(state.history(key)):
                 left: Line = [
                     (f"  step {version.step} ", "dim"),
                     (one_line(version.value), ""),
@@ -86,7 +86,7 @@ class Work(ReportPane):
 
 def _map_points(progress: MapProgress) -> list[Point]:
     words = {"running": "accent", "finished": "good", "stopped": "warn"}[progress.status]
-    cost = prices.dollars(prices.cost(progress.model, progress.usage))
+    cost = prices.dollars(progress.cost)
     ended = progress.done + progress.failed
     counts: Line = [
         (f" {ended:,}/{progress.total:,}", ""),

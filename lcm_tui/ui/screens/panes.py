@@ -21,6 +21,7 @@ from lcm_tui.ui.widgets.icicle import Icicle
 from lcm_tui.ui.widgets.tabs import Tabs
 
 NARROW_BELOW = 120
+_TITLES = {"chat": "Conversation", "dag": "Summary DAG", "prompt": "Prompt", "inspector": "Inspect"}
 _ALWAYS_SHOWN = ("chat", "dag", "prompt")
 
 
@@ -44,10 +45,12 @@ class Panes(Vertical):
         self._tabs = [Tabs(list(self.named), "all-tabs"), Tabs(self._inspectors, "inspector-tabs")]
         self._front, self._inspector = "chat", "detail"
         self._frames = {
-            "chat": _frame("Conversation", self.conversation, *([chat_box] if chat_box else []), id="left"),
-            "dag": _frame("Summary DAG", self._icicle, self.dag, id="map"),
-            "prompt": _frame("Prompt", self.named["prompt"], id="parts"),
-            "inspector": _frame("Inspect", self._tabs[1], *(self.named[name] for name in self._inspectors), id="right"),
+            "chat": Vertical(self.conversation, *([chat_box] if chat_box else []), id="left", classes="frame"),
+            "dag": Vertical(self._icicle, self.dag, id="map", classes="frame"),
+            "prompt": Vertical(self.named["prompt"], id="parts", classes="frame"),
+            "inspector": Vertical(
+                self._tabs[1], *(self.named[name] for name in self._inspectors), id="right", classes="frame"
+            ),
         }
         self._middle = Vertical(self._frames["dag"], self._frames["prompt"], id="middle")
         self._arrange()
@@ -90,6 +93,8 @@ class Panes(Vertical):
 
     def _arrange(self) -> None:
         self.set_class(self.is_narrow, "narrow")
+        for name, frame in self._frames.items():
+            frame.border_title = None if self.is_narrow else _TITLES[name]
         for name in _ALWAYS_SHOWN:
             self._frames[name].display = self.is_shown(name)
         for name in self._inspectors:
@@ -98,9 +103,3 @@ class Panes(Vertical):
         self._middle.display = self.is_shown("dag") or self.is_shown("prompt")
         self._tabs[0].activate(self._front)
         self._tabs[1].activate(self._inspector)
-
-
-def _frame(title: str, *children: Widget, id: str) -> Vertical:
-    frame = Vertical(*children, id=id, classes="frame")
-    frame.border_title = title
-    return frame

@@ -16,7 +16,7 @@ from lcm_tui.core.errors import LcmError
 from lcm_tui.core.events import SessionInfo
 from lcm_tui.core.text import compact_number, counted
 from lcm_tui.engine.replay import Replay
-from lcm_tui.store import catalog
+from lcm_tui.store import catalog, originals
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.transcripts import samples
 from lcm_tui.transcripts.discovery import Found, discover
@@ -47,7 +47,8 @@ class _Choices(Rows, can_focus=False):
     def __init__(self, picker: "Picker") -> None:
         super().__init__()
         self._picker = picker
-        self.choices: list[Choice] = []
+        self.choices: list[Choice] = [NEW_CHAT, SMALL_CHAT, DEMO]
+        self.cursor = 0
 
     @property
     def count(self) -> int:
@@ -98,7 +99,7 @@ class Picker(Screen[None]):
         self._filter = Input(placeholder="Type to filter by title, project or id", compact=True)
         self.list = _Choices(self)
         self._status = Bar()
-        self._known: list[SessionInfo | Found] = []
+        self._known: list[SessionInfo | Found] | None = None
         self._listing, self._filtering = Latest(self), Latest(self, partial(self._show_progress, "Reading titles"))
         self._opening = Latest(self, partial(self._show_progress, "Importing"))
 
@@ -107,12 +108,14 @@ class Picker(Screen[None]):
         yield from (self._filter, self.list, self._status)
 
     def on_screen_resume(self) -> None:
-        self._show([*self.list.choices] or [NEW_CHAT, SMALL_CHAT, DEMO])
         self._listing.run(time.monotonic(), self._list_all, self._listed)
 
     def _list_all(self, _: Progress) -> list[SessionInfo | Found]:
         stored = [info for info in catalog.sessions(self._navigator.store) if info.messages and not info.is_part]
-        return sorted([*stored, *discover()], key=_time, reverse=True)
+        times = {info.id: _time(info) for info in stored}
+        imported = {str(path): times.get(id, 0) for path, id in originals.paths(self._navigator.store).items()}
+        found = [file for file in discover() if file.modified > imported.get(file.location, 0)]
+        return sorted([*stored, *found], key=_time, reverse=True)
 
     def _listed(self, known: list[SessionInfo | Found]) -> None:
         self._known = known
@@ -121,23 +124,8 @@ class Picker(Screen[None]):
 
     def on_input_changed(self) -> None:
         words = self._filter.value.casefold().split()
-        self._filtering.run(tuple(words), partial(self._matching, words), self._show)
-
-    def _matching(self, words: list[str], progress: Progress) -> list[Choice]:
-        if not words:
-            return [NEW_CHAT, SMALL_CHAT, DEMO, *self._known]
-        matching: list[Choice] = []
-        for count, choice in enumerate(self._known):
-            progress(count, len(self._known))
-            about = (
-                (choice.project, choice.agent)
-                if isinstance(choice, Found)
-                else (choice.folder, choice.id, TRUTHS[choice.truth])
-            )
-            text = " ".join([choice.title, *about]).casefold()
-            if all(word in text for word in words):
-                matching.append(choice)
-        return matching
+        if self._known is not None:
+            self._filtering.run(tuple(words), partial(_matching, self._known, words), self._show)
 
     def _show(self, choices: list[Choice]) -> None:
         old = self.list.choices[self.list.cursor] if self.list.cursor is not None else None
@@ -187,6 +175,23 @@ class Picker(Screen[None]):
 
     def _demo(self, progress: Progress) -> Replay:
         return Replay.start(self._import(samples.demo_path(), progress), window=samples.DEMO_WINDOW)
+
+
+def _matching(known: list[SessionInfo | Found], words: list[str], progress: Progress) -> list[Choice]:
+    if not words:
+        return [NEW_CHAT, SMALL_CHAT, DEMO, *known]
+    matching: list[Choice] = []
+    for count, choice in enumerate(known):
+        progress(count, len(known))
+        about = (
+            (choice.project, choice.agent)
+            if isinstance(choice, Found)
+            else (choice.folder, choice.id, TRUTHS[choice.truth])
+        )
+        text = " ".join([choice.title, *about]).casefold()
+        if all(word in text for word in words):
+            matching.append(choice)
+    return matching
 
 
 def _time(choice: SessionInfo | Found) -> float:

@@ -24,7 +24,9 @@ class BudgetBar(Canvas):
     def draw(self, width: int, height: int) -> list[Line]:
         view = self._view
         totals = {kind: view.totals[kind] for kind in {**KINDS, **view.totals} if view.totals.get(kind)}
-        figures, room = self._figures(wide=width >= 110), 50 if width >= 110 else 33
+        figures = self._figures(wide=width >= 110)
+        # In coarse steps, so that the bar does not change length with every figure.
+        room = 29 if width < 110 else 37 if width_of(figures) < 37 else 50
         gauge = spread(_gauge(view, totals, max(4, width - room)), figures, width)
         for mark, gap in [("■ ", "   "), ("■", " "), ("", " ")]:
             legend = joined([_legend(kind, tokens, mark) for kind, tokens in totals.items()], (gap, ""))

@@ -1,4 +1,4 @@
-"""The DAG as a map: history runs left to right, depth upward, and what is in the prompt is solid."""
+"""The DAG as a map: history runs left to right, depth upward, and what is in the prompt is tall and bright."""
 
 from textual import events
 
@@ -38,7 +38,7 @@ class Icicle(Canvas):
         cells: Line = [("▇", "message") if view.position else (" ", "")] * width
         for summary in view.summaries:
             for x in self._columns(summary.first, summary.last, width):
-                cells[x] = ("░", "faint")
+                cells[x] = ("▂", "faint")
         if view.position and not view.covering(view.position):
             cells[-1] = ("▇", "message")
         for quote in view.layout.quotes:
@@ -56,10 +56,10 @@ class Icicle(Canvas):
         for number, summary in enumerate(level):
             columns, in_prompt = self._columns(summary.first, summary.last, width), summary.id in self._roots
             selected = summary == self._scene.selection
-            words = "selected" if selected else "summary" if in_prompt else ("faint", "line")[number % 2]
+            words = "selected" if selected else "summary" if in_prompt else ("faded", "faint")[number % 2]
             for x in columns[:-1] if len(columns) > 2 else columns:
                 if selected or cells[x][1] != "selected":
-                    cells[x] = ("▇" if in_prompt else "▒", words)
+                    cells[x] = ("▇" if in_prompt else "▄", words)
         return [(f"d{level[0].depth}".ljust(_LABEL), "dim"), *merged(cells)]
 
     def on_click(self, event: events.Click) -> None:

@@ -71,7 +71,7 @@ class Timeline(Canvas):
         sizes, marked = self._measure(columns)
         top, here = max(self._ceiling, *sizes, 1), self._column(self._step, columns)
         eighths = [max(1, round(size / top * rows * 8)) if size else 0 for size in sizes]
-        styles = ["accent"] * here + ["selected"] + ["line"] * (columns - here - 1)
+        styles = ["chart"] * here + ["selected"] + ["line"] * (columns - here - 1)
         lines: list[Line] = []
         for row in reversed(range(rows)):
             cells = [(_BLOCKS[max(0, min(8, level - row * 8))], styles[x]) for x, level in enumerate(eighths)]

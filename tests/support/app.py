@@ -1,0 +1,77 @@
+"""Drives the app through Pilot, as a person would."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+
+from textual.events import Paste
+
+from lcm_tui.agent.options import ChatOptions
+from lcm_tui.ui.app import LcmApp
+
+WIDE, NARROW = (160, 45), (80, 24)
+_PATIENCE_SECONDS = 60
+
+
+class Person:
+    def __init__(self, pilot):
+        self.pilot = pilot
+        self.app = pilot.app
+
+    @property
+    def screen(self):
+        return self.app.screen
+
+    @property
+    def scene(self):
+        return self.screen.scene
+
+    async def press(self, *keys):
+        """Each key is given time to take effect, short of an agent's turn or playback."""
+        for key in keys:
+            await self.pilot.press(key)
+            await self.settle()
+
+    async def type(self, text):
+        self.app.post_message(Paste(text))
+        await self.pilot.pause(0.01)
+        await self.settle()
+
+    async def settle(self):
+        await self.until(lambda: not any(worker.group == "default" for worker in self.app.workers))
+        await self.pilot.pause(0)
+
+    async def until(self, condition):
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while not condition():
+            assert time.monotonic() < deadline, f"It never happened. The screen:\n{self.sees()}"
+            await asyncio.sleep(0.01)
+
+    async def until_seeing(self, text, selector=None):
+        await self.until(lambda: text in self.sees(selector))
+
+    def sees(self, selector=None):
+        """The text on the screen, or in one widget, with wrapped lines joined."""
+        strips = self.screen._compositor.render_strips()
+        if selector:
+            region = self.screen.query_one(selector).region
+            strips = [strip.crop(region.x, region.right) for strip in strips[region.y : region.bottom]]
+        return " ".join(" ".join(strip.text for strip in strips).replace("▐", "").split())
+
+    @property
+    def toasts(self):
+        return " | ".join(f"{toast.title} {toast.message}" for toast in self.app._notifications)
+
+
+@asynccontextmanager
+async def using(store, start, size=WIDE, **options):
+    """`start` is given the app's Navigator."""
+    async with LcmApp(store, ChatOptions(**options), start).run_test(size=size) as pilot:
+        person = Person(pilot)
+        await pilot.pause(0)
+        await person.settle()
+        yield person
+
+
+def viewing(session, size=WIDE, **options):
+    return using(session.store, lambda navigator: navigator.open(session.ledger), size, **options)

@@ -1,0 +1,92 @@
+import json
+from pathlib import Path
+
+from lcm_tui.engine.recorded import record_compaction
+from lcm_tui.store import catalog
+from lcm_tui.transcripts.importer import import_file
+from lcm_tui.ui.navigator import Navigator
+from tests.support.app import NARROW, using, viewing
+from tests.support.sessions import SHARED, call, needs_shared, reply, result, session_with, turns
+
+
+def line(role, text):
+    return json.dumps({"role": role, "content": text}) + "\n"
+
+
+async def test_the_picker_filters_found_files_and_imports_only_the_one_opened(store):
+    project = Path.home() / ".claude" / "projects" / "-shop"
+    project.mkdir(parents=True)
+    for name in ("apples", "pears"):
+        record = {"type": "user", "uuid": name, "parentUuid": None, "sessionId": name, "cwd": "/shop"}
+        message = {"role": "user", "content": f"Count the {name}"}
+        (project / f"{name}.jsonl").write_text(json.dumps(record | {"message": message}) + "\n")
+    async with using(store, Navigator.pick) as person:
+        assert "Count the apples shop" in person.sees() and not catalog.sessions(store)
+        await person.type("pears")
+        assert "apples" not in person.sees()
+        await person.press("enter")
+        assert "as recorded Count the pears" in person.sees("#title")
+        assert [info.title for info in catalog.sessions(store)] == ["Count the pears"]
+        await person.press("escape")
+        assert person.sees().count("Count the pears") == 1
+
+
+async def test_the_picker_starts_the_demo_and_a_small_chat(store, tmp_path):
+    async with using(store, Navigator.pick, NARROW, folder=tmp_path) as person:
+        await person.press("down", "enter")
+        assert person.scene.view.layout.settings.window == 16_000
+        await person.press("escape", "escape", "down", "enter")
+        await person.until(lambda: person.scene.view.position > 1)
+        assert "scripted" in person.screen.info.title
+
+
+async def test_a_followed_file_is_shown_as_it_grows_and_when_it_is_replaced(store, tmp_path):
+    path = tmp_path / "run.jsonl"
+    path.write_text(line("user", "First request") + line("assistant", "First answer"))
+    ledger = catalog.find(store, import_file(store, path).session)
+    async with using(store, lambda navigator: navigator.follow(ledger, path)) as person:
+        with path.open("a") as file:
+            file.write(line("user", "Second request"))
+        await person.until_seeing("Second request", "#chat")
+        path.write_text(line("user", "Another story") + line("assistant", "Indeed"))
+        await person.until_seeing("Another story")
+        assert "following" in person.sees("#status") and ledger.head().position == 3
+
+
+async def test_one_key_replays_a_recorded_session_under_lcm(store):
+    session = session_with(store, turns(12), "recorded")
+    record_compaction(session, 40, None)
+    async with viewing(session) as person:
+        assert "⚠ encrypted" in person.sees("#dag")
+        await person.press("L")
+        await person.type("8k")
+        await person.press("enter", "}")
+        view = person.scene.view
+        assert (view.layout.truth, view.layout.settings.window, view.position) == ("simulated", 8000, 48)
+        assert view.summaries
+
+
+async def test_compare_opens_a_replay_and_the_trace_of_a_missed_name(store):
+    late = [call("z", path="src/module_0.py"), result("z", "ok"), reply("Done")]
+    async with viewing(session_with(store, [*turns(30), *late], "recorded")) as person:
+        await person.press("K")
+        await person.type("8k")
+        await person.press("tab")
+        await person.type("lcm truncate")
+        await person.press("enter")
+        await person.until(lambda: len(person.screen.runs) == 2)
+        await person.press("down", "enter")
+        assert person.scene.view.layout.settings.strategy == "truncate"
+        await person.press("escape")
+        assert "not that the task would succeed" in person.sees()
+        await person.press("tab", "enter")
+        await person.until_seeing("module_0.py”", "#trace")
+
+
+@needs_shared
+async def test_a_real_transcript_shows_its_own_compactions_and_what_they_dropped(store):
+    ledger = catalog.find(store, import_file(store, SHARED / "transcripts/pi/v1-compact.jsonl").session)
+    async with using(store, lambda navigator: navigator.open(ledger)) as person:
+        await person.press("2", "enter", "a")
+        assert person.sees("#dag").count("sum_") == 2
+        assert "Dropped, and used again later" in person.sees("#loss")

@@ -1,0 +1,71 @@
+from lcm_tui.engine.assembly import prompt_holds
+from lcm_tui.engine.replay import Replay
+from lcm_tui.store import catalog
+from lcm_tui.transcripts import samples
+from lcm_tui.transcripts.importer import import_file
+from tests.support.app import using
+from tests.support.sessions import human, replayed, session_with, turns
+
+
+def paused_replay(store, messages, **settings):
+    replay = Replay.start(session_with(store, messages, "recorded").ledger, window=8000, **settings)
+    return using(store, lambda navigator: navigator.open(replay.session.ledger))
+
+
+async def test_a_replay_is_computed_as_it_is_stepped_jumped_clicked_and_played(store):
+    async with paused_replay(store, turns(30)) as person:
+        ledger = person.screen.ledger
+        await person.press("right")
+        assert (person.scene.view.step, ledger.head().position) == (2, 1)
+        await person.press("]")
+        first = person.scene.view.step
+        assert ledger.event(first).kind == "compaction" and ledger.head().position < 60
+        await person.press("left")
+        assert not person.scene.view.summaries and "No summaries yet" in person.sees("#dag")
+        await person.pilot.click("Timeline", offset=(120, 1))
+        await person.settle()
+        assert 120 < person.scene.view.step < 160
+        await person.press("{", "]")
+        assert person.scene.view.step == first
+        await person.press("space")
+        await person.until(lambda: person.scene.view.step > first + 2)
+        await person.press("space", "+", "+", "+", "+", "+", "-")
+        assert not person.screen.player.is_playing and "paused 100/s" in person.sees("#status")
+        await person.press("space")
+        await person.until(lambda: not person.screen.player.is_playing)
+        assert person.scene.view.position == 120
+        assert person.scene.view.layout.summaries == replayed(store, turns(30)).layout.summaries
+
+
+async def test_breakpoints_hold_a_replay_for_steering(store):
+    rule = "the lighthouse stays lit"
+    async with paused_replay(store, [human(f"Note that {rule}."), *turns(20)], strategy="truncate") as person:
+        await person.press("b")
+        await person.type(rule)
+        await person.press("ctrl+s", "+", "+", "+", "+", "space")
+        await person.until_seeing("a watched text is about to leave the prompt", "#status")
+        await person.settle()
+        assert not person.scene.view.summaries
+        await person.press("p", "s")
+        await person.until_seeing("before a model call", "#status")
+        assert person.scene.view.summaries and prompt_holds(person.scene.view, rule)
+        await person.press("space", "}")
+        await person.until(lambda: person.scene.view.position == 81)
+        assert prompt_holds(person.scene.view, rule)
+
+
+async def test_the_tutorial_goes_from_a_broken_rule_to_a_fork_that_has_it(store):
+    demo = catalog.find(store, import_file(store, samples.demo_path()).session)
+    replay = Replay.start(demo, window=samples.DEMO_WINDOW)
+    replay.run()
+    async with using(store, lambda navigator: navigator.open(replay.session.ledger)) as person:
+        assert all(hint in person.sees("#status") for hint in ("t why did it forget?", "p pin", "f fork"))
+        await person.press("t", "enter", "enter")
+        assert samples.DEMO_RULE in person.scene.needle
+        dropped = person.scene.view
+        assert dropped.event.kind == "compaction" and not prompt_holds(dropped, samples.DEMO_RULE)
+        assert prompt_holds(replay.session.view(dropped.step - 1), samples.DEMO_RULE)
+        await person.press("p", "f")
+        assert person.screen.info.parent == replay.session.id
+        assert "pin #1 you" in person.sees("#prompt")
+        assert samples.DEMO_RULE in person.sees("#detail")

@@ -1,0 +1,92 @@
+from lcm_tui.engine.assembly import build_request, prompt_holds
+from tests.support.app import viewing
+from tests.support.sessions import human, session_with, turns
+
+
+async def test_compact_reports_before_and_after_and_undo_takes_it_back(store):
+    session = session_with(store, turns(8), window=16_000)
+    before = session.view()
+    async with viewing(session) as person:
+        await person.press("c")
+        after = session.view()
+        assert after.tokens < before.tokens and person.scene.view.step == after.step
+        assert f"{before.tokens:,} → {after.tokens:,} tokens" in person.toasts
+        await person.press("u", "u")
+        assert build_request(session.view()) == build_request(before)
+        assert "Nothing to undo" in person.toasts
+
+
+async def test_nothing_to_compact_says_why(store):
+    async with viewing(session_with(store, [human("Hello")])) as person:
+        await person.press("c")
+        assert "Nothing to compact" in person.toasts
+
+
+async def test_a_range_is_previewed_then_cancelled_or_edited_and_accepted(store):
+    session = session_with(store, turns(8), window=16_000)
+    async with viewing(session) as person:
+        await person.press("home", "down", "v", "down", "down", "down", "down", "c")
+        await person.type("handler_1")
+        await person.press("enter")
+        assert "#2–7" in person.sees() and "wording, not meaning" in person.sees()
+        await person.press("escape")
+        assert not session.view().summaries
+        await person.press("C", "enter", "e")
+        person.screen.query_one("TextArea").text = "I changed src/invented_file.py."
+        await person.press("ctrl+s")
+        assert "in no source" in person.sees()
+        await person.press("enter")
+        [summary] = session.view().summaries
+        assert (summary.first, summary.last, summary.text) == (2, 7, "I changed src/invented_file.py.")
+        assert "⚠ 1 unsourced" in person.sees("#dag")
+
+
+async def test_a_rewrite_shows_a_diff_and_makes_ancestors_stale_until_they_are_redone(session):
+    async with viewing(session) as person:
+        await person.press("2", "enter", "e")
+        person.screen.query_one("TextArea").text = "Something else."
+        await person.press("ctrl+s")
+        assert "+Something else." in person.sees()
+        await person.press("enter")
+        assert session.view().summaries[0].stale and "⚠ stale" in person.sees("#dag")
+        await person.press("R", "enter")
+        assert not session.view().summaries[0].stale
+        await person.press("r")
+        await person.type("module_3")
+        await person.press("enter", "enter")
+        assert session.view().summaries[0].focus == "module_3"
+
+
+async def test_unfolding_too_much_is_refused_with_the_numbers(session):
+    async with viewing(session) as person:
+        top = session.view().summaries[0]
+        await person.press("2", "down", "x")
+        assert top not in session.view().summaries
+        for _ in range(12):
+            await person.press("home" if person.scene.selection else "down")
+            person.screen.select(session.view().summaries[0])
+            await person.press("x")
+            if "over the limit of 6,000" in person.toasts:
+                break
+        assert "over the limit of 6,000" in person.toasts and session.view().tokens <= 6000
+
+
+async def test_pin_and_unpin(session):
+    async with viewing(session) as person:
+        await person.press("home", "down", "down", "p")
+        assert prompt_holds(session.view(), "def handler_0():") and "pin #3" in person.sees("#prompt")
+        await person.press("p")
+        assert session.layout.pins == ()
+
+
+async def test_settings_keep_what_was_typed_until_it_is_right(session):
+    async with viewing(session) as person:
+        await person.press(",")
+        await person.type("12")
+        await person.press("enter")
+        assert "too small" in person.sees()
+        await person.press("end", "k", "tab")
+        await person.type("80")
+        await person.press("enter")
+        assert (session.settings.window, session.settings.threshold) == (12_000, 0.8)
+        assert "/ 9k" in person.sees("BudgetBar")
