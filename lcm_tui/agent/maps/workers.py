@@ -11,7 +11,6 @@ from lcm_tui.agent.tools.base import ToolContext
 from lcm_tui.core.messages import Usage
 from lcm_tui.core.text import sendable
 from lcm_tui.llm.credentials import redact
-from lcm_tui.llm.replies import StreamBroke
 
 OnSpent = Callable[[Usage], None]
 
@@ -41,10 +40,7 @@ class StatelessCalls:
         self._in_flight += tokens
         try:
             arguments = {**self._fixed, "system": sendable(self.job.contract), "messages": messages}
-            reply = await self._client.stream(arguments, retries=0)
-        except StreamBroke:
-            self._spend.add(Usage(tokens))
-            raise
+            reply = await self._client.create(arguments)
         finally:
             self._in_flight -= tokens
         self._spend.add(reply.usage if reply.usage.prompt else Usage(tokens, reply.usage.output))
