@@ -10,7 +10,7 @@ from lcm_tui.core.errors import Busy, Interrupted, OverBudget
 from lcm_tui.core.events import Event
 from lcm_tui.core.ids import digest
 from lcm_tui.core.layout import Layout
-from lcm_tui.core.meter import Meter
+from lcm_tui.core.meter import Meter, expected_scale
 from lcm_tui.core.settings import MIN_WINDOW, Settings
 from lcm_tui.engine import background, compaction
 from lcm_tui.engine.assembly import Request, build_request
@@ -94,8 +94,9 @@ class Driver:
         """Stop sending the thinking so far. A transcript or a replay becomes a live session."""
         with self.ledger.store.transaction():
             draft = Draft(self.session.view(), "epoch")
-            if draft.layout.truth == "recorded":
-                draft.meter = Meter(scale=draft.meter.scale)
+            if draft.layout.truth != "live":
+                # What was learnt about another agent's tokenizer may be too generous for this model's.
+                draft.meter = Meter(scale=max(draft.meter.scale, expected_scale(draft.layout.settings.model)))
             draft.change(truth="live")
             draft.data["reason"] = reason
             self.session.apply(draft)

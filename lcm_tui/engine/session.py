@@ -8,7 +8,7 @@ from lcm_tui.core.errors import OverBudget
 from lcm_tui.core.events import Entry, Event
 from lcm_tui.core.layout import STRATEGY_NOTES, Layout, Note, StandIn, Truth
 from lcm_tui.core.messages import Message, Usage
-from lcm_tui.core.meter import Meter
+from lcm_tui.core.meter import Meter, expected_scale
 from lcm_tui.core.settings import Settings
 from lcm_tui.engine import oversize
 from lcm_tui.engine.budget import largest_result
@@ -51,11 +51,11 @@ class Session:
     ) -> "Session":
         """`lineage` takes SessionInfo's `folder`, `parent`, `relation` and `parent_step`."""
         layout = Layout(settings, truth, notes=notes)
-        _check(layout, 1.0)
-        base = layout.fixed_tokens
+        scale = expected_scale(settings.model) if truth == "live" else 1.0
+        _check(layout, scale)
         with store.transaction():
             ledger = catalog.create(store, catalog.new_info(title, truth, **lineage))
-            meter = Meter(base, base, pending=base)
+            meter = Meter(scale=scale).rebased(layout.fixed_tokens)
             data = {"window": settings.window, "strategy": settings.strategy}
             ledger.put_event(Event(1, "start", time or clock.time(), 0, ledger.put_layout(layout), meter, data))
         return cls(ledger)

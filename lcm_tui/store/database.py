@@ -14,7 +14,8 @@ if TYPE_CHECKING:
     from sqlite_utils import Database
 
 _BUSY_SECONDS = 120
-_LARGEST_IDLE_LOG = 8 * 2**20
+_LOG_PAGES = 4000
+"""Appends rewrite the same few pages, so a longer log is copied back with far fewer writes."""
 _CAUSES = {
     "SQLITE_FULL": "cannot grow because the disk is full; free some space",
     "SQLITE_READONLY": "is read-only; check its permissions and its folder's, or choose another --db",
@@ -74,7 +75,8 @@ class Store:
             connection = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None)
             self._local.connection = connection
             connection.execute("PRAGMA synchronous = NORMAL")
-            connection.execute(f"PRAGMA journal_size_limit = {_LARGEST_IDLE_LOG}")
+            connection.execute(f"PRAGMA wal_autocheckpoint = {_LOG_PAGES}")
+            connection.execute(f"PRAGMA journal_size_limit = {_LOG_PAGES * 5000}")
         return connection
 
     @property

@@ -21,7 +21,7 @@ class Forgetting:
     sessions: list[SessionInfo]
     """Those that go: the ones named, their sub-agents and branches, and on request what was derived from them."""
     kept_for: list[SessionInfo]
-    """Those that stay and hold some of the same messages, which therefore stay too."""
+    """Those that stay and hold some of the same content, which therefore stays too."""
 
 
 def older_than(store: Store, time: float) -> list[Ledger]:
@@ -55,8 +55,10 @@ def plan(store: Store, ledgers: Iterable[Ledger], *, with_derived: bool = False)
                     for other, shared in _sharers(store, [id]).items()
                     if _is_import(everything[other]) and shared == min(info.messages, everything[other].messages)
                 ]
-    sharers = _sharers(store, going)
-    return Forgetting(list(going.values()), [info for id, info in everything.items() if id in sharers])
+    # A fork holds its source's settings even with no message, and a branch stays in the file that its parent keeps.
+    holders = {*_sharers(store, going), *(info.parent for info in going.values() if info.relation == "branch")}
+    kept_for = [info for id, info in everything.items() if id not in going and (id in holders or info.parent in going)]
+    return Forgetting(list(going.values()), kept_for)
 
 
 def forget(store: Store, ledgers: Iterable[Ledger], *, with_derived: bool = False) -> Forgetting:

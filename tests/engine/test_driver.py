@@ -7,6 +7,7 @@ import pytest
 
 from lcm_tui.core.errors import Interrupted
 from lcm_tui.core.messages import Message, Usage
+from lcm_tui.core.meter import Meter
 from lcm_tui.engine import background, steering
 from lcm_tui.engine.assembly import prompt_holds
 from lcm_tui.engine.driver import Driver
@@ -148,6 +149,16 @@ def test_a_fork_of_a_transcript_goes_live_without_what_the_file_lacked(store):
     assert_valid(prepared.request)
     assert prepared.tokens < 5000 and "signature" not in str(prepared.request)
     assert (driver.session.layout.truth, source.layout.truth) == ("live", "recorded")
+
+
+def test_a_lenient_calibration_is_not_carried_over_to_another_model(store):
+    source = session_with(store, [], "recorded")
+    source.record("call", meter=Meter(scale=0.7))
+    source.append(human("word " * 1000))
+    session = steering.live_session(source.ledger)
+    session.configure(model="claude-sonnet-5-5")
+    Driver(session).prepare()
+    assert session.view().tokens == round(session.ledger.entry(1).tokens * 1.3)
 
 
 def started(store, messages):

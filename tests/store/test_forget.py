@@ -116,6 +116,14 @@ def test_parts_go_with_their_parent_and_keep_it_young(store):
     assert catalog.sessions(store) == []
 
 
+def test_those_that_share_no_message_but_other_content_are_named_too(store):
+    source = session_with(store, [human("hello")], system=SECRET)
+    empty_fork = steering.fork(source.ledger, 1)
+    branch = Session.create(store, Settings(), parent=source.id, relation="branch")
+    assert ids(plan(store, [source.ledger]).kept_for) == {empty_fork.id}
+    assert ids(plan(store, [branch.ledger]).kept_for) == {source.id}
+
+
 def test_a_session_that_another_process_drives_is_not_forgotten(store):
     idle, driven = session_with(store, [human("idle")]), session_with(store, [human("driven")])
     code = "import sys, filelock; lock = filelock.FileLock(sys.argv[1]); lock.acquire(); print(flush=True); input()"
