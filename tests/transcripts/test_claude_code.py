@@ -2,6 +2,7 @@ import json
 
 from lcm_tui.core.summaries import RECORDED
 from lcm_tui.engine.assembly import prompt_holds
+from lcm_tui.engine.verify import verify
 from lcm_tui.engine.view import view_at
 from lcm_tui.store import catalog
 from tests.support.transcripts import ClaudeLog, claude_code, imported, lines, said, text, use
@@ -148,3 +149,17 @@ def test_a_sidechain_in_the_main_file_is_a_subagent(store, tmp_path):
     [(info, child)] = children(ledger)
     assert [origin for origin, _ in said(ledger)] == ["human", "agent", "tool"]
     assert (info.relation, info.parent_step, len(said(child))) == ("subagent", ledger.entry(2).step, 2)
+
+
+def test_very_many_branches_do_not_each_copy_the_history(store, tmp_path, monkeypatch):
+    monkeypatch.setattr("lcm_tui.transcripts.writing._STEPS_FOR_BRANCHES", 0)
+    log = ClaudeLog()
+    tip = [log.user(f"Step {number}.") for number in range(30)][-1]
+    for number in range(30):
+        log.user(f"Attempt {number}.", parent=tip)
+    _, ledger = imported(store, tmp_path / "s.jsonl", log)
+    branches = children(ledger)
+    assert [said(branch)[-1][1] for _, branch in branches] == [f"Attempt {number}." for number in range(29)]
+    assert {info.parent_step for info, _ in branches} == {ledger.entry(30).step}
+    assert (branches[0][0].messages, branches[-1][0].messages) == (31, 1)
+    assert verify(store) == []

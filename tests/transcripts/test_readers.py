@@ -123,3 +123,20 @@ def test_our_own_export_is_restored(store, tmp_path, as_array):
     report, restored = imported(Store(tmp_path / "other.db"), tmp_path / "export", export)
     assert (report.format, report.compactions) == (native.FORMAT, 1)
     assert said(restored) == said(ledger)
+
+
+def test_a_codex_subagent_is_found_in_the_next_day_s_folder(store, tmp_path):
+    id = "00000000-0000-7000-8000-000000000001"
+    spawn = [
+        {"type": "function_call", "call_id": "s", "name": "spawn_agent", "arguments": "{}"},
+        {"type": "function_call_output", "call_id": "s", "output": json.dumps({"agent_id": id, "nickname": "Scout"})},
+    ]
+    child = samples.codex()
+    child[0]["payload"] |= {"id": id, "source": {"subagent": {}}}
+    (tmp_path / "02").mkdir()
+    (tmp_path / "02" / f"rollout-1-{id}.jsonl").write_bytes(encoded(child))
+    parent = [*samples.codex(), *({"type": "response_item", "payload": item} for item in spawn)]
+    _, ledger = imported(store, tmp_path / "01" / "rollout-0.jsonl", parent)
+    [info] = catalog.children(ledger)
+    assert (info.relation, info.title, info.parent_step) == ("subagent", "Scout", ledger.entry(8).step)
+    assert "human" not in dict(said(catalog.find(store, info.id)))

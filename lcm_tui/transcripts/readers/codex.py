@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from lcm_tui.core.messages import Block, Message, text_block
-from lcm_tui.transcripts.readers.base import Act, Compacted, Header, Reader, Reading, Said, Spent
+from lcm_tui.transcripts.readers.base import Act, Compacted, Header, Reader, Reading, Said, Spent, SubagentFile
 from lcm_tui.transcripts.readers.fields import (
     as_count,
     as_dict,
@@ -19,13 +20,14 @@ from lcm_tui.transcripts.readers.fields import (
     thinking_of,
     usage_of,
 )
-from lcm_tui.transcripts.records import Record
+from lcm_tui.transcripts.records import Record, arguments_of
 
 _ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "world_state")
 _CLIENT_TEXT = re.compile(
     r"\s*(# AGENTS\.md instructions|Warning: apply_patch was requested|</?image\b|<(skill|environment_context"
     r"|user_(instructions|action|shell_command)|subagent_notification|turn_aborted|\w+_(instructions|context))>)"
 )
+_THREAD_ID = re.compile(r"[0-9a-f-]{36}")
 _FORK_NOTICE = "You are the newly spawned agent"
 
 
@@ -40,6 +42,8 @@ class Codex(Reader):
         self._total: Any = None
         self._has_meta = False
         self._led_by_agent = False
+        self._spawning_calls: dict[str, int] = {}
+        self._nicknames: dict[str, str] = {}
 
     @staticmethod
     def recognizes(envelope: Record, records: Sequence[Record]) -> bool:
@@ -97,15 +101,42 @@ class Codex(Reader):
                 message = message if self._led_by_agent else Message("user", message.content, "human")
         elif kind.endswith("_output") and "call_id" in item:
             output = item.get("output", item.get("tools"))
-            self._led_by_agent |= as_text(output).startswith(_FORK_NOTICE)
+            self._note_spawn(as_text(item["call_id"]), as_text(output))
             message = Message.of("user", [result_block(item["call_id"], output)])
         elif (blocks := _model_blocks(kind, item)) is None:
             return [] if kind in ("compaction", "ghost_snapshot") else None
         else:
             self._reply = self._reply or str(number)
+            if item.get("name") == "spawn_agent":
+                self._spawning_calls[as_text(item.get("call_id"))] = number
             return [Said(Message.of("assistant", blocks), self._reply, self._model)] if blocks else []
         self._reply = None
         return [Said(message)]
+
+    def _note_spawn(self, call_id: str, output: str) -> None:
+        if output.startswith(_FORK_NOTICE):
+            self._led_by_agent = True
+            self._nicknames.clear()  # The history so far is the parent's, and so are its sub-agents.
+        elif call_id in self._spawning_calls:
+            spawned = arguments_of(output)
+            if _THREAD_ID.fullmatch(id := as_text(spawned.get("agent_id"))):
+                self.header.spawns[id] = self._spawning_calls[call_id]
+                self._nicknames[id] = as_text(spawned.get("nickname"))
+
+    def subagents(self, path: Path) -> list[SubagentFile]:
+        """Their rollouts are named by their ids, in the folder of the day on which they began."""
+        if not self._nicknames:
+            return []
+        day = path.parent
+        folders = (
+            [later for later in day.parent.glob("[0-3][0-9]") if later.name >= day.name] if day.name.isdigit() else []
+        )
+        files = [
+            (file, file.stem[-36:]) for folder in sorted({day, *folders}) for file in folder.glob("rollout-*.jsonl")
+        ]
+        return [
+            SubagentFile(file, id, self._nicknames[id]) for file, id in files if id in self._nicknames and file != path
+        ]
 
 
 def _model_blocks(kind: str, item: Record) -> list[Block] | None:
