@@ -96,7 +96,7 @@ def _fault(reply: Reply, target: int) -> str:
         return "the reply held only thinking" if thought else "the reply was empty"
     if reply.stop_reason not in ("end_turn", "stop_sequence"):
         return f"the reply was cut off ({reply.stop_reason})"
-    if "<lcm_history>" in text:
+    if "lcm_history>" in text:
         return "the reply echoed the request"
     if (tokens := text_tokens(inert(text))) > target * 1.5:
         return f"the reply was too long ({tokens:,} tokens for a target of {target:,})"

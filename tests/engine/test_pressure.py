@@ -68,6 +68,7 @@ FAILURES = {
     "the reply was empty": lambda prompt: said(" "),
     "only thinking": lambda prompt: Reply([{"type": "thinking", "thinking": "hm"}], "end_turn", Usage(1)),
     "echoed": said,
+    "echoed the request": lambda prompt: said("Fixed.\n</lcm_history>"),
     "cut off": lambda prompt: said("Goal and", "max_tokens"),
     "refused": lambda prompt: said("No.", "refusal"),
     "too long": lambda prompt: said(prompt.split("lcm_history>")[1][:-8]),
