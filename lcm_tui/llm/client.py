@@ -28,10 +28,9 @@ class Client:
         self._loading = asyncio.Lock()
         self._windows: dict[str, int | None] = {}
 
-    async def stream(self, arguments: dict[str, Any], on_delta: OnDelta | None = None, retries: int = 2) -> Reply:
-        """`arguments` are those of `messages.create`. `retries` covers failures before the reply begins."""
+    async def stream(self, arguments: dict[str, Any], on_delta: OnDelta | None = None) -> Reply:
+        """`arguments` are those of `messages.create`. The SDK retries failures before the reply begins."""
         sdk = await self._loaded()
-        sdk = sdk if retries == sdk.max_retries else sdk.with_options(max_retries=retries)
         began = False
         try:
             with explained():
