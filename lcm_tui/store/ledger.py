@@ -37,8 +37,14 @@ class Ledger:
         self.id = id
         self.summaries = SummaryTable(store, key)
         self._cached_layout = lru_cache(maxsize=16)(self._read_layout)
+        self._written: tuple[Event, int] | None = None
+        """The last event put here, and the store's count of rollbacks then. It is nearly always the head."""
 
     def head(self) -> Event:
+        if (written := self._written) and written[1] == self.store.rollbacks:
+            newest = self.store.value("SELECT max(step) FROM events WHERE session = ?", [self.key])
+            if newest == written[0].step and written[1] == self.store.rollbacks:
+                return written[0]
         rows = self.store.rows(f"{_EVENT} WHERE session = ? ORDER BY step DESC LIMIT 1", [self.key])
         if not rows:
             raise NotFound(f"Session {self.id} no longer exists.")
@@ -172,15 +178,18 @@ class Ledger:
         `sizes` are its tokens and those of its thinking, where an earlier estimate has to stand.
         """
         id = message.id_at(position)
-        known = self.store.rows("SELECT key, tokens, thinking, calls, results FROM messages WHERE id = ?", [id])
-        if known:
-            return Entry(id, known[0][0], position, step, message.role, message.origin, *known[0][1:])
         text, shape = pack(message.content)
         tokens, thinking = sizes or (content_tokens(message.content), thinking_tokens(message.content))
         calls = len(message.blocks("tool_use")) if message.role == "assistant" else 0
         results = len(message.blocks("tool_result")) if message.role == "user" else 0
         row = [id, message.origin, message.role, tokens, thinking, calls, results, to_bytes(text), shape]
-        key = self.store.execute("INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row).lastrowid or 0
+        sql = "INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING"
+        cursor = self.store.execute(sql, row)
+        if not cursor.rowcount:
+            sql = "SELECT key, tokens, thinking, calls, results FROM messages WHERE id = ?"
+            [(key, *counts)] = self.store.rows(sql, [id])
+            return Entry(id, key, position, step, message.role, message.origin, *counts)
+        key = cursor.lastrowid or 0
         if key % words.BATCH == 0:
             words.catch_up(self.store)
         return Entry(id, key, position, step, message.role, message.origin, tokens, thinking, calls, results)
@@ -191,9 +200,10 @@ class Ledger:
 
     def put_event(self, event: Event, message_key: int | None = None) -> None:
         step, kind, time, position, layout, (*counts, scale), data = event
-        row = [self.key, step, kind, round(time * 1000), position, layout, *counts, round(scale * 1000)]
+        row = [step, kind, round(time * 1000), position, layout, *counts, round(scale * 1000)]
         sql = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-        self.store.execute(sql, [*row, to_json(data) if data else None, message_key])
+        self.store.execute(sql, [self.key, *row, to_json(data) if data else None, message_key])
+        self._written = None if data else (_event([*row, None]), self.store.rollbacks)
 
 
 def _event(row: Sequence[Any]) -> Event:

@@ -6,6 +6,7 @@ deflated.
 
 import json
 import zlib
+from functools import lru_cache
 
 from lcm_tui.core.messages import Block, map_text
 
@@ -19,6 +20,8 @@ _USUAL = (
     b'"text":""}],['
 )
 _WINDOW_BITS = -10
+_PLAIN_SHAPE = 40
+"""A message of one text block has a shorter shape than this, which differs from others only in a length."""
 
 
 def pack(content: list[Block]) -> tuple[str, bytes]:
@@ -31,8 +34,16 @@ def pack(content: list[Block]) -> tuple[str, bytes]:
         return ""
 
     skeleton = map_text(content, take)
+    shape = to_json([skeleton, lengths])
+    return "\n".join(pieces), (_deflated_often if len(shape) < _PLAIN_SHAPE else _deflated)(shape)
+
+
+def _deflated(shape: str) -> bytes:
     deflate = zlib.compressobj(wbits=_WINDOW_BITS, memLevel=3, zdict=_USUAL)
-    return "\n".join(pieces), deflate.compress(to_json([skeleton, lengths]).encode()) + deflate.flush()
+    return deflate.compress(shape.encode()) + deflate.flush()
+
+
+_deflated_often = lru_cache(maxsize=2048)(_deflated)
 
 
 def unpack(text: str, shape: bytes) -> list[Block]:

@@ -1,13 +1,14 @@
 """The engine and the store on the shared workload, in a window of 200,000 tokens. All times are CPU times.
 
-- Ingest: each message is appended in a transaction of its own, and compaction is settled after each. The summarizer
-  returns 2,400 fixed characters at once, and the name index is off. openlcm 0.1.4 gets the same messages and
-  summarizer through `should_compress_preflight` and `compress`; it is installed without its dependencies into the
-  scratch folder. The floor is one bulk load of the same text into SQLite, without and with a word index.
+- Ingest: each message is appended in a transaction of its own, and compaction is settled before each reply. The
+  summarizer returns 2,400 fixed characters at once, and the name index is off. openlcm 0.1.4 gets the same messages
+  and summarizer through `should_compress_preflight`, which stores them, and `compress`; it is installed without its
+  dependencies into the scratch folder. The two take turns of 500 messages, so that a busy machine slows both alike.
+  The floor is one bulk load of the same text into SQLite, without and with a word index.
 - Replay: the whole `lcm-tui replay FILE --json` process, import included, with the defaults.
 - Append, assemble and seek: on the stored replay, the median of many. A request's size swings between compactions,
   so assembly and seeking are timed at the same number of seeded steps in the second half of each session.
-- Search: all positions that match, against `instr()` over the bare table, the least of five runs.
+- Search: all positions that match, against `instr()` over the bare table, the least of seven runs each, in turns.
 - Size: the store that the replay process left, original file included, over the UTF-8 size of the messages' text.
 """
 
@@ -22,6 +23,7 @@ import subprocess
 import sys
 import tempfile
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from lcm_tui.core.settings import Settings
@@ -64,8 +66,7 @@ def _measure(count, folder):
     print(f"{count:,} messages, {size / 1e6:.1f} MB of text")
     bare = cpu_seconds(lambda: _bulk_load(folder / "bare.db", texts, indexed=False))
     indexed = cpu_seconds(lambda: _bulk_load(folder / "indexed.db", texts, indexed=True))
-    rival = _openlcm_seconds(folder / "openlcm.db", messages)
-    ours = cpu_seconds(lambda: ingest(folder / "ingest.db", messages))
+    ours, rival = _ingest_seconds(folder, messages)
     print(
         f"  ingest and compact    {ours:7.2f} s: {ours / bare:.1f}× a bare load, {ours / indexed:.1f}× an indexed one"
     )
@@ -74,7 +75,7 @@ def _measure(count, folder):
     seconds, id = _replay_process(folder / "lcm.db", workload.transcript(count))
     against = f": {seconds / rival:.2f}× openlcm's time (target: at most 1×)" if rival else ""
     print(f"  replay --json         {seconds:7.2f} s{against}")
-    print(f"  store ÷ text          {(folder / 'lcm.db').stat().st_size / size:7.2f} (target: at most 2.2)")
+    print(f"  store ÷ text          {(folder / 'lcm.db').stat().st_size / size:7.3f} (target: at most 2.2)")
     with closing(Store(folder / "lcm.db")) as store, closing(sqlite3.connect(folder / "bare.db")) as floor:
         session = Session.open(store, id)
         _print_searches(session, floor)
@@ -84,13 +85,23 @@ def _measure(count, folder):
         return _operations(session, fork)
 
 
-def ingest(path, messages):
-    with closing(Store(path)) as store:
-        session = Session.create(store, Settings(window=WINDOW, names=False))
-        driver = Driver(session, InstantSummarizer())
-        for message in messages:
-            session.append(message)
+def _ingest_seconds(folder, messages):
+    ours, rival, openlcm = 0, 0, _openlcm(folder / "openlcm.db")
+    with closing(Store(folder / "ingest.db")) as store:
+        driver = Driver(Session.create(store, Settings(window=WINDOW, names=False)), InstantSummarizer())
+        for start in range(0, len(messages), 500):
+            part = messages[start : start + 500]
+            ours += cpu_seconds(partial(_ingest, driver, part))
+            if openlcm:
+                rival += cpu_seconds(partial(asyncio.run, openlcm([_openai_style(message) for message in part])))
+    return ours, rival
+
+
+def _ingest(driver, messages):
+    for message in messages:
+        if message.role == "assistant":
             driver.settle()
+        driver.session.append(message)
 
 
 def _bulk_load(path, texts, indexed):
@@ -112,14 +123,14 @@ def _replay_process(path, transcript):
 
 
 def _print_searches(session, floor):
+    def scan(text):
+        return floor.execute("SELECT rowid FROM bare WHERE instr(text, ?)", [text]).fetchall()
+
     for mode, pattern, target in SEARCHES:
-        needle = [pattern if mode == "text" else "a-b"]
-        scan = cpu_seconds(
-            lambda n=needle: floor.execute("SELECT rowid FROM bare WHERE instr(text, ?)", n).fetchall(), 5
-        )
-        ours = cpu_seconds(lambda p=pattern, m=mode: search.find(session.ledger, p, m), 5)
+        jobs = partial(search.find, session.ledger, pattern, mode), partial(scan, pattern if mode == "text" else "a-b")
+        ours, bare = map(min, zip(*[list(map(cpu_seconds, jobs)) for _ in range(7)], strict=True))
         print(
-            f"  {mode + ' ' + pattern:<22}{ours * 1e3:7.1f} ms: {ours / scan:.2f}× instr() (target: at most {target}×)"
+            f"  {mode + ' ' + pattern:<22}{ours * 1e3:7.1f} ms: {ours / bare:.2f}× instr() (target: at most {target}×)"
         )
 
 
@@ -135,7 +146,8 @@ def _operations(session, fork):
     return {name: statistics.median(map(cpu_seconds, jobs)) for name, jobs in work.items()}
 
 
-def _openlcm_seconds(path, messages):
+def _openlcm(path):
+    """A coroutine function that feeds it the next messages, or None."""
     target = workload.scratch() / "openlcm"
     install = [sys.executable, "-m", "pip", "install", "-q", "--no-deps", "--target", target, "openlcm==0.1.4"]
     if not target.exists() and subprocess.run(install).returncode:
@@ -149,18 +161,17 @@ def _openlcm_seconds(path, messages):
         async def summarize(self, prompt, max_tokens, model="", timeout=None):
             return SUMMARY
 
+    logging.getLogger("openlcm").setLevel(logging.ERROR)
+    engine, active = LCMEngine(backend=Instant(), config=LCMConfig(), db_path=path), []
+    engine.bind_session("s", context_length=WINDOW)
+
     async def feed(chat):
-        engine = LCMEngine(backend=Instant(), config=LCMConfig(), db_path=path)
-        engine.bind_session("s", context_length=WINDOW)
-        active = []
         for message in chat:
             active.append(message)
             if engine.should_compress_preflight(active):
-                active = await engine.compress(active)
+                active[:] = await engine.compress(active)
 
-    logging.getLogger("openlcm").setLevel(logging.ERROR)
-    chat = [_openai_style(message) for message in messages]
-    return cpu_seconds(lambda: asyncio.run(feed(chat)))
+    return feed
 
 
 def _openai_style(message):

@@ -9,7 +9,6 @@ import json
 import random
 import tempfile
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
 
 from lcm_tui.core.layout import Note
@@ -51,7 +50,7 @@ def full_session(store):
     sha256 = hashlib.sha256(FILE_CONTENT).hexdigest()
     files.put(store, sha256, FILE_CONTENT)
     version = files.FileVersion(f"file_{sha256[:16]}", "names.csv", len(FILE_CONTENT), sha256, True, "csv", "2 rows", 0)
-    session.record("file", **{name: value for name, value in asdict(version).items() if name != "step"})
+    session.record("file", **version.event_data)
     session.record("state", key="branch", value="fix/retry", reason="work happens here")
     thinking = {"type": "thinking", "thinking": "Two at once.", "signature": "c2ln"}
     calls = [{"type": "tool_use", "id": id, "name": "read_file", "input": {"n": 1}} for id in ("big", "no answer")]
