@@ -2,7 +2,7 @@
 
 The session is the workload's 100,000 messages, replayed under the defaults. A first frame runs from the start of the
 process until the panes' text reaches the terminal (median of seven). A key's time runs from its event until the first
-frame written after it took effect (95th percentile of 60 to 120 presses). Compaction is a replay playing at 100
+frame written after it took effect (95th percentile of about 120 presses). Compaction is a replay playing at 100
 messages a second; streaming is a reply from a loopback server at about 50 pieces a second. A followed line's time runs
 from its write to its frame, on a file of 4,000 messages. The picker is timed until it lists the files.
 """
@@ -28,7 +28,7 @@ def run(quick):
         folder = Path(name)
         db = shutil.copy(cached, folder / "lcm.db")
         bare, ours = _first_frames(
-            (["tests.bench.bare_app"], "bare row"), (["lcm_tui", "--db", db, "open", session], "word for word")
+            (["tests.bench.bare_app"], "bare row"), (["lcm_tui", "--db", db, "open", session], "tokens")
         )
         print(f"First frame, {count:,} messages: {ours:.2f} s, {ours / bare:.2f}× the bare app (target 2.5×)")
         _keys(folder, db, session)
@@ -67,9 +67,8 @@ def _keys(folder, db, session):
     print(f"Key to frame at the 95th percentile (target 2× the bare app's {floor:.0f} ms, aiming at 50 ms):")
     for name, times in ours.items():
         if isinstance(times, list):
-            print(
-                f"  {name}: {_p95(times):.0f} ms, {_p95(times) / floor:.2f}× (median {statistics.median(times) * 1000:.0f} ms)"
-            )
+            high, middle = _p95(times), statistics.median(times) * 1000
+            print(f"  {name}: {high:.0f} ms, {high / floor:.2f}× (median {middle:.0f} ms)")
     print(f"Peak memory: {ours['megabytes']:.0f} MB; {ours['megabytes with the SDK']:.0f} MB in a chat (target 250 MB)")
     print(f"Idle CPU: {ours['idle']:.1%} of a core; the bare app {bare['idle']:.1%}")
 

@@ -66,9 +66,9 @@ async def drive_ours(app, found):
     await until(lambda: not list(app.workers))
     found["idle"] = await idle_share()
     found["scroll"] = await scrolling()
-    found["scrub"] = await latencies(
-        app, ["left", "left_square_bracket"] * (PRESSES // 4), lambda: screen.scene.view.step
-    )
+    screen.player.previous_compaction()
+    keys = ["left", "left_square_bracket", "right_square_bracket", "right"] * (PRESSES // 4)
+    found["scrub"] = await latencies(app, keys, lambda: screen.scene.view.step)
     screen.go_to(None)
     top = screen.scene.view.summaries[0]
     screen.select(top)

@@ -40,6 +40,7 @@ class Conversation(Pane):
         """Sub-agents and branches, by the position of the message at which they began."""
         self._pending: list[tuple[str, str]] = []
         self._bodies: LRUCache[Hashable, tuple[Entry, list[Line]]] = LRUCache(400)
+        self._tokens: LRUCache[int, int] = LRUCache(400)
 
     def update(self, previous: Scene | None) -> None:
         scene = self.scene
@@ -68,7 +69,13 @@ class Conversation(Pane):
             return self._pending[index - view.position], self._digits
         stand_in = view.layout.stand_ins.get(index + 1)
         children = len(self.children_at.get(index + 1, ()))
-        return index, self._signs(index + 1), self._digits, self.is_brief, self.scene.needle, stand_in, children
+        look = self._digits, self.is_brief, self.scene.needle, self._size_label(index + 1)
+        return index, self._signs(index + 1), look, stand_in, children
+
+    def _size_label(self, position: int) -> str:
+        if (tokens := self._tokens.get(position)) is None:
+            tokens = self._tokens[position] = self.scene.view.ledger.entry(position).tokens
+        return compact_number(self.scene.view.scaled(tokens))
 
     @property
     def _digits(self) -> int:
@@ -102,7 +109,7 @@ class Conversation(Pane):
             ("◆", "pin" if held == "pin" else "human") if held else (" ", ""),
             (f" {speaker:<{_SPEAKER}}", entry.origin if gone else f"bold {entry.origin}"),
         ]
-        size: Line = [(compact_number(entry.tokens), "faint" if gone or entry.tokens < 1000 else "dim")]
+        size: Line = [(self._size_label(index + 1), "faint" if gone or entry.tokens < 1000 else "dim")]
         first, *rest = body
         return [spread(head + first, size, width), *([gutter, (" " * (margin - 1), ""), *line] for line in rest)]
 

@@ -100,7 +100,7 @@ class DagTree(Pane):
         (item, level), view = self._lineup[index], self.scene.view
         guide: Line = [("│ " * min(level, _DEEPEST_INDENT), "line")]
         if isinstance(item, Raw):
-            about = f"{span_label(*item)} · {counted(item.last - item.first + 1, 'message')}, word for word"
+            about = f"{span_label(*item)} · {counted(item.last - item.first + 1, 'message')} in full"
             return [spread([("  ● ", "message"), (about, "dim")], [], width)]
         if isinstance(item, Entry):
             return [

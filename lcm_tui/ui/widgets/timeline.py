@@ -43,8 +43,10 @@ class Timeline(Canvas):
         self._stretches = stretches
         self.repaint()
 
-    def _column(self, step: int, columns: int) -> int:
-        return min(columns - 1, (2 * step - 1) * columns // (2 * self._length))
+    def _columns(self, step: int, columns: int) -> range:
+        """A step of a short session is several columns wide."""
+        start = min(columns - 1, (step - 1) * columns // self._length)
+        return range(start, min(columns, max(start + 1, step * columns // self._length)))
 
     def _step_at(self, column: float, columns: int) -> int:
         return max(1, min(self._length, int(column * self._length / columns) + 1))
@@ -59,9 +61,9 @@ class Timeline(Canvas):
                 ]
                 for column in range(columns)
             ]
-            marked = {self._column(step, columns): step for step in self._compactions}
-            for column, step in marked.items():
-                samples[column].append(step - 1)
+            marked = {self._columns(step, columns)[0]: step for step in self._compactions}
+            for step in marked.values():
+                samples[self._columns(step - 1, columns)[-1]].append(step - 1)
             sizes = self._ledger.sizes({step for steps in samples for step in steps})
             self._measured = (conditions, [max(sizes.get(s, 0) for s in steps) for steps in samples], set(marked))
         return self._measured[1:]
@@ -69,7 +71,7 @@ class Timeline(Canvas):
     def draw(self, width: int, height: int) -> list[Line]:
         columns, rows = max(1, width - _AXIS), height - 1
         sizes, marked = self._measure(columns)
-        top, here = max(self._ceiling, *sizes, 1), self._column(self._step, columns)
+        top, here = max(self._ceiling, *sizes, 1), self._columns(self._step, columns)[-1]
         eighths = [max(1, round(size / top * rows * 8)) if size else 0 for size in sizes]
         styles = ["chart"] * here + ["selected"] + ["line"] * (columns - here - 1)
         lines: list[Line] = []
@@ -77,10 +79,10 @@ class Timeline(Canvas):
             cells = [(_BLOCKS[max(0, min(8, level - row * 8))], styles[x]) for x, level in enumerate(eighths)]
             label = compact_number(top) if row == rows - 1 else ""
             lines.append([(label.rjust(_AXIS - 1) + " ", "faint"), *merged(cells)])
-        computed = self._column(self._newest, columns) if self._newest < self._length else columns
+        computed = self._columns(self._newest, columns)[-1]
         track: Line = [("─" if x <= computed else "╌", "line") for x in range(columns)]
         for first, last in self._stretches:
-            for x in range(self._column(first, columns), self._column(last, columns) + 1):
+            for x in range(self._columns(first, columns).start, self._columns(last, columns).stop):
                 track[x] = ("━", "good")
         for x in marked:
             track[x] = ("▲", "summary") if len(marked) < columns // 2 or track[x][0] != "━" else track[x]
@@ -97,6 +99,6 @@ class Timeline(Canvas):
     def _seek(self, event: events.MouseEvent) -> None:
         if (offset := event.get_content_offset(self)) is not None:
             columns, column = max(1, self.size.width - _AXIS), offset.x - _AXIS
-            on_mark = [step for step in self._compactions if self._column(step, columns) == column]
+            on_mark = [step for step in self._compactions if self._columns(step, columns)[0] == column]
             at_end = self._length if column == columns - 1 else None
             self.post_message(Seek(at_end or (on_mark[0] if on_mark else self._step_at(column + 0.5, columns))))
