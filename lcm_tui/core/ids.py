@@ -3,7 +3,7 @@
 import hashlib
 import json
 
-canonical_json = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+canonical_json = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
 
 
 def digest(value: object) -> str:

@@ -102,7 +102,7 @@ class Session:
     ) -> tuple[Entry, Event]:
         """Make a stored message the next one. Call it inside the transaction in which `head` was read."""
         layout, meter = self.ledger.layout(head), head.meter
-        stand_in = None if layout.truth == "recorded" else self._reference(entry, layout, meter)
+        stand_in = self._reference(entry, layout, meter) if entry.results and layout.truth != "recorded" else None
         if stand_in:
             data = {**data, "stand_in": asdict(stand_in)}
         if usage:
@@ -111,11 +111,12 @@ class Session:
         meter = meter.grown((stand_in or entry).tokens, usage.output if usage else 0)
         event = Event(head.step + 1, "message", time or clock.time(), entry.position, head.layout_key, meter, data)
         self.ledger.put_event(event, entry.key)
-        return entry._replace(step=event.step, stand_in=stand_in), event
+        is_same = (entry.step, entry.stand_in) == (event.step, stand_in)
+        return entry if is_same else entry._replace(step=event.step, stand_in=stand_in), event
 
     def _reference(self, entry: Entry, layout: Layout, meter: Meter) -> StandIn | None:
         largest = int(largest_result(layout.settings.limit) / meter.scale)
-        if entry.results and entry.tokens > largest:
+        if entry.tokens > largest:
             return oversize.reference(self.ledger.message(entry), entry.id, largest)
         return None
 

@@ -36,7 +36,8 @@ def item_tokens(layout: Layout, item: Item) -> int:
     """What a member of the context costs, in base units."""
     if isinstance(item, Summary):
         return item.tokens
-    tokens = (stand_in_for(layout, item) or item).tokens
+    has_stand_in = item.stand_in or item.position in layout.stand_ins
+    tokens = (stand_in_for(layout, item) or item).tokens if has_stand_in else item.tokens
     return tokens - item.thinking if item.position <= layout.position else tokens
 
 

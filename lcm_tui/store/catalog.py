@@ -35,7 +35,7 @@ def branch(source: Ledger, step: int, info: SessionInfo) -> Ledger:
     with store.transaction():
         ledger = create(store, replace(info, parent=source.id, parent_step=step))
         keys = [ledger.key, source.key, step]
-        columns = "step, kind, time, position, layout, base, tokens, unseen, pending, scale, data, message"
+        columns = "step, kind, time, position, layout, base, surplus, unseen, counted, scale, data, message"
         store.execute(f"INSERT INTO events SELECT ?, {columns} FROM events WHERE session = ? AND step <= ?", keys)
         owned = "SELECT ?, summary, step FROM session_summaries WHERE session = ? AND step <= ?"
         store.execute(f"INSERT INTO session_summaries {owned}", keys)

@@ -21,7 +21,7 @@ from lcm_tui.store.summaries import SummaryTable
 
 END = 2**62
 _PAGE = 500
-_EVENT = "SELECT step, kind, time, position, layout, base, tokens, unseen, pending, scale, data FROM events"
+_EVENT = "SELECT step, kind, time, position, layout, base, surplus, unseen, counted, scale, data FROM events"
 _ENTRY = "m.id, m.key, e.position, e.step, m.role, m.origin, m.tokens, m.thinking, m.calls, m.results, e.data"
 _JOIN = "FROM events e INDEXED BY events_by_position JOIN messages m ON m.key = e.message"
 _OWN = "e.session = ? AND e.message IS NOT NULL"
@@ -82,7 +82,7 @@ class Ledger:
 
     def sizes(self, steps: Iterable[int]) -> dict[int, int]:
         """The prompt's tokens at each of the steps."""
-        sql = "SELECT step, tokens FROM events WHERE session = ? AND step IN (SELECT value FROM json_each(?))"
+        sql = "SELECT step, base + surplus FROM events WHERE session = ? AND step IN (SELECT value FROM json_each(?))"
         return dict(self.store.rows(sql, [self.key, to_json(list(steps))]))
 
     def scales(self, first: int, last: int) -> dict[int, float]:
@@ -199,20 +199,22 @@ class Ledger:
         return self.store.execute("INSERT INTO layouts (data) VALUES (?)", [data]).lastrowid or 0
 
     def put_event(self, event: Event, message_key: int | None = None) -> None:
-        step, kind, time, position, layout, (*counts, scale), data = event
-        row = [step, kind, round(time * 1000), position, layout, *counts, round(scale * 1000)]
+        step, kind, time, position, layout, (base, tokens, unseen, pending, scale), data = event
+        meter = [base, tokens - base, unseen, base - pending, round(scale * 1000)]
+        row = [step, kind, round(time * 1000), position, layout, *meter]
         sql = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
         self.store.execute(sql, [self.key, *row, to_json(data) if data else None, message_key])
         self._written = None if data else (_event([*row, None]), self.store.rollbacks)
 
 
 def _event(row: Sequence[Any]) -> Event:
-    step, kind, time, position, layout, base, tokens, unseen, pending, scale, data = row
-    meter = Meter(base, tokens, unseen, pending, scale / 1000)
+    step, kind, time, position, layout, base, surplus, unseen, counted, scale, data = row
+    meter = Meter(base, base + surplus, unseen, base - counted, scale / 1000)
     return Event(step, kind, time / 1000, position, layout, meter, json.loads(data) if data else {})
 
 
 def _entry(row: Sequence[Any]) -> Entry:
-    *columns, data = row
-    stand_in = json.loads(data).get("stand_in") if data and '"stand_in"' in data else None
-    return Entry._make([*columns, stand_in and StandIn.from_json(stand_in)])
+    if (data := row[-1]) is None:
+        return Entry._make(row)
+    stand_in = json.loads(data).get("stand_in") if '"stand_in"' in data else None
+    return Entry._make([*row[:-1], stand_in and StandIn.from_json(stand_in)])

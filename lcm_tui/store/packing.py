@@ -10,7 +10,7 @@ from functools import lru_cache
 
 from lcm_tui.core.messages import Block, map_text
 
-to_json = json.JSONEncoder(separators=(",", ":")).encode
+to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 # Most shapes are little more than these, so deflate starts from them. They are part of the store's format.
 _USUAL = (
     b'[[{"type":"thinking","thinking":"","signature":"},{"type":"image","source":{"type":"base64","media_type":"image/'

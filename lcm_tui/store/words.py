@@ -6,7 +6,7 @@ and whoever reads the index calls `catch_up` first.
 
 from lcm_tui.store.database import Store
 
-BATCH = 256
+BATCH = 512
 _NEWEST = "(SELECT coalesce(max(id), 0) FROM words_docsize)"
 _TEXTS = "key, CAST(text AS TEXT) FROM messages"
 

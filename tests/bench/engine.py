@@ -9,7 +9,8 @@
 - Append, assemble and seek: on the stored replay, the median of many. A request's size swings between compactions,
   so assembly and seeking are timed at the same number of seeded steps in the second half of each session.
 - Search: all positions that match, against `instr()` over the bare table, the least of seven runs each, in turns.
-- Size: the store that the replay process left, original file included, over the UTF-8 size of the messages' text.
+- Size: the store that the replay process left, with the import, its original file, the replay and a complete word
+  index, over the UTF-8 size of the messages' text.
 """
 
 import asyncio
@@ -33,6 +34,7 @@ from lcm_tui.engine.driver import Driver
 from lcm_tui.engine.session import Session
 from lcm_tui.engine.summarizing import Written
 from lcm_tui.engine.verify import verify
+from lcm_tui.store import words
 from lcm_tui.store.database import Store
 from tests.bench import workload
 from tests.bench.workload import WINDOW, cpu_seconds
@@ -75,9 +77,11 @@ def _measure(count, folder):
     seconds, id = _replay_process(folder / "lcm.db", workload.transcript(count))
     against = f": {seconds / rival:.2f}× openlcm's time (target: at most 1×)" if rival else ""
     print(f"  replay --json         {seconds:7.2f} s{against}")
-    print(f"  store ÷ text          {(folder / 'lcm.db').stat().st_size / size:7.3f} (target: at most 2.2)")
     with closing(Store(folder / "lcm.db")) as store, closing(sqlite3.connect(folder / "bare.db")) as floor:
         session = Session.open(store, id)
+        words.catch_up(store)
+        stored = store.value("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")
+        print(f"  store ÷ text          {stored / size:7.3f} (target: at most 2.2)")
         _print_searches(session, floor)
         print(f"  verify                {cpu_seconds(lambda: verify(store)):7.2f} s")
         fork = steering.fork(session.ledger)
@@ -94,6 +98,7 @@ def _ingest_seconds(folder, messages):
             ours += cpu_seconds(partial(_ingest, driver, part))
             if openlcm:
                 rival += cpu_seconds(partial(asyncio.run, openlcm([_openai_style(message) for message in part])))
+        ours += cpu_seconds(partial(words.catch_up, store))
     return ours, rival
 
 

@@ -43,7 +43,7 @@ def relaid(data, change):
         ("""UPDATE layouts SET data = relaid(data, '{"quotes": []}')""", "message #1 has left the prompt"),
         ("""UPDATE layouts SET data = relaid(data, '{"as_text_from": 1}')""", "not the request that was sent"),
         (f"UPDATE events SET data = json_set(data, '$.hash', 'x') WHERE {LAST_CALL}", "not the request that was sent"),
-        (f"UPDATE events SET tokens = 3001 WHERE {LAST_CALL}", "3,001 tokens is over the limit of 3,000"),
+        (f"UPDATE events SET surplus = 3001 - base WHERE {LAST_CALL}", "3,001 tokens is over the limit of 3,000"),
         ("UPDATE events SET data = '{' WHERE step = 5", "cannot be read"),
         ("INSERT INTO words (words, rowid, text) VALUES ('delete', 2, 'Understood.')", "word index"),
         ("UPDATE original_chunks SET data = substr(data, 1, 20)", "imported from is stored incomplete"),

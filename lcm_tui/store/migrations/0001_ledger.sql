@@ -36,9 +36,9 @@ CREATE TABLE events (
     position INTEGER NOT NULL,
     layout INTEGER NOT NULL,
     base INTEGER NOT NULL,
-    tokens INTEGER NOT NULL,
+    surplus INTEGER NOT NULL, -- the meter's tokens less its base, since small numbers take less room
     unseen INTEGER NOT NULL,
-    pending INTEGER NOT NULL,
+    counted INTEGER NOT NULL, -- its base less what is pending
     scale INTEGER NOT NULL, -- thousandths
     data TEXT,
     message INTEGER,
