@@ -1,5 +1,6 @@
 """Commands that offer the engine to other programs."""
 
+import gc
 import os
 import secrets
 import sys
@@ -41,6 +42,7 @@ def serve(invocation: Invocation, port: int, **chosen: Any) -> None:
         ]
         invocation.report({"url": url, "token": None if own_token else token}, lambda: lines)
         sys.stdout.flush()
+        gc.freeze()  # Else a request now and then waits while the collector walks all of the framework's objects.
         web.server_for(app).run([listener])
 
 

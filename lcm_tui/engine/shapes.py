@@ -84,7 +84,8 @@ def dag(view: View) -> Json:
 
 def prompt(view: View) -> Json:
     """At the step of a call that was really sent, the request is checked against the hash stored then."""
-    request = build_request(view)
+    with view.ledger.store.snapshot():  # One read lock for all the messages, rather than one each.
+        request = build_request(view)
     if view.event.kind == "call" and (sent := view.event.data.get("hash")) and sent != digest(request):
         raise StoreError(
             f"The request rebuilt for step {view.step} is not the one that was sent; run `lcm-tui verify`."
