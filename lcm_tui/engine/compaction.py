@@ -114,7 +114,7 @@ def _fold_span(draft: Draft, first: int, last: int) -> None:
 def _squeeze(draft: Draft) -> None:
     """Ever harsher steps, until the prompt fits. The last needs no model and leaves one pointer."""
     steps: list[Callable[[], object]] = [
-        lambda: draft.extra_quotes.clear(),
+        draft.extra_quotes.clear,
         lambda: draft.set_note(Note.of("retrieved", "")),
         lambda: _shrink(draft, old_messages(draft, 0)),
         lambda: _reference_results(draft, exchanges(draft.messages), 0),

@@ -158,7 +158,8 @@ class Draft:
             target = self.budget.summary_target(sum(_source_tokens(item) for item in items))
         target = min(target, (freed - WRAPPER_TOKENS) * 3 // 5)
         written = self.write(items, target, summarizer) if target >= _SHORTEST_SUMMARY else POINTER_TEXT
-        for choice in (written, replace(POINTER_TEXT, failures=written.failures)):
+        wasted = (f"{written.method}: it was no shorter than its sources",) if written.usage else ()
+        for choice in (written, replace(POINTER_TEXT, failures=written.failures + wasted)):
             if (summary := self.make_summary(items, choice)).tokens < freed:
                 self.put(summary)
                 return True

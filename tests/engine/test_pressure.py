@@ -2,6 +2,7 @@
 
 import random
 from itertools import pairwise
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,7 +11,9 @@ from lcm_tui.core.messages import Message, Usage, content_text
 from lcm_tui.core.tokens import text_tokens
 from lcm_tui.engine import steering
 from lcm_tui.engine.assembly import build_request
+from lcm_tui.engine.draft import Draft
 from lcm_tui.engine.driver import Driver
+from lcm_tui.engine.summarizing import Written
 from lcm_tui.engine.verify import verify
 from lcm_tui.llm.replies import ModelError, PromptTooLong, Reply
 from tests.support.sessions import call, filler, human, replayed, reply, result, session_with, turns
@@ -88,6 +91,14 @@ def test_a_failure_is_never_stored_as_a_summary_and_can_be_redone(store, cause, 
     monkeypatch.setattr("lcm_tui.engine.escalation._complete", Model())
     assert steering.commit(session, steering.plan_redo(session, summarizer="another")).changed
     assert {(summary.method, summary.text) for summary in session.view().summaries} == {("model", SUMMARY)}
+
+
+def test_a_summary_that_would_not_shrink_the_prompt_gives_way_to_a_pointer_that_says_so(store):
+    draft = Draft(session_with(store, turns(2)).view(), "compaction")
+    verbose = SimpleNamespace(write=lambda brief: Written(text(2000), "model", usage=(Usage(1),)))
+    assert draft.fold(draft.context[:4], summarizer=verbose)
+    [summary] = draft.summaries
+    assert (summary.method, summary.failures) == ("pointer", ("model: it was no shorter than its sources",))
 
 
 def test_bullets_come_second_at_half_the_length(store):
