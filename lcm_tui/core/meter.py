@@ -54,15 +54,18 @@ class Meter(NamedTuple):
         """After the provider counted this prompt. `whole` says that we hold all that was sent."""
         if reported <= 0 or (whole and reported < self.base * _LEAST_CREDIBLE_PROMPT):
             return self  # Some servers report nothing, or only what they did not have cached.
-        scale = self.scale
+        scale, unseen = self.scale, self.unseen + reported - self.tokens
         if self.pending >= self.base:
             scale = _bounded(reported / self.base) if whole and self.base else scale
+            unseen = reported - round(self.base * scale)
         elif self.pending:
             observed = _bounded(scale + (reported - self.tokens) / self.pending)
             if not whole:
                 observed = min(max(observed, scale / _LARGEST_SURPRISE), scale * _LARGEST_SURPRISE)
+            # What the new text can explain leaves the unseen part as it was.
+            unseen -= round((observed - scale) * self.pending)
             scale += (observed - scale) * self.pending / (self.pending + _SCALE_MEMORY)
-        unseen = 0 if whole else max(0, reported - round(self.base * scale))
+        unseen = 0 if whole else max(0, min(unseen, reported - round(self.base * _SCALE_RANGE[0])))
         return Meter(self.base, reported, unseen, 0, round(scale, 3))
 
 
