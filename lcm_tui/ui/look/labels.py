@@ -1,6 +1,7 @@
 """Messages, summaries and prompt rows in one line."""
 
 import json
+import re
 
 from lcm_tui.core.events import Entry
 from lcm_tui.core.ids import short
@@ -33,6 +34,7 @@ KINDS = {
     "tool_result": ("tool results", "tool_result"),
 }
 STAND_INS = {"reference": "reference", "clip": "cut", "mask": "masked", "prune": "pruned"}
+_CHANGE_OF_FOLDER = re.compile(r"^cd \S+ (?:&& |; )?(?=\S)")
 _MAIN_ARGUMENTS = ("command", "cmd", "pattern", "path", "file_path", "id", "description", "prompt", "key", "query")
 
 
@@ -41,7 +43,8 @@ def call_gist(block: Block) -> str:
     arguments = block.get("input")
     if isinstance(arguments, dict):
         arguments = next((arguments[name] for name in (*_MAIN_ARGUMENTS, *arguments) if name in arguments), "")
-    text = one_line(arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False))
+    text = one_line(arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False), 400)
+    text = _CHANGE_OF_FOLDER.sub("", text)
     is_long_path = text.count("/") > 3 and " " not in text
     return "…/" + "/".join(text.split("/")[-3:]) if is_long_path else text
 

@@ -3,6 +3,8 @@
 from collections.abc import Hashable
 from functools import partial
 
+from textual.message import Message
+
 from lcm_tui.core.events import Entry
 from lcm_tui.core.summaries import Summary
 from lcm_tui.engine.view import Row
@@ -32,6 +34,10 @@ class Pane(Rows):
     def update(self, previous: Scene | None) -> None:
         raise NotImplementedError
 
+    def ask(self, request: Message) -> None:
+        """Straight to the screen. Bubbling would let a frame be drawn before the other panes had changed."""
+        self.screen.post_message(request)
+
 
 class ReportPane(Pane, Report):
     """A pane whose points take time to work out."""
@@ -51,7 +57,7 @@ class ReportPane(Pane, Report):
         selection = selectable(selection) if isinstance(selection, Row) else selection
 
         def choose(enter: bool) -> None:
-            self.post_message(Select(selection, needle, enter=enter))
+            self.ask(Select(selection, needle, enter=enter))
 
         return Point(left, right, partial(choose, True), partial(choose, False))
 

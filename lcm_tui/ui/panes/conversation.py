@@ -130,13 +130,13 @@ class Conversation(Pane):
         return [head + first, *([(" " * margin, ""), *line] for line in rest)]
 
     def moved_to(self, index: int) -> None:
-        self.post_message(Select(self.scene.view.ledger.entry(index + 1)))
+        self.ask(Select(self.scene.view.ledger.entry(index + 1)))
 
     def entered(self, index: int) -> None:
         if len(children := self.children_at.get(index + 1, [])) == 1:
-            self.post_message(OpenSession(children[0].id))
+            self.ask(OpenSession(children[0].id))
         else:
-            self.post_message(Select(self.scene.view.ledger.entry(index + 1), enter=True))
+            self.ask(Select(self.scene.view.ledger.entry(index + 1), enter=True))
 
 
 def _message_lines(message: Message, width: int, most: int, needle: str) -> list[Line]:

@@ -68,7 +68,7 @@ class DagTree(Pane):
     def drill(self, summary: Summary) -> None:
         """Open a summary and select its first child."""
         self._opened.add(summary.id)
-        self.post_message(Select(self.scene.view.dag.children(summary)[0]))
+        self.ask(Select(self.scene.view.dag.children(summary)[0]))
 
     def action_up(self) -> None:
         if self.cursor is None:
@@ -79,7 +79,7 @@ class DagTree(Pane):
         )
         if isinstance(parent.item, Summary):
             self._opened.discard(parent.item.id)
-            self.post_message(Select(parent.item))
+            self.ask(Select(parent.item))
             self._rebuild()
 
     @property
@@ -127,10 +127,10 @@ class DagTree(Pane):
         self._opened = {
             node.item.id for at, node in enumerate(self._lineup) if isinstance(node.item, Summary) and self._is_open(at)
         }
-        self.post_message(Select(self._item(index)))
+        self.ask(Select(self._item(index)))
 
     def entered(self, index: int) -> None:
-        self.post_message(Select(self._item(index), enter=True))
+        self.ask(Select(self._item(index), enter=True))
 
 
 def _measure(view: View, summary: Summary, progress: Progress) -> None:

@@ -43,12 +43,12 @@ class Events(Pane):
         return [[(text, "faint") for text, _ in line] for line in lines] if event.step > view.step else lines
 
     def moved_to(self, index: int) -> None:
-        self.post_message(Seek(index + 1))
+        self.ask(Seek(index + 1))
 
     def entered(self, index: int) -> None:
         view = self.scene.view
         event = view.ledger.event(index + 1)
         if made := event.data.get("summaries"):
-            self.post_message(Select(view.dag.get(made[-1]), enter=True))
+            self.ask(Select(view.dag.get(made[-1]), enter=True))
         elif event.kind == "message":
-            self.post_message(Select(view.ledger.entry(event.position), enter=True))
+            self.ask(Select(view.ledger.entry(event.position), enter=True))

@@ -13,7 +13,7 @@ from lcm_tui.ui.panes.base import ReportPane
 from lcm_tui.ui.scene import Scene, Select
 from lcm_tui.ui.widgets.report import Point, remark, title
 
-_MOST_LISTED = 300
+_LISTED_AT_FIRST = 12
 _HELD = {"task": "quoted", "pin": "pinned", "names": "indexed"}
 
 
@@ -41,29 +41,36 @@ class Loss(ReportPane):
             return self._summary if self._summary in path else path[0]
         return self.scene.newest_summary
 
-    def _present(self, found: Audit) -> None:
+    def _present(self, found: Audit, opened: frozenset[str] = frozenset()) -> None:
         def jump(finding: Finding, enter: bool) -> None:
             source = self.scene.view.ledger.entry(finding.position) if finding.position else found.summary
-            self.post_message(Select(source, finding.text, enter=enter and isinstance(source, Entry)))
+            self.ask(Select(source, finding.text, enter=enter and isinstance(source, Entry)))
 
-        self.present(found.summary.id, [Point(summary_label(found.summary)), *audit_points(found, jump)])
+        points = audit_points(found, jump, opened, lambda name: self._present(found, opened | {name}))
+        self.present(found.summary.id, [Point(summary_label(found.summary)), *points])
 
 
-def audit_points(found: Audit, jump: Callable[[Finding, bool], None] | None = None) -> list[Point]:
+def audit_points(
+    found: Audit,
+    jump: Callable[[Finding, bool], None] | None = None,
+    opened: frozenset[str] = frozenset(),
+    open_list: Callable[[str], None] | None = None,
+) -> list[Point]:
+    """Each list shows only its start until it is `opened`, so that all of them are within reach."""
+
     def listed(name: str, sign: str, words: str, findings: Sequence[Finding]) -> list[Point]:
         points = title(name, words, f"{len(findings):,}") if findings else []
-        for finding in findings[:_MOST_LISTED]:
+        shown = findings if name in opened else findings[:_LISTED_AT_FIRST]
+        for finding in shown:
             actions = (partial(jump, finding, True), partial(jump, finding, False)) if jump else (None, None)
             left: Line = [(f"{sign} ", words), (one_line(finding.text, 300), "")]
             if finding.kind == "instruction":
                 points.append(Point([*left, (" ", ""), *_whereabouts(finding)], None, *actions, 2))
             else:
                 points.append(Point(left, _whereabouts(finding), *actions))
-        return points + (
-            [remark(f"and {more:,} more; `lcm-tui audit` lists all")]
-            if (more := len(findings) - _MOST_LISTED) > 0
-            else []
-        )
+        if more := len(findings) - len(shown):
+            points.append(Point([(f"  and {more:,} more", "accent")], None, open_list and partial(open_list, name)))
+        return points
 
     unused = [finding for finding in found.dropped if not finding.used_at]
     return [

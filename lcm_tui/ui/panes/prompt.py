@@ -47,7 +47,7 @@ class Prompt(Pane):
         return [spread([("▎", words), *row_label(view, row)], [(f"{row.tokens:>6,} ", "dim"), (weight, words)], width)]
 
     def moved_to(self, index: int) -> None:
-        self.post_message(Select(selectable(self.scene.view.rows[index])))
+        self.ask(Select(selectable(self.scene.view.rows[index])))
 
     def entered(self, index: int) -> None:
-        self.post_message(Select(selectable(self.scene.view.rows[index]), enter=True))
+        self.ask(Select(selectable(self.scene.view.rows[index]), enter=True))

@@ -68,21 +68,21 @@ class TracePane(ReportPane):
                 *(self.link(s, summary_label(s), [], found.text) for s in found.covering[:20]),
             ]
         self.present(found.text, points)
-        self.post_message(Traced(found.intervals))
+        self.ask(Traced(found.intervals))
         if self._is_new and found.moments:
             first_loss = next((moment for moment in found.moments if moment.kind == "left"), found.moments[0])
             self.cursor = 3 + found.moments.index(first_loss)
             self.reveal(self.cursor)
             self.repaint()
             if found.source and found.source.position <= view.position:
-                self.post_message(Select(found.source, found.text))
+                self.ask(Select(found.source, found.text))
         self._is_new = False
 
     def _moment(self, moment: Moment) -> Point:
         def go() -> None:
-            self.post_message(Seek(moment.step))
+            self.ask(Seek(moment.step))
             if moment.item:
-                self.post_message(Select(moment.item, self.traced))
+                self.ask(Select(moment.item, self.traced))
 
         sign, words = _SIGNS[moment.kind]
         return Point([(f"{sign} ", words), (f"step {moment.step:<4} ", "dim"), (moment.words, "")], None, go, indent=12)

@@ -12,6 +12,7 @@ from textual.screen import Screen
 from lcm_tui.analysis import carry, prices
 from lcm_tui.analysis.compare import Run, compare
 from lcm_tui.core.text import compact_number
+from lcm_tui.engine.strategies import STRATEGIES
 from lcm_tui.store import catalog
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.ui.look.lines import Line, bar, key_hints
@@ -93,7 +94,7 @@ class CompareScreen(Screen[None]):
     def _fill_table(self) -> None:
         is_wide = self.size.width >= 120
         headings = [wide if is_wide else narrow for wide, narrow, _ in _COLUMNS]
-        widths = [max(len(heading), 6) + (3 if is_wide else 1) for heading in headings]
+        widths = [max(len(heading), 6) + (2 if is_wide else 1) for heading in headings]
 
         def cells(texts: list[str], words: str) -> Line:
             return [(text.rjust(width), words) for text, width in zip(texts, widths, strict=True)]
@@ -106,14 +107,14 @@ class CompareScreen(Screen[None]):
                 (f"{run.strategy:<8}", "bold"),
                 *cells([value(run) for *_, value in _COLUMNS], ""),
             ]
-            row += [("   " + bar(run.carry or 0, 14), words)] if self.size.width >= 140 else []
+            row += [("   " + STRATEGIES[run.strategy].description, "dim")] if self.size.width >= 150 else []
             points.append(Point(row, [], partial(self._open, run), partial(self._choose, number)))
         self._table.styles.height = len(points) + 1
         self._table.set_points(points, keep_place=True)
 
     def _choose(self, number: int) -> None:
         run = self.runs[number]
-        self._curves.show([run.curve for run in self.runs], number)
+        self._curves.show([(run.strategy, run.curve) for run in self.runs], number)
         self._missed.set_points(
             [
                 Point([(miss.name, "")], [(f"step {miss.step}", "dim")], partial(self._open, run, miss))

@@ -6,23 +6,23 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from lcm_tui.ui.look.lines import Line, Span, to_strip
+from lcm_tui.ui.look.lines import Line, Span, fit, to_strip
 
 
 @lru_cache(maxsize=4096)
-def _strip(line: tuple[Span, ...], width: int, dark: bool, ground: str) -> Strip:
-    return to_strip(list(line), width, dark, ground)
+def _strip(line: tuple[Span, ...], width: int, dark: bool, ground: str, edge: str) -> Strip:
+    return to_strip([*fit(list(line), width - 1), (edge, "line")] if edge else list(line), width, dark, ground)
 
 
 class Canvas(Widget):
     ALLOW_SELECT = False
-    ground = "background"
 
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id=id)
         self._strips: list[Strip] = []
         self._painted_for: object = None
         self._extent = (0, 0)
+        self._is_dark = True
 
     def paint(self, width: int, height: int) -> list[Strip]:
         return [self.strip(line, width) for line in self.draw(width, height)]
@@ -30,8 +30,9 @@ class Canvas(Widget):
     def draw(self, width: int, height: int) -> list[Line]:
         raise NotImplementedError
 
-    def strip(self, line: Line, width: int, ground: str | None = None) -> Strip:
-        return _strip(tuple(line), width, self.app.current_theme.dark, ground or self.ground)
+    def strip(self, line: Line, width: int, ground: str = "background", edge: str = "") -> Strip:
+        """`edge` takes the last cell."""
+        return _strip(tuple(line), width, self._is_dark, ground, edge)
 
     def repaint(self) -> None:
         width, height = self._extent
@@ -54,5 +55,6 @@ class Canvas(Widget):
         return self._strips[y] if y < len(self._strips) else Strip.blank(self._extent[0])
 
     def _paint_all(self, width: int, height: int) -> list[Strip]:
+        self._is_dark = self.app.current_theme.dark
         strips = self.paint(width, height)[:height] if width > 0 and height > 0 else []
         return strips + [self.strip([], width)] * (height - len(strips))

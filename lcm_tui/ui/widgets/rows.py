@@ -8,7 +8,7 @@ from textual.binding import Binding, BindingType
 from textual.cache import LRUCache
 from textual.strip import Strip
 
-from lcm_tui.ui.look.lines import Line, fit, wrap
+from lcm_tui.ui.look.lines import Line, wrap
 from lcm_tui.ui.widgets.canvas import Canvas
 
 _WHEEL_LINES = 3
@@ -109,11 +109,7 @@ class Rows(Canvas, can_focus=True):
         thumb = self._thumb(height) if len(placed) > height or self._top != (0, 0) else range(0)
         cursor = "cursor" if self.has_focus or not self.can_focus else "resting"
         return [
-            self.strip(
-                [*fit(line, width - 1), ("▐" if y in thumb else " ", "line")],
-                width,
-                cursor if index == self.cursor else None,
-            )
+            self.strip(line, width, cursor if index == self.cursor else "background", "▐" if y in thumb else " ")
             for y, (index, line) in enumerate(placed[:height])
         ]
 

@@ -6,13 +6,12 @@ from textual import events
 
 from lcm_tui.core.text import compact_number
 from lcm_tui.store.ledger import Ledger
-from lcm_tui.ui.look.lines import Line, merged
+from lcm_tui.ui.look.lines import Line, columns_chart, merged
 from lcm_tui.ui.scene import Seek
 from lcm_tui.ui.widgets.canvas import Canvas
 
 _AXIS = 6
 _SAMPLES_PER_COLUMN = 2
-_BLOCKS = " ▁▂▃▄▅▆▇█"
 
 
 def compaction_steps(ledger: Ledger) -> list[int]:
@@ -72,13 +71,15 @@ class Timeline(Canvas):
         columns, rows = max(1, width - _AXIS), height - 1
         sizes, marked = self._measure(columns)
         top, here = max(self._ceiling, *sizes, 1), self._columns(self._step, columns)[-1]
-        eighths = [max(1, round(size / top * rows * 8)) if size else 0 for size in sizes]
-        styles = ["chart"] * here + ["selected"] + ["line"] * (columns - here - 1)
-        lines: list[Line] = []
-        for row in reversed(range(rows)):
-            cells = [(_BLOCKS[max(0, min(8, level - row * 8))], styles[x]) for x, level in enumerate(eighths)]
-            label = compact_number(top) if row == rows - 1 else ""
-            lines.append([(label.rjust(_AXIS - 1) + " ", "faint"), *merged(cells)])
+        lines: list[Line] = [
+            [
+                (("" if row else compact_number(top)).rjust(_AXIS - 1) + " ", "faint"),
+                (text[:here], "chart"),
+                (text[here], "selected"),
+                (text[here + 1 :], "line"),
+            ]
+            for row, text in enumerate(columns_chart(sizes, top, rows))
+        ]
         computed = self._columns(self._newest, columns)[-1]
         track: Line = [("─" if x <= computed else "╌", "line") for x in range(columns)]
         for first, last in self._stretches:
