@@ -7,8 +7,10 @@ from typing import Any
 from textual import events
 from textual.app import App, SystemCommand
 from textual.screen import Screen
+from textual.worker import WorkerFailed
 
 from lcm_tui.agent.options import ChatOptions
+from lcm_tui.core.errors import LcmError
 from lcm_tui.core.text import displayable
 from lcm_tui.store.database import Store
 from lcm_tui.ui.keys import KEYS, PANE_KEYS
@@ -25,6 +27,8 @@ class LcmApp(App[None]):
     def __init__(self, store: Store, options: ChatOptions, start: Callable[[Navigator], object]) -> None:
         super().__init__()
         self.navigator = Navigator(self, store, options)
+        self.failure: LcmError | None = None
+        """What closed the app, if it was a failure that one line explains."""
         self._start = start
         self.register_theme(DARK)
         self.register_theme(LIGHT)
@@ -35,6 +39,15 @@ class LcmApp(App[None]):
 
     def on_unmount(self) -> None:
         self.navigator.close()
+
+    def _handle_exception(self, error: Exception) -> None:
+        # Textual has no public hook. A store can turn out damaged in any read, even while a pane is drawn.
+        cause = error.error if isinstance(error, WorkerFailed) else error
+        if isinstance(cause, LcmError):
+            self.failure = self.failure or cause
+            self.exit()
+        else:
+            super()._handle_exception(error)
 
     async def on_event(self, event: events.Event) -> None:
         if isinstance(event, events.Paste):

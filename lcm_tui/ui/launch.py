@@ -48,5 +48,7 @@ def make_app(store: Store, options: ChatOptions, start: Callable[[Navigator], ob
 def _run(store: Store, options: ChatOptions, start: Callable[[Navigator], object]) -> None:
     app = make_app(store, options, start)
     app.run()
+    if app.failure:
+        raise app.failure
     if app.return_code:
         sys.exit(app.return_code)

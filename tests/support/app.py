@@ -71,6 +71,7 @@ async def using(store, start, size=WIDE, **options):
         await pilot.pause(0)
         await person.settle()
         yield person
+    assert person.app.failure is None
 
 
 def viewing(session, size=WIDE, **options):

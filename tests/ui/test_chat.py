@@ -1,5 +1,3 @@
-import os
-import subprocess
 import sys
 import threading
 
@@ -7,8 +5,8 @@ import pytest
 
 from lcm_tui.agent.options import SMALL_WINDOW
 from lcm_tui.engine.assembly import build_request
-from lcm_tui.engine.session import Session
 from tests.support.app import using, viewing
+from tests.support.commands import driven_elsewhere
 from tests.support.server import Answer, Failure, Server, in_order, tool
 from tests.support.sessions import human, reply, session_with
 
@@ -163,19 +161,11 @@ async def test_a_fork_from_the_past_goes_live_and_leaves_the_original_alone(stor
 
 async def test_a_session_that_another_process_drives_is_read_only(store, folder):
     session = session_with(store, [human("One")])
-    hold = (
-        "import sys; from lcm_tui.store import catalog, database, locks\n"
-        "with locks.driving(catalog.find(database.Store(sys.argv[1]), sys.argv[2])): print(flush=True); input()"
-    )
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen([sys.executable, "-c", hold, store.path, session.id], env=os.environ, **pipes) as holder:
-        holder.stdout.readline()
-        async with viewing(session, folder=folder) as person:
+    async with viewing(session, folder=folder) as person:
+        with driven_elsewhere(store, session.id):
             await person.press("i", "c")
             assert "Read-only" in person.sees("ChatBox") and "Another process is driving" in person.toasts
-            Session(session.ledger).append(reply("Still visible"))
+            session.append(reply("Still visible"))
             await person.until_seeing("Still visible", "#chat")
-            holder.kill()
-            holder.wait()
-            await person.press("i")
-            assert person.screen.chat.has_focus
+        await person.press("i")
+        assert person.screen.chat.has_focus
