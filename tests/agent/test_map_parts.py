@@ -1,5 +1,6 @@
 import asyncio
 import io
+import json
 
 import pytest
 
@@ -77,6 +78,42 @@ def test_references_resolve_inside_the_schema_alone(tmp_path):
     for target in [(tmp_path / "other.json").as_uri(), "#/$defs/missing"]:
         with pytest.raises(BadInput, match="nothing is fetched"):
             Checker({"properties": {"a": {"$ref": target}}})
+
+
+@pytest.mark.parametrize(
+    ("schema", "valid", "invalid"),
+    [
+        ({"pattern": "^(a+)+$"}, "aa", "a" * 200 + "!"),
+        ({"patternProperties": {"^(a+)+$": True}, "additionalProperties": False}, {"aa": 1}, {"a" * 200 + "!": 1}),
+        ({"patternProperties": {"^n_": {"type": "integer"}}}, {"n_a": 1, "b": "x"}, {"n_a": "x"}),
+        ({"properties": {"a": {}}, "additionalProperties": {"type": "null"}}, {"a": 1, "b": None}, {"b": 1}),
+        (
+            {"$schema": "http://json-schema.org/draft-07/schema#", "pattern": "^(a+)+$", "items": {"$ref": "#"}},
+            ["aa"],
+            ["a" * 200 + "!"],
+        ),
+        ({"pattern": "^a$"}, "a", "b\na"),
+        ({"pattern": r"^[\u4e00-\u9fff]\p{Lu}\\u0041$"}, "漢É\\u0041", "aÉ\\u0041"),
+    ],
+)
+def test_patterns_are_obeyed_and_cannot_hang(schema, valid, invalid):
+    checker = Checker(schema)
+    assert checker.output(json.dumps(valid)) == valid
+    with pytest.raises(InvalidOutput):
+        checker.output(json.dumps(invalid))
+
+
+@pytest.mark.parametrize(
+    ("schema", "cause"),
+    [
+        ({"items": {"pattern": "(?=a)"}}, "look-around"),
+        ({"patternProperties": {"(": {}}}, "Bad regular expression"),
+        ({"allOf": [{"patternProperties": {"a": {}}}], "unevaluatedProperties": False}, "use additionalProperties"),
+    ],
+)
+def test_a_pattern_that_cannot_be_run_safely_is_refused_at_once(schema, cause):
+    with pytest.raises(BadInput, match=cause):
+        Checker(schema)
 
 
 async def test_a_burst_of_rate_limits_halves_the_pool_once_and_successes_restore_it():

@@ -1,8 +1,10 @@
 """Reads a model's reply as JSON and checks it against the map's schema. Nothing is ever fetched."""
 
+import copy
 import json
 import math
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from jsonschema import Draft202012Validator, SchemaError
@@ -12,6 +14,7 @@ from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from lcm_tui.agent.maps.patterns import matcher, on_re2
 from lcm_tui.core.errors import BadInput, LcmError
 from lcm_tui.core.text import one_line
 from lcm_tui.core.tokens import clip
@@ -26,18 +29,22 @@ class InvalidOutput(LcmError):
 
 class Checker:
     def __init__(self, schema: dict[str, Any]) -> None:
+        schema = copy.deepcopy(schema)
         kind = validator_for(schema, default=Draft202012Validator)
         registry: Registry[Any] = Registry()
         try:
-            kind.check_schema(schema)
+            kind.check_schema(schema, format_checker=None)
             resource = Resource.from_contents(schema, default_specification=DRAFT202012)
-            _check_references(resource, registry.resolver_with_root(resource))
+            parts = list(_parts(resource, registry.resolver_with_root(resource)))
         except SchemaError as error:
             raise BadInput(f"output_schema is not a JSON Schema: at {error.json_path}, {_brief(error)}.") from error
         except Unresolvable as error:
             cause = f"output_schema refers to {one_line(str(error.ref), 80)!r}, which it does not contain"
             raise BadInput(f"{cause}; nothing is fetched, so put that part in its $defs.") from error
-        self._validator = kind(schema, registry=registry)
+        _check_patterns(parts)
+        for part in parts:
+            part.pop("$schema", None)  # On meeting it, jsonschema would go back to its own validator.
+        self._validator = on_re2(kind)(schema, registry=registry)
 
     def output(self, reply: str) -> Any:
         try:
@@ -50,12 +57,26 @@ class Checker:
         return value
 
 
-def _check_references(resource: Resource[Any], resolver: Any) -> None:
-    for keyword in ("$ref", "$dynamicRef"):
-        if isinstance(resource.contents, dict) and isinstance(target := resource.contents.get(keyword), str):
-            resolver.lookup(target)
+def _parts(resource: Resource[Any], resolver: Any) -> Iterator[dict[str, Any]]:
+    """The schema and all those in it. Raises Unresolvable at a reference that leads nowhere."""
+    if isinstance(part := resource.contents, dict):
+        for keyword in ("$ref", "$dynamicRef"):
+            if isinstance(target := part.get(keyword), str):
+                resolver.lookup(target)
+        yield part
     for inner in resource.subresources():
-        _check_references(inner, resolver.in_subresource(inner))
+        yield from _parts(inner, resolver.in_subresource(inner))
+
+
+def _check_patterns(parts: list[dict[str, Any]]) -> None:
+    for part in parts:
+        for pattern in [part.get("pattern", ""), *part.get("patternProperties", {})]:
+            matcher(pattern)
+    # jsonschema matches the keys for this pair with `re`, where it cannot be replaced.
+    if {"patternProperties", "unevaluatedProperties"} <= {keyword for part in parts for keyword in part}:
+        raise BadInput(
+            "output_schema cannot mix patternProperties with unevaluatedProperties; use additionalProperties."
+        )
 
 
 def _parse(reply: str) -> Any:
