@@ -51,7 +51,7 @@ class ToolStarted(AgentEvent):
 
 @dataclass(frozen=True, slots=True)
 class Notice(AgentEvent):
-    """Something went wrong and the turn goes on. It is also an `error` event in the ledger."""
+    """Something went wrong without ending the turn. It is also an `error` event in the ledger."""
 
     message: str
 

@@ -146,20 +146,36 @@ class Agent:
         raise CapReached(f"Stopped after {counted(most, 'round')} in one turn; say to go on, or raise --max-turns.")
 
     async def _call(self) -> Reply:
-        """One reply, stored. Failures that the engine can cure are cured and tried again."""
-        for _ in range(_ATTEMPTS - 1):
+        """One reply, stored. A failure that can be cured is told of once it has been; if not, it is raised."""
+        notice, attempts = "", 0
+        while True:
             try:
-                return await self._attempt()
-            except PromptTooLong as error:
-                if error.window and error.window < self.session.settings.window:
-                    reconfigure(self.session, self.options.folder, self.role, window=error.window)
+                reply = await self._attempt()
+            except (PromptTooLong, StaleThinking, StreamBroke) as error:
+                if (attempts := attempts + 1) == _ATTEMPTS:
+                    raise
+                notice = self._cure(error) or notice
+            else:
+                if notice:
+                    self.emit(events.Notice(self.session.id, notice))
+                return reply
+
+    def _cure(self, error: ModelError) -> str:
+        """Get ready to try again, and return what the person should hear of it."""
+        if isinstance(error, StaleThinking):
+            self.driver.new_epoch("the server refused earlier thinking")
+            return ""
+        if isinstance(error, PromptTooLong):
+            if error.window and error.window < self.session.settings.window:
+                # The window was wrong, not our count. A smaller one may also mean fewer tools.
+                meter = self.session.ledger.head().meter.anchored(error.tokens or 0, whole=True)
+                self.session.record("error", meter=meter, message=str(error))
+                reconfigure(self.session, self.options.folder, self.role, window=error.window)
+            else:
                 self.driver.overflowed(str(error), error.tokens, error.window)
-                self.emit(events.Notice(self.session.id, str(error)))
-            except StaleThinking:
-                self.driver.new_epoch("the server refused earlier thinking")
-            except StreamBroke as error:
-                self._notice(str(error))
-        return await self._attempt()
+            return f"{error} It was made to fit and sent again."
+        self.session.record("error", message=str(error))
+        return "The reply broke off before its end, so it was asked for again."
 
     async def _attempt(self) -> Reply:
         self._store_typed(None)

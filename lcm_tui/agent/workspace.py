@@ -35,7 +35,7 @@ class Workspace:
             raise BadInput(f"{named!r} is not a usable path: {error}.") from error
         if not real.is_relative_to(self.root):
             raise BadInput(f"{named} is outside the working folder.")
-        if self._is_hidden(real) or self._is_hidden(Path(os.path.normpath(given))):
+        if any(map(self._is_hidden, {real, Path(os.path.normpath(given))})):
             raise BadInput(f"{named} is off limits: an ignore file names it, or it belongs to git or to lcm-tui.")
         return real
 

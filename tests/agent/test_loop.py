@@ -51,10 +51,12 @@ async def test_a_reply_streams_and_is_stored_with_its_usage(make_agent):
     ],
 )
 async def test_a_failure_is_one_line_and_the_turn_can_be_retried(make_agent, answer, cause):
+    seen = []
     with Server(lambda request: answer) as server:
-        agent = make_agent()
+        agent = make_agent(on_event=seen.append)
         with pytest.raises(LcmError, match=cause) as failure:
             await agent.turn("Keep this.")
+        assert not any(isinstance(event, events.Notice) for event in seen)
         assert "\n" not in str(failure.value)
         assert errors(agent.session)[-1] == str(failure.value)
         server.script = in_order("Fine now.")
@@ -101,11 +103,23 @@ async def test_the_key_never_reaches_the_store(make_agent, store, folder, monkey
 
 
 async def test_a_broken_stream_is_tried_again_and_its_half_is_not_kept(make_agent):
+    seen = []
     with Server(in_order(Answer("Half a", breaks="drop"), "Whole.")):
-        agent = make_agent()
+        agent = make_agent(on_event=seen.append)
         await agent.turn("Hi")
     assert texts(agent.session) == ["Hi", "Whole."]
     assert len(errors(agent.session)) == 1
+    assert "asked for again" in next(event.message for event in seen if isinstance(event, events.Notice))
+
+
+@pytest.mark.parametrize("window", [8000, 16_000])
+async def test_a_window_learnt_from_a_refused_reserve_leaves_the_count_true(make_agent, window):
+    with Server(window=window, models=None) as server:
+        agent = make_agent(window=None)
+        assert await agent.turn("Hi") == "Done."
+    assert len(server.refusals) == 1
+    assert agent.session.settings.window == window
+    assert agent.session.view().tokens < window // 3
 
 
 async def test_a_tool_call_that_was_cut_off_is_not_run(make_agent, folder):

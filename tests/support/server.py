@@ -19,7 +19,7 @@ import threading
 import time
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from lcm_tui.core.messages import THINKING, content_text
@@ -107,7 +107,12 @@ def count(content):
     """Stricter than the product's estimate on all text, and more so outside ASCII."""
     text = content_text(content)
     frames = sum({"tool_use": 48, "tool_result": 24, "image": 1800}.get(block["type"], 0) for block in content)
-    return frames + round(text_tokens(text) * STRICTNESS + (len(text.encode()) - len(text)) * 0.1)
+    return frames + _text_count(text)
+
+
+@lru_cache(maxsize=512)
+def _text_count(text):
+    return round(text_tokens(text) * STRICTNESS + (len(text.encode()) - len(text)) * 0.1)
 
 
 def in_order(*answers):

@@ -39,9 +39,9 @@ def _admit(context: ToolContext, prompts: list[str], arguments: Arguments) -> No
     guard = guard_of(context.agent)
     try:
         guard.admit(len(prompts), arguments, calling_step(context.session.ledger))
-    except ToolError as refusal:
+    except ToolError:
         if len(guard.refused) >= MOST_REFUSALS:
-            context.agent.halt = f"Stopped: the agent kept delegating after it was told not to. {refusal}"
+            context.agent.halt = "Stopped: the agent kept delegating after it was told not to; ask for smaller steps."
         raise
 
 
