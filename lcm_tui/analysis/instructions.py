@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from lcm_tui.analysis.wording import pieces
+from lcm_tui.engine.passages import outside_code, split_sentences
 
-_SENTENCE_END = re.compile(r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)\s+|(?<=[。！？])")
 _BULLET = re.compile(r"\s*(?:[-*•]|\d+[.)])\s+")
 _PASTED = re.compile(r"^(?:\s{4}|\t|[<>{}|$#+@\[/│]|at )|[{};]$")
 _RULE = re.compile(
@@ -31,16 +31,11 @@ def is_rule(sentence: str) -> bool:
 
 
 def _sentences(text: str) -> Iterator[str]:
-    in_fence = False
-    for piece in pieces(text):
-        for line in piece.splitlines():
-            if line.lstrip().startswith("```"):
-                in_fence = not in_fence
-            elif not in_fence:
-                if bullet := _BULLET.match(line):
-                    line = line[bullet.end() :]
-                if not _PASTED.search(line):
-                    yield from filter(_is_prose, (s.strip()[:_LONGEST] for s in _SENTENCE_END.split(line)))
+    for line in outside_code(line for piece in pieces(text) for line in piece.splitlines()):
+        if bullet := _BULLET.match(line):
+            line = line[bullet.end() :]
+        if not _PASTED.search(line):
+            yield from filter(_is_prose, (s.strip()[:_LONGEST] for s in split_sentences(line)))
 
 
 def _is_prose(sentence: str) -> bool:

@@ -1,16 +1,15 @@
 """One ranking from two: by words and by meaning. It needs numpy, so it is imported only for a hybrid search."""
 
-import math
 from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lcm_tui.engine import bm25
+
 Scores = NDArray[np.float64]
 """One for each message, in order."""
 
-_SATURATION = 1.2
-_LENGTH_WEIGHT = 0.75
 _LENT = (0.4, 0.2)
 """What a message lends to those one and two places away. An answer follows its question, and a result its call."""
 
@@ -37,13 +36,12 @@ def fused(
 
 
 def _bm25(lengths: list[int], holders: Iterable[list[int]]) -> Scores:
-    """With each word counted once. The word index's own scores rest on the whole store, a replay's future included."""
+    """With each word counted once."""
     rarity = np.zeros(len(lengths))
     for positions in filter(None, holders):
-        odds = (len(lengths) - len(positions) + 0.5) / (len(positions) + 0.5)
-        rarity[np.array(positions) - 1] += math.log(1 + odds)
-    relative_length = np.array(lengths, np.float64) * len(lengths) / sum(lengths)
-    scores: Scores = rarity / (1 + _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * relative_length))
+        rarity[np.array(positions) - 1] += bm25.rarity(len(positions), len(lengths))
+    usual = sum(lengths) / len(lengths)
+    scores: Scores = rarity * np.array([bm25.weight(1, length / usual) for length in lengths])
     return scores
 
 

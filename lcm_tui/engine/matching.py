@@ -1,9 +1,8 @@
 """Ranks earlier messages for a request, from nothing but what the session held at the time."""
 
-import math
 from collections import defaultdict
 
-from lcm_tui.engine import search
+from lcm_tui.engine import bm25, search
 from lcm_tui.engine.passages import key_words
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.store.postings import newest_holding
@@ -13,16 +12,10 @@ _MOST_WORDS = 8
 _MOST_HOLDERS = 150
 """A commoner word is followed only this far back, so that a turn costs no more as the session grows."""
 _CANDIDATES = 24
-_SATURATION = 1.2
-_LENGTH_WEIGHT = 0.75
 
 
 def best_matches(ledger: Ledger, request: str, last: int, hybrid: bool = False) -> list[int]:
-    """Positions up to `last`, best first.
-
-    The word index's own scores rest on the whole store, a replay's future included. So it is asked only which
-    messages hold each word, and BM25 is worked out here.
-    """
+    """Positions up to `last`, best first. The word index is asked only which messages hold each word."""
     words = sorted(query_words(" ".join(key_words(request))), key=len, reverse=True)[:_MOST_WORDS]
     if not words:
         return []
@@ -32,7 +25,7 @@ def best_matches(ledger: Ledger, request: str, last: int, hybrid: bool = False) 
     for word in words:
         positions = newest_holding(ledger, word, last, _MOST_HOLDERS)
         searched = last if len(positions) < _MOST_HOLDERS else last - min(positions) + 1
-        rarity = math.log(1 + (searched - len(positions) + 0.5) / (len(positions) + 0.5))
+        rarity = bm25.rarity(len(positions), searched)
         for position in positions:
             held[position][word] = rarity
     candidates = sorted(held, key=lambda position: (sum(held[position].values()), position))[-_CANDIDATES:]
@@ -41,9 +34,8 @@ def best_matches(ledger: Ledger, request: str, last: int, hybrid: bool = False) 
 
     def score(position: int) -> tuple[float, int]:
         text = lowered[position]
-        damping = _SATURATION * (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * len(text) / usual)
         # The index matches stems, so a word that it found may not be there as written.
         counts = ((max(1, text.count(word)), rarity) for word, rarity in held[position].items())
-        return sum(rarity * count / (count + damping) for count, rarity in counts), position
+        return sum(rarity * bm25.weight(count, len(text) / usual) for count, rarity in counts), position
 
     return sorted(candidates, key=score, reverse=True)

@@ -1,6 +1,7 @@
 """Cuts text into passages and judges them by their wording. The cues are English; other text is judged by its place."""
 
 import re
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 WORTHWHILE = 1.0
@@ -59,17 +60,23 @@ def cut(text: str, width: int) -> str:
 def sentences(text: str) -> list[str]:
     """The sentences of prose, without code blocks, tables and list marks."""
     found: list[str] = []
-    in_code = False
-    for line in map(str.strip, text.splitlines()):
-        if line.startswith("```"):
-            in_code = not in_code
-        elif line and not in_code and not line.startswith(("|", "---")):
+    for line in map(str.strip, outside_code(text.splitlines())):
+        if line and not line.startswith(("|", "---")):
             mark = _LIST_MARK.match(line)
-            found += _split(line[mark.end() :] if mark else line)
+            found += split_sentences(line[mark.end() :] if mark else line)
     return [short for sentence in found if (short := cut(sentence, _LONGEST_SENTENCE))]
 
 
-def _split(line: str) -> list[str]:
+def outside_code(lines: Iterable[str]) -> Iterator[str]:
+    in_code = False
+    for line in lines:
+        if line.lstrip().startswith("```"):
+            in_code = not in_code
+        elif not in_code:
+            yield line
+
+
+def split_sentences(line: str) -> list[str]:
     ends = [end.end() for end in _SENTENCE_END.finditer(line)]
     return [line[start:end].rstrip() for start, end in pairwise([0, *ends, len(line)])]
 

@@ -66,12 +66,6 @@ def root_of(ledger: Ledger) -> Ledger | None:
     return next((Ledger(ledger.store, *row) for row in ledger.store.rows(sql, [ledger.key] * 2)), None)
 
 
-def path_of(ledger: Ledger) -> Path | None:
-    """Where the session's file was last read, if it came from one."""
-    path = ledger.store.value("SELECT path FROM imports WHERE session = ?", [ledger.key])
-    return Path(os.fsdecode(path)) if path else None
-
-
 def paths(store: Store) -> dict[Path, str]:
     """The newest session imported from each path."""
     rows = store.rows("SELECT path, id FROM imports JOIN sessions ON key = session ORDER BY key")
