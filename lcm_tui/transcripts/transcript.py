@@ -8,8 +8,10 @@ from typing import BinaryIO
 
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.ids import digest
-from lcm_tui.core.settings import DEFAULT_WINDOW, MAX_WINDOW, MIN_WINDOW
+from lcm_tui.core.meter import expected_scale
+from lcm_tui.core.settings import DEFAULT_WINDOW, MAX_WINDOW, MIN_WINDOW, Settings
 from lcm_tui.core.text import counted, one_line
+from lcm_tui.core.tokens import content_tokens
 from lcm_tui.transcripts.native import is_native
 from lcm_tui.transcripts.readers import reader_for
 from lcm_tui.transcripts.readers.base import Compacted, Reader, Reading, Said, Spent
@@ -21,6 +23,8 @@ _HEAD = 50
 _LONGEST_PREAMBLE = 2000
 _MOST_WARNINGS = 100
 _LARGE_WINDOW = 1_000_000
+_COMPRESSED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"PK\x03\x04")
+"""How gzip, Zstandard and zip files begin."""
 Numbered = tuple[int, Record | None]
 
 
@@ -45,7 +49,11 @@ class Transcript:
         self._largest_prompt = 0
         self._reply: str | None = None
         self._first_request = ""
+        self._estimate = 0
+        """Of the prompt, for as long as the file has recorded no usage."""
+        self._largest_estimate = 0
         records: Iterable[Numbered]
+        _refuse_compressed(file)
         if is_document(file):
             self.reader, self.fingerprint, records = self._open_document(file)
         else:
@@ -56,6 +64,8 @@ class Transcript:
             self._take(number, record)
             if self.lines and number % 500 == 0:
                 tick(self.lines.offset)
+        if not self.counts["known"]:
+            raise Unreadable("it is JSON, but holds no message that can be read")
 
     def _open_document(self, file: BinaryIO) -> tuple[Reader, str, Iterable[Numbered]]:
         file.seek(0)
@@ -79,6 +89,7 @@ class Transcript:
     def _take(self, number: int, record: Record | None) -> None:
         try:
             if record is None:
+                self.reader.pass_over(number)
                 raise BadInput("It is not a JSON object in UTF-8.")
             reading = self.reader.read(number, record)
         except BadInput as error:
@@ -96,6 +107,7 @@ class Transcript:
             self.tree.add(number, reading)
 
     def _count(self, reading: Reading) -> None:
+        self.counts["known"] += reading.known
         self.first_time = self.first_time or reading.time
         for act in reading.acts:
             if isinstance(act, Said):
@@ -110,6 +122,9 @@ class Transcript:
             self.counts["compactions"] += isinstance(act, Compacted)
             if isinstance(act, Said | Spent) and act.usage:
                 self._largest_prompt = max(self._largest_prompt, act.usage.prompt)
+            if not self._largest_prompt:
+                self._estimate = self._estimate + content_tokens(act.message.content) if isinstance(act, Said) else 0
+                self._largest_estimate = max(self._largest_estimate, self._estimate)
 
     @property
     def size(self) -> int:
@@ -126,9 +141,17 @@ class Transcript:
 
     @property
     def window(self) -> int:
-        """The one that the file names, or else the smallest usual one that holds its recorded prompts."""
+        """The one that the file names, or else the smallest usual one that holds its prompts."""
         windows = [self.reader.header.window, DEFAULT_WINDOW, _LARGE_WINDOW, 2 * _LARGE_WINDOW, 10 * _LARGE_WINDOW]
-        return next((window for window in windows if window >= max(self._largest_prompt, MIN_WINDOW)), MAX_WINDOW)
+        return next((window for window in windows if window >= MIN_WINDOW and self._fits(window)), MAX_WINDOW)
+
+    def _fits(self, window: int) -> bool:
+        header = self.reader.header
+        if self._largest_prompt or window == header.window:
+            return window >= self._largest_prompt
+        settings = Settings(window, system=header.system, tools=header.tools)
+        estimate = settings.system_tokens + settings.tools_tokens + self._largest_estimate
+        return estimate * expected_scale(self.model) <= settings.limit
 
     @property
     def warnings(self) -> list[str]:
@@ -141,6 +164,12 @@ class Transcript:
             kinds = ", ".join(f"{kind} ({count:,})" for kind, count in self.unknown.most_common(10))
             warnings.append(f"Kept {counted(self.unknown.total(), 'unknown record')} in the original only: {kinds}.")
         return warnings
+
+
+def _refuse_compressed(file: BinaryIO) -> None:
+    file.seek(0)
+    if file.read(4).startswith(_COMPRESSED):
+        raise Unreadable("it is compressed; unpack it first")
 
 
 def _reader(records: list[Record], envelope: Record | None = None) -> Reader | None:

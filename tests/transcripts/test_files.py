@@ -1,6 +1,7 @@
 """Files as people save them, damaged ones, and those past a limit."""
 
 import codecs
+import gzip
 import json
 import random
 
@@ -13,7 +14,7 @@ from lcm_tui.engine.view import view_at
 from lcm_tui.store import catalog
 from lcm_tui.transcripts import records
 from lcm_tui.transcripts.importer import import_file, original_chunks
-from tests.support.transcripts import LINE_FORMATS, SAMPLES, encoded, imported, lines, plain_lines, said
+from tests.support.transcripts import LINE_FORMATS, SAMPLES, codex, encoded, imported, lines, pi, plain_lines, said
 from tests.support.validity import assert_valid
 
 
@@ -175,3 +176,43 @@ def test_mutated_input_is_imported_or_refused(store, tmp_path, format, seeds=ran
         assert b"".join(original_chunks(ledger)) == data
         assert_valid(build_request(view_at(ledger), for_call=True))
     assert accepted > len(seeds) // 3 and verify(store) == []
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (lines([{"uuid": "a", "sessionId": "b", "event": "click"}]), "no message that can be read"),
+        (b'[{"role": "user", "content": 5}]', "no message that can be read"),
+        (gzip.compress(lines(plain_lines())), "compressed"),
+        (b"\x28\xb5\x2f\xfd\x04\x58\n", "compressed"),
+    ],
+    ids=["analytics", "all damaged", "gzip", "zstd"],
+)
+def test_a_file_with_nothing_to_read_is_refused_with_its_cause(store, tmp_path, content, cause):
+    with pytest.raises(BadInput, match=f"{cause}.*lcm-tui reads"):
+        imported(store, tmp_path / "file", content)
+    assert store.value("SELECT count(*) FROM sessions") == 0
+
+
+def test_a_damaged_line_does_not_shift_what_a_pi_compaction_keeps(store, tmp_path):
+    log = lines(pi(version=1)).splitlines(keepends=True)
+    log[4] = log[4][:10] + b"\n"
+    _, ledger = imported(store, tmp_path / "pi.jsonl", b"".join(log))
+    [summary] = view_at(ledger, ledger.head().step).summaries
+    assert ledger.message(ledger.entry(summary.last + 1)).prose == "Carry on."
+
+
+def test_a_codex_output_that_is_an_object_is_read_as_its_text(store, tmp_path):
+    output = {"type": "function_call_output", "call_id": "a", "output": {"content": 'say "hi"\n2', "success": True}}
+    _, ledger = imported(
+        store, tmp_path / "rollout.jsonl", [*codex()[:7], {"type": "response_item", "payload": output}]
+    )
+    assert said(ledger)[-1] == ("tool", 'say "hi"\n2')
+
+
+@pytest.mark.parametrize(("words", "window"), [(100, 200_000), (20_000, 1_000_000)])
+def test_without_usage_the_window_holds_the_estimated_prompt(store, tmp_path, words, window):
+    _, ledger = imported(store, tmp_path / "chat.jsonl", [{"role": "user", "content": "word " * words}] * 12)
+    settings = ledger.layout(ledger.head()).settings
+    assert settings.window == window
+    assert ledger.head().meter.tokens <= settings.limit

@@ -100,6 +100,10 @@ class Reader(Protocol):
     def read(self, number: int, record: Record) -> Reading | None:
         """None for a kind of record that the reader does not know."""
 
+    def pass_over(self, number: int) -> None:
+        """Called in place of `read` for a damaged line."""
+        return
+
     def subagents(self, path: Path) -> list[SubagentFile]:
         """The files of the sub-agents of the session at `path`."""
         return []

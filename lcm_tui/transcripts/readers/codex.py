@@ -101,6 +101,7 @@ class Codex(Reader):
                 message = message if self._led_by_agent else Message("user", message.content, "human")
         elif kind.endswith("_output") and "call_id" in item:
             output = item.get("output", item.get("tools"))
+            output = as_dict(output).get("content", output)
             self._note_spawn(as_text(item["call_id"]), as_text(output))
             message = Message.of("user", [result_block(item["call_id"], output)])
         elif (blocks := _model_blocks(kind, item)) is None:

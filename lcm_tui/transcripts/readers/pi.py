@@ -57,6 +57,9 @@ class Pi(Reader):
             reading.known = kind in _BOOKKEEPING
         return reading
 
+    def pass_over(self, number: int) -> None:
+        self._numbers.append(number)  # Version 1 points at records by counting them.
+
     def _first_kept(self, record: Record) -> int | None:
         if id := as_text(record.get("firstKeptEntryId")):
             return self._numbers_by_id.get(id)
