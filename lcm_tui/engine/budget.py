@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from lcm_tui.core.layout import Layout
 from lcm_tui.core.meter import Meter
 
+LONGEST_SUMMARY = 4_000
+_ROOM_FOR_NEWER = 500
+"""What the oldest summary leaves of the summaries' room, so that two short ones fit beside it."""
 _LARGEST_LEAF = 20_000
 _LARGEST_RESULT = 25_000
 _LARGEST_INDEX = 6_000
@@ -76,6 +79,12 @@ class Budget:
 
     def summary_target(self, source_tokens: int) -> int:
         return max(160, min(source_tokens // 8, self.working // 18, 1500))
+
+    def condensed_target(self, source_tokens: int, all_source_tokens: int) -> int:
+        """The more of the summarized history one summary stands for, the more of the summaries' room it gets."""
+        most = min(self.summaries * 3 // 4, self.summaries - _ROOM_FOR_NEWER, LONGEST_SUMMARY)
+        share = most * source_tokens // max(1, all_source_tokens)
+        return max(self.summary_target(source_tokens), min(share, source_tokens // 8))
 
 
 def largest_result(limit: int) -> int:

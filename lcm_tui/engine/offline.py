@@ -31,7 +31,7 @@ from lcm_tui.engine.wrappers import inert
 
 # Each heading's share of the target, in the order of their claims. What one leaves goes to the others.
 _SHARES = {FOCUS: 0.5, REQUESTS: 0.35, CHANGED: 0.14, DECISIONS: 0.28, ERRORS: 0.07, COMMANDS: 0.1, READ: 0.06}
-_CONDENSING_SHARES = _SHARES | {REQUESTS: 0.6}
+_CONDENSING_SHARES = _SHARES | {REQUESTS: 0.7}
 """What the person asked for matters for longer than what was done about it."""
 _MOST_LINES = {COMMANDS: 8, ERRORS: 5, READ: 12, OTHER: 5}
 _MOST_FOCUS_WORDS = 24

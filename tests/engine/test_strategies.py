@@ -3,6 +3,7 @@ import pytest
 from lcm_tui.core.summaries import POINTER
 from lcm_tui.engine import steering
 from lcm_tui.engine.assembly import prompt_holds, row_text
+from lcm_tui.engine.budget import Budget
 from lcm_tui.engine.matching import best_matches
 from lcm_tui.engine.strategies import STRATEGIES
 from tests.support.sessions import call, human, replayed, reply, result, session_with, turns
@@ -98,3 +99,19 @@ def test_matches_depend_on_nothing_later_and_on_no_other_session(store):
 def test_a_rare_word_is_found_behind_any_number_of_common_ones(store):
     ledger = session_with(store, [human("gateways"), *[human("staging")] * 400]).ledger
     assert best_matches(ledger, "staging gateway", last=401)[:2] == [1, 401]
+
+
+def test_the_dag_stays_shallow_where_the_prompt_has_room_for_one_summary(store):
+    view = replayed(store, turns(200), window=2000).view()
+    nodes = list(view.dag.walk(view.summaries))
+    assert len(view.ledger.marks("compaction")) > 100
+    assert max(node.depth for node in nodes) <= 10
+    assert max(len(node.children) for node in nodes) <= 32
+    covered = [p for leaf in nodes if not leaf.children for p in range(leaf.first, leaf.last + 1)]
+    assert covered == list(range(1, view.summaries[-1].last + 1))
+
+
+def test_a_summary_of_most_of_the_history_gets_most_of_the_room():
+    budget = Budget(limit=24_000, fixed=0, threshold=0.65)
+    assert budget.condensed_target(500_000, 500_000) == budget.summaries * 3 // 4
+    assert budget.condensed_target(50_000, 500_000) == budget.summary_target(50_000)
