@@ -24,6 +24,10 @@ class Workspace:
         self.root = folder.resolve()
         self._store = store
         self._specs: dict[Path, GitIgnoreSpec] = {}
+        # A repository's ignore files bind its subfolders too, unless they shut out the working folder itself.
+        self._top = next((part for part in [self.root, *self.root.parents] if (part / ".git").exists()), self.root)
+        if self._is_hidden(self.root):
+            self._top = self.root
 
     def resolve(self, path: str) -> Path:
         """The real path, with links followed. It need not exist."""
@@ -76,7 +80,7 @@ class Workspace:
 
     def _is_hidden(self, path: Path) -> bool:
         """As in git, nothing inside an ignored folder can be let back in."""
-        inside = [part for part in [path, *path.parents] if part.is_relative_to(self.root) and part != self.root]
+        inside = [part for part in [path, *path.parents] if part.is_relative_to(self._top) and part != self._top]
         return any(self._is_ignored(part, part != path or part.is_dir()) for part in reversed(inside))
 
     def _is_ignored(self, path: Path, is_folder: bool) -> bool:
@@ -87,7 +91,7 @@ class Workspace:
             relative = text[len(str(folder)) :].lstrip("/") + "/" * is_folder
             if (verdict := self._spec(folder).check_file(relative).include) is not None:
                 return verdict
-            if folder == self.root:
+            if folder == self._top:
                 break
         return False
 

@@ -68,6 +68,23 @@ async def test_ignore_files(make_agent, folder):
         assert "off limits" in await use(agent, "write_file", path=path, content="")
 
 
+@pytest.mark.parametrize(
+    ("above", "listed"),
+    [
+        ({".git/HEAD": "", ".gitignore": ".env\n/project/b.py"}, "a.py"),
+        ({".git/HEAD": "", ".gitignore": "*"}, ".env\na.py\nb.py"),
+        ({".gitignore": ".env"}, ".env\na.py\nb.py"),
+    ],
+    ids=["in a repository", "in an ignored folder", "in no repository"],
+)
+async def test_ignore_files_above_the_folder(make_agent, folder, above, listed):
+    write(folder.parent, above)
+    write(folder, dict.fromkeys([".env", "a.py", "b.py"], "text"))
+    agent = make_agent()
+    assert await use(agent, "list_files") == listed
+    assert (await use(agent, "read_file", path=".env") == "text") == (".env" in listed)
+
+
 async def test_a_store_inside_the_folder_is_off_limits(folder):
     agent = new_agent(Store(folder / "lcm.db"), folder, yes=True)
     assert await use(agent, "list_files") == "No files."

@@ -30,10 +30,10 @@ class InvalidOutput(LcmError):
 class Checker:
     def __init__(self, schema: dict[str, Any]) -> None:
         schema = copy.deepcopy(schema)
-        kind = validator_for(schema, default=Draft202012Validator)
+        kind: Any = validator_for(schema, default=Draft202012Validator)
         registry: Registry[Any] = Registry()
         try:
-            kind.check_schema(schema, format_checker=None)
+            kind.check_schema(schema, format_checker=None)  # Patterns are judged by RE2, below.
             resource = Resource.from_contents(schema, default_specification=DRAFT202012)
             parts = list(_parts(resource, registry.resolver_with_root(resource)))
         except SchemaError as error:
