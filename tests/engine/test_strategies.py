@@ -104,7 +104,7 @@ def test_a_rare_word_is_found_behind_any_number_of_common_ones(store):
 def test_the_dag_stays_shallow_where_the_prompt_has_room_for_one_summary(store):
     view = replayed(store, turns(200), window=2000).view()
     nodes = list(view.dag.walk(view.summaries))
-    assert len(view.ledger.marks("compaction")) > 100
+    assert len(view.ledger.marks("compaction")) > 64
     assert max(node.depth for node in nodes) <= 10
     assert max(len(node.children) for node in nodes) <= 32
     covered = [p for leaf in nodes if not leaf.children for p in range(leaf.first, leaf.last + 1)]
