@@ -8,8 +8,10 @@ import threading
 
 import pytest
 
+from lcm_tui.core.ids import digest
 from lcm_tui.engine import steering
 from lcm_tui.engine.dag import Dag
+from lcm_tui.engine.verify import verify
 from tests.support.agents import assert_past_is_what_was_sent, cancel, until
 from tests.support.server import Answer, Failure, Server, in_order, thinking, tool
 from tests.support.sessions import filler, session_with, turns
@@ -73,7 +75,10 @@ async def test_200_rounds_with_a_failing_summarizer(make_agent, folder, fault):
         assert await agent.turn(TASK) == "All read."
         await agent.finish()
     assert server.refusals == []
-    assert_past_is_what_was_sent(agent.session, server)
+    # As strict as rebuilding each prompt, and far quicker: `verify` checks the rebuilt prompts against these hashes.
+    hashes = [agent.session.ledger.event(call.step).data["hash"] for call in agent.session.ledger.calls()]
+    assert hashes == [digest(request.prompt) for request in server.calls]
+    assert len(hashes) == 201 and verify(agent.session.store) == []
     leaves = [summary for summary in summaries(agent.session) if summary.depth == 0]
     assert leaves[0].is_fallback
     assert cause in leaves[0].failures[0]
