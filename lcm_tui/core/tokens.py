@@ -54,7 +54,9 @@ def text_tokens(text: str) -> int:
 
 def block_tokens(block: Block) -> int:
     kind = block["type"]
-    if kind == "text" or is_text_document(block):
+    if kind == "text":
+        return text_tokens(block["text"])
+    if is_text_document(block):
         return text_tokens(content_text([block]))
     if kind == "tool_use":
         return TOOL_CALL_FRAME + text_tokens(content_text([block]))

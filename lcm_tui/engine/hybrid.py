@@ -67,7 +67,7 @@ def _embed(ledger: Ledger, embedder: embedding.Embedder, keys: Sequence[int], pr
         if progress:
             progress(done, len(keys))
         made = [
-            (message.id, b"".join(map(embedder.embed, passages(message.text, _MOST_PASSAGES[message.origin]))))
+            (message, b"".join(map(embedder.embed, passages(message.text, _MOST_PASSAGES[message.origin]))))
             for message in vectors.still_pending(ledger.store, embedder.name, keys[done : done + _BATCH])
         ]
         if made:

@@ -13,7 +13,7 @@ from lcm_tui.store.locks import driving
 from lcm_tui.store.packing import to_json
 
 _CHOSEN = "(SELECT key FROM sessions WHERE id IN (SELECT value FROM json_each(?1)))"
-_UNUSED_MESSAGE = "NOT EXISTS (SELECT 1 FROM events WHERE message = messages.key)"
+_UNUSED_MESSAGE = "key NOT IN (SELECT message FROM events WHERE message IS NOT NULL)"
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,9 @@ from lcm_tui.store.ledger import Ledger
 _DANGLING = {
     "events belong to no session": "events WHERE session NOT IN (SELECT key FROM sessions)",
     "sessions have no events": "sessions s WHERE NOT EXISTS (SELECT 1 FROM events WHERE session = s.key)",
-    "messages belong to no session": "messages m WHERE NOT EXISTS (SELECT 1 FROM events WHERE message = m.key)",
+    "messages belong to no session": "messages WHERE key NOT IN (SELECT message FROM events WHERE message)",
+    "messages are at another position than their own": """events e JOIN messages m ON m.key = e.message
+        WHERE m.position != e.position""",
     "summaries are missing": "session_summaries WHERE summary NOT IN (SELECT id FROM summaries)",
 }
 
@@ -30,7 +32,7 @@ def table_problems(store: Store) -> list[str]:
 
 
 def _original_problems(store: Store) -> Iterator[str]:
-    """Each chunk carries zlib's checksum, and together they must have the file's size."""
+    """Each chunk carries a checksum, and together they must have the file's size."""
     for key, id in store.rows("SELECT key, id FROM sessions JOIN imports ON session = key"):
         ledger = Ledger(store, key, id)
         try:

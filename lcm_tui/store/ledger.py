@@ -24,6 +24,8 @@ _PAGE = 500
 _EVENT = "SELECT step, kind, time, position, layout, base, surplus, unseen, counted, scale, data FROM events"
 _ENTRY = "m.id, m.key, e.position, e.step, m.role, m.origin, m.tokens, m.thinking, m.calls, m.results, e.data"
 _JOIN = "FROM events e INDEXED BY events_by_position JOIN messages m ON m.key = e.message"
+_EVENT_OF = "CROSS JOIN events e INDEXED BY events_by_position ON e.position = m.position AND e.message = m.key"
+WORDS_JOIN = f"words CROSS JOIN messages m ON m.key = words.rowid {_EVENT_OF}"
 _OWN = "e.session = ? AND e.message IS NOT NULL"
 _IS_MARK = "kind NOT IN ('message', 'call')"
 
@@ -36,7 +38,7 @@ class Ledger:
         self.key = key
         self.id = id
         self.summaries = SummaryTable(store, key)
-        self._cached_layout = lru_cache(maxsize=16)(self._read_layout)
+        self._cached_layout = lru_cache(maxsize=128)(self._read_layout)
         self._written: tuple[Event, int] | None = None
         """The last event put here, and the store's count of rollbacks then. It is nearly always the head."""
 
@@ -130,8 +132,7 @@ class Ledger:
 
     def entries_with_prefix(self, prefix: str) -> list[Entry]:
         """At most two, which is enough to tell whether the prefix is unique."""
-        sql = f"""SELECT {_ENTRY} FROM messages m CROSS JOIN events e INDEXED BY events_by_message
-            ON m.key = e.message WHERE {_OWN} AND m.id >= ? AND m.id < ? || '~' LIMIT 2"""
+        sql = f"SELECT {_ENTRY} FROM messages m {_EVENT_OF} WHERE {_OWN} AND m.id >= ? AND m.id < ? || '~' LIMIT 2"
         return [_entry(row) for row in self.store.rows(sql, [self.key, sendable(prefix), sendable(prefix)])]
 
     def newest_human(self, last: int = END) -> Entry | None:
@@ -182,12 +183,12 @@ class Ledger:
         tokens, thinking = sizes or (content_tokens(message.content), thinking_tokens(message.content))
         calls = len(message.blocks("tool_use")) if message.role == "assistant" else 0
         results = len(message.blocks("tool_result")) if message.role == "user" else 0
-        row = [id, message.origin, message.role, tokens, thinking, calls, results, to_bytes(text), shape]
-        sql = "INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING"
+        row = [position, id, message.origin, message.role, tokens, thinking, calls, results, to_bytes(text), shape]
+        sql = "INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
         cursor = self.store.execute(sql, row)
         if not cursor.rowcount:
-            sql = "SELECT key, tokens, thinking, calls, results FROM messages WHERE id = ?"
-            [(key, *counts)] = self.store.rows(sql, [id])
+            sql = "SELECT key, tokens, thinking, calls, results FROM messages WHERE position = ? AND id = ?"
+            [(key, *counts)] = self.store.rows(sql, [position, id])
             return Entry(id, key, position, step, message.role, message.origin, *counts)
         key = cursor.lastrowid or 0
         if key % words.BATCH == 0:

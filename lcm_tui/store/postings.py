@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from lcm_tui.store.ledger import Ledger
+from lcm_tui.store.ledger import WORDS_JOIN, Ledger
 from lcm_tui.store.words import catch_up
 
 _OWN = "e.session = ? AND e.message IS NOT NULL AND e.position <= ?"
@@ -11,7 +11,7 @@ _OWN = "e.session = ? AND e.message IS NOT NULL AND e.position <= ?"
 def newest_holding(ledger: Ledger, word: str, last: int, limit: int) -> list[int]:
     """The positions, up to `last`, of the most recently stored messages with the stem of one of `query_words`."""
     catch_up(ledger.store)
-    sql = f"""SELECT e.position FROM words CROSS JOIN events e INDEXED BY events_by_message ON e.message = words.rowid
+    sql = f"""SELECT e.position FROM {WORDS_JOIN}
         WHERE words MATCH ? AND words.rowid <= ? AND {_OWN} ORDER BY words.rowid DESC LIMIT ?"""
     rows = ledger.store.rows(sql, [f'"{word}"', _newest_key(ledger, last), ledger.key, last, limit])
     return [position for (position,) in rows]

@@ -8,12 +8,12 @@ import re2
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.messages import Origin
 from lcm_tui.core.text import from_bytes, one_line, to_bytes
-from lcm_tui.store.ledger import END, Ledger
+from lcm_tui.store.ledger import END, WORDS_JOIN, Ledger
 from lcm_tui.store.words import catch_up
 
 _SCAN = """FROM events e INDEXED BY events_by_position JOIN messages m ON m.key = e.message
     WHERE e.session = ? AND e.message IS NOT NULL AND e.position BETWEEN ? AND ?"""
-_MATCH = """FROM words CROSS JOIN events e INDEXED BY events_by_message ON e.message = words.rowid
+_MATCH = f"""FROM {WORDS_JOIN}
     WHERE words MATCH ? AND e.session = ? AND e.message IS NOT NULL AND e.position BETWEEN ? AND ?"""
 _WORD = re.compile(r"[^\W_]+")
 _MOST_WORDS = 64

@@ -14,6 +14,7 @@ _LACKS_VECTORS = "NOT EXISTS (SELECT 1 FROM vectors WHERE message = {key} AND mo
 
 
 class Pending(NamedTuple):
+    key: int
     id: str
     origin: Origin
     text: str
@@ -38,17 +39,19 @@ def pending_keys(ledger: Ledger, model: str, last: int) -> list[int]:
 
 
 def still_pending(store: Store, model: str, keys: Sequence[int]) -> list[Pending]:
-    sql = f"""SELECT id, origin, text FROM messages m
+    sql = f"""SELECT key, id, origin, text FROM messages m
         WHERE key IN (SELECT value FROM json_each(?)) AND {_LACKS_VECTORS.format(key="m.key")}"""
-    return [Pending(id, origin, from_bytes(text)) for id, origin, text in store.rows(sql, [to_json(keys), model])]
+    return [
+        Pending(key, id, origin, from_bytes(text)) for key, id, origin, text in store.rows(sql, [to_json(keys), model])
+    ]
 
 
-def put(store: Store, model: str, by_id: Iterable[tuple[str, bytes]]) -> None:
-    """By id rather than key, so that a message forgotten in the meantime leaves nothing behind."""
-    sql = "INSERT OR IGNORE INTO vectors SELECT key, ?, ? FROM messages WHERE id = ?"
+def put(store: Store, model: str, made: Iterable[tuple[Pending, bytes]]) -> None:
+    """The id is checked too, so that a message forgotten in the meantime leaves nothing behind."""
+    sql = "INSERT OR IGNORE INTO vectors SELECT key, ?, ? FROM messages WHERE key = ? AND id = ?"
     with store.transaction():
-        for id, data in by_id:
-            store.execute(sql, [model, data, id])
+        for message, data in made:
+            store.execute(sql, [model, data, message.key, message.id])
 
 
 def between(ledger: Ledger, model: str, first: int, last: int) -> list[tuple[int, bytes]]:

@@ -14,7 +14,8 @@ CREATE INDEX sessions_by_parent ON sessions (parent);
 -- Shared by every session that holds the same message at the same position. See packing.py for text and shape.
 CREATE TABLE messages (
     key INTEGER PRIMARY KEY,
-    id TEXT NOT NULL UNIQUE,
+    position INTEGER NOT NULL,
+    id TEXT NOT NULL,
     origin TEXT NOT NULL,
     role TEXT NOT NULL,
     tokens INTEGER NOT NULL,
@@ -22,7 +23,8 @@ CREATE TABLE messages (
     calls INTEGER NOT NULL,
     results INTEGER NOT NULL,
     text BLOB NOT NULL,
-    shape BLOB NOT NULL
+    shape BLOB NOT NULL,
+    UNIQUE (position, id) -- the id covers the position, but this order appends where ids alone would scatter
 );
 CREATE VIRTUAL TABLE words USING fts5 (text, content = '', tokenize = 'porter unicode61');
 
@@ -45,7 +47,6 @@ CREATE TABLE events (
     PRIMARY KEY (session, step)
 ) WITHOUT ROWID;
 CREATE INDEX events_by_position ON events (session, position, message) WHERE message IS NOT NULL;
-CREATE INDEX events_by_message ON events (message, session) WHERE message IS NOT NULL;
 CREATE INDEX marks ON events (session, kind, step) WHERE kind NOT IN ('message', 'call');
 
 CREATE TABLE summaries (
