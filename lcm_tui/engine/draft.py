@@ -156,7 +156,8 @@ class Draft:
         freed = self.cost(items) - sum(self.quote_size(position, wanted[position]) for position in staying)
         if target is None:
             target = self.budget.summary_target(sum(_source_tokens(item) for item in items))
-        target = min(target, (freed - WRAPPER_TOKENS) * 3 // 5)
+        fifths_kept = 4 if all(isinstance(item, Summary) for item in items) else 3
+        target = min(target, (freed - WRAPPER_TOKENS) * fifths_kept // 5)
         written = self.write(items, target, summarizer) if target >= _SHORTEST_SUMMARY else POINTER_TEXT
         wasted = (f"{written.method}: it was no shorter than its sources",) if written.usage else ()
         for choice in (written, replace(POINTER_TEXT, failures=written.failures + wasted)):
