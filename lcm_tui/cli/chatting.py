@@ -51,10 +51,10 @@ def run(invocation: Invocation, prompt: str, session: str | None, **chosen: Any)
         raise BadInput("The prompt is empty; say what the agent should do.")
     options = chat_options(chosen, resuming=session is not None)
     live = open_chat(invocation.store, options, resumed(invocation, session))
-    narrator = _Narrator(live.id)
+    narrator = _Narrator(live.id, only_warnings=invocation.json)
 
     async def turn() -> str:
-        agent = Agent(live, options, None if invocation.json else narrator.tell)
+        agent = Agent(live, options, narrator.tell)
         try:
             return await agent.turn(prompt)
         finally:
@@ -78,13 +78,16 @@ def run(invocation: Invocation, prompt: str, session: str | None, **chosen: Any)
 class _Narrator:
     """Streams the agent's words to stdout, and tells of its tools on stderr."""
 
-    def __init__(self, session: str) -> None:
+    def __init__(self, session: str, only_warnings: bool) -> None:
         self._session = session
+        self._only_warnings = only_warnings
         self._in_line = False
 
     def tell(self, event: "AgentEvent") -> None:
         from lcm_tui.agent import events
 
+        if self._only_warnings and not isinstance(event, events.Notice):
+            return
         own = event.session == self._session
         if isinstance(event, events.TextDelta) and own and event.text:
             self._write(displayable(event.text))

@@ -34,6 +34,7 @@ def sessions(found: Sequence[SessionInfo]) -> Iterable[Line]:
             info.title,
         ]
         for info in found
+        if info.relation != "map"  # One for each item would bury the rest.
     ]
     return table(["session", "updated", "kind", ">messages", "title"], rows)
 
