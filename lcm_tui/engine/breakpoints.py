@@ -44,7 +44,7 @@ class Breakpoints:
     def at_compaction(self, draft: Draft, interrupted: threading.Event) -> None:
         for text in list(self.watches):
             if prompt_holds(draft.basis, text) and not prompt_holds(draft.preview(), text):
-                self._hold(Pause("a watched text is about to leave the prompt", draft, text), interrupted)
+                self._hold(Pause("before a watched text leaves", draft, text), interrupted)
                 return
         if self.before_compaction:
             self._hold(Pause("before a compaction", draft), interrupted)

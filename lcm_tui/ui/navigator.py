@@ -34,9 +34,13 @@ class Navigator:
 
     def open(self, ledger: Ledger, *, chatting: bool = False, selection: Selection | None = None) -> SessionScreen:
         """A session that is open already is returned to, so that one agent drives it."""
-        for screen in self.app.screen_stack:
-            if isinstance(screen, SessionScreen) and screen.ledger.id == ledger.id:
-                screen.pop_until_active()
+        stack = [screen for screen in self.app.screen_stack if isinstance(screen, SessionScreen)]
+        for index, screen in enumerate(stack):
+            if screen.ledger.id == ledger.id:
+                if any(above.chat.is_working for above in stack[index + 1 :]):
+                    tell(screen, "Going back there would close a session whose agent is working; stop it first.")
+                else:
+                    screen.pop_until_active()
                 return screen
         info = catalog.info(ledger)
         screen = SessionScreen(

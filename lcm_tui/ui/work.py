@@ -21,7 +21,8 @@ async def in_thread(work: Callable[[], T]) -> T:
 
 
 def tell(node: DOMNode, text: str, *, failed: bool = False, title: str = "") -> None:
-    """A toast whose text stays text."""
+    """A toast whose text stays text. It takes the place of the last, so that they never pile up."""
+    node.app.clear_notifications()
     node.app.notify(
         displayable(text),
         title=title,

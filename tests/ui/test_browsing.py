@@ -13,7 +13,7 @@ from tests.support.app import NARROW, WIDE, viewing
 from tests.support.sessions import call, human, reply, result, session_with
 
 
-@pytest.mark.parametrize("size", [WIDE, NARROW])
+@pytest.mark.parametrize("size", [WIDE, (120, 30), NARROW])
 async def test_enter_drills_from_the_top_summary_to_a_source_message(session, size):
     top = session.view().summaries[0]
     assert top.depth >= 2
@@ -132,7 +132,7 @@ async def test_every_action_is_in_the_palette_and_the_help(session):
 
 @pytest.mark.parametrize("size", [NARROW, (20, 6)])
 async def test_an_empty_session_and_a_tiny_screen_survive_every_key(store, size):
-    session = session_with(store, [], "recorded")
+    session = session_with(store, [], "simulated")
     async with viewing(session, size) as person:
         await person.press(*filter(None, PANE_KEYS.values()), "1", "down", "enter", "end", "pageup")
         await person.press(*"[]{}xerRpvuyczm", "space", "left", "right")

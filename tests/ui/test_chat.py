@@ -169,3 +169,15 @@ async def test_a_session_that_another_process_drives_is_read_only(store, folder)
             await person.until_seeing("Still visible", "#chat")
         await person.press("i")
         assert person.screen.chat.has_focus
+
+
+async def test_going_back_to_an_open_session_never_closes_a_working_agent(store, folder):
+    original = session_with(store, [human("One"), reply("Two")], "recorded")
+    with Server(in_order(Answer("Still going", breaks="hang"))):
+        async with viewing(original, folder=folder) as person:
+            await person.press("f")
+            await say(person, "Go")
+            await person.until_seeing("Still going", "#chat")
+            person.app.navigator.open(original.ledger)
+            await person.settle()
+            assert person.screen.chat.is_working and "stop it first" in person.toasts

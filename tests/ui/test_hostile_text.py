@@ -19,7 +19,7 @@ def hostile_session(store):
 
 async def test_markup_stays_text_in_every_pane_and_dialog(store):
     async with viewing(hostile_session(store)) as person:
-        assert MARKUP in person.sees("#title")
+        assert MARKUP.removesuffix("</summary>") in person.sees("#title")
         await person.press("home")
         assert MARKUP in person.sees("#detail")
         for keys in [*filter(None, PANE_KEYS.values()), "t", "enter", "p", ",", "escape", "e", "escape", "o"]:

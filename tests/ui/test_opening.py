@@ -22,9 +22,9 @@ async def test_the_picker_filters_found_files_and_imports_only_the_one_opened(st
         (project / f"{name}.jsonl").write_text(json.dumps(record | {"message": message}) + "\n")
     async with using(store, Navigator.pick) as person:
         assert "Count the apples shop" in person.sees() and not catalog.sessions(store)
-        await person.type("pears")
-        assert "apples" not in person.sees()
-        await person.press("enter")
+        person.screen.query_one("Input").value = "pears"
+        person.screen.on_input_submitted()  # Before the list has caught up.
+        await person.until_seeing("as recorded Count the pears")
         assert "as recorded Count the pears" in person.sees("#title")
         assert [info.title for info in catalog.sessions(store)] == ["Count the pears"]
         await person.press("escape")

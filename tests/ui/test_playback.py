@@ -1,3 +1,5 @@
+from textual.events import Key
+
 from lcm_tui.engine.assembly import prompt_holds
 from lcm_tui.engine.replay import Replay
 from lcm_tui.store import catalog
@@ -43,13 +45,13 @@ async def test_breakpoints_hold_a_replay_for_steering(store):
         await person.press("b")
         await person.type(rule)
         await person.press("ctrl+s", "+", "+", "+", "+", "space")
-        await person.until_seeing("a watched text is about to leave the prompt", "#status")
+        await person.until_seeing("before a watched text leaves", "#status")
         await person.settle()
-        assert not person.scene.view.summaries
+        assert not person.scene.view.summaries and "comes next drops it" in person.sees("#trace")
         await person.press("p", "s")
         await person.until_seeing("before a model call", "#status")
         assert person.scene.view.summaries and prompt_holds(person.scene.view, rule)
-        await person.press("space", "}")
+        await person.press("space")
         await person.until(lambda: person.scene.view.position == 81)
         assert prompt_holds(person.scene.view, rule)
 
@@ -65,7 +67,9 @@ async def test_the_tutorial_goes_from_a_broken_rule_to_a_fork_that_has_it(store)
         dropped = person.scene.view
         assert dropped.event.kind == "compaction" and not prompt_holds(dropped, samples.DEMO_RULE)
         assert prompt_holds(replay.session.view(dropped.step - 1), samples.DEMO_RULE)
-        await person.press("p", "f")
+        person.app.post_message(Key("p", "p"))  # With no time between them.
+        person.app.post_message(Key("f", "f"))
+        await person.until_seeing("fork of", "#title")
         assert person.screen.info.parent == replay.session.id
         assert "pin #1 you" in person.sees("#prompt")
         assert samples.DEMO_RULE in person.sees("#detail")

@@ -90,3 +90,19 @@ async def test_settings_keep_what_was_typed_until_it_is_right(session):
         await person.press("enter")
         assert (session.settings.window, session.settings.threshold) == (12_000, 0.8)
         assert "/ 9k" in person.sees("BudgetBar")
+
+
+async def test_steering_a_transcript_forks_it(store):
+    session = session_with(store, turns(8), "recorded")
+    before = session.ledger.head()
+    async with viewing(session) as person:
+        await person.press("c")
+        await person.until(lambda: person.scene.view.summaries)
+        assert person.screen.info.parent == session.id and session.ledger.head() == before
+
+
+async def test_a_summary_that_has_been_replaced_is_not_offered_for_editing(store):
+    session = session_with(store, turns(8), window=16_000)
+    async with viewing(session) as person:
+        await person.press("c", "u", "left", "e")
+        assert "has been replaced since" in person.toasts and person.scene.view.summaries

@@ -22,19 +22,21 @@ class Controller:
         return Session(self.screen.ledger)
 
     def attempt(self, doing: str, work: Callable[[], T], done: Callable[[T], object]) -> None:
-        """Run `work` in a thread, with `doing` in the status line. An expected failure becomes a toast."""
+        """Run `work` in a thread, with `doing` in the status line. An expected failure becomes a toast.
+
+        Attempts take turns, so that each sees what the key before it did.
+        """
 
         async def run() -> None:
-            self.screen.doing.append(doing)
             try:
-                result = await in_thread(work)
+                async with self.screen.attempting:
+                    done(await in_thread(work))
             except Interrupted:
                 pass
             except LcmError as error:
                 tell(self.screen, str(error), failed=True)
-            else:
-                done(result)
             finally:
                 self.screen.doing.remove(doing)
 
+        self.screen.doing.append(doing)
         self.screen.run_worker(run())

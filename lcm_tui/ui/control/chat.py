@@ -14,7 +14,7 @@ from lcm_tui.core.text import compact_number
 from lcm_tui.llm.credentials import HOW_TO_CONNECT, has_credentials
 from lcm_tui.store.locks import driving
 from lcm_tui.ui.control.base import Controller
-from lcm_tui.ui.work import in_thread, tell
+from lcm_tui.ui.work import Latest, in_thread, tell
 
 if TYPE_CHECKING:
     from lcm_tui.agent.loop import Agent
@@ -43,7 +43,7 @@ class Chat(Controller):
         self._turn: asyncio.Task[str] | None = None
         self._streamed: dict[str, list[str]] = {"thinking": [], "agent": []}
         self._queued: list[str] = []
-        self._problem = ""
+        self._ending: list[tuple[str, str]] = []
         self._is_redraw_due = False
         self._can_connect = True
         self.typed_at = 0.0
@@ -80,7 +80,7 @@ class Chat(Controller):
         self.screen.panes.show("chat")
         if self._claim():
             self.box.focus()
-            self.attempt("", has_credentials, self._knows_credentials)
+            Latest(self.screen).run("credentials", lambda _: has_credentials(), self._knows_credentials)
 
     def _claim(self) -> bool:
         """Hold the session until the screen closes."""
@@ -146,7 +146,7 @@ class Chat(Controller):
 
     def _begin(self, text: str | None) -> None:
         assert self.box
-        self.activity, self._problem = "starting", ""
+        self.activity, self._ending = "starting", []
         if text:
             self.box.clear()
         self.screen.change(selection=None, needle="", range_start=None)
@@ -166,9 +166,9 @@ class Chat(Controller):
         except asyncio.CancelledError:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise
-            self._problem = "Stopped. ctrl+r carries on."
+            self._ending = [("stopped", "Stopped. ctrl+r carries on.")]
         except LcmError as error:
-            self._problem = f"{error} (ctrl+r tries again.)"
+            self._ending = [("error", f"{error} (ctrl+r tries again.)")]
         finally:
             self.activity = ""
         if text and self.box and self.screen.ledger.head().position == before:
@@ -209,7 +209,7 @@ class Chat(Controller):
         self._is_redraw_due = False
         origin = "agent" if self._streamed["agent"] else "thinking"
         pending = [(origin, "".join(self._streamed[origin]))] if self._streamed[origin] else []
-        pending += [("queued", text) for text in self._queued] + [("error", self._problem)] * bool(self._problem)
+        pending += [("queued", f"(queued) {text}") for text in self._queued] + self._ending
         self.screen.panes.conversation.set_pending(pending if self.screen.is_at_newest else [])
 
     async def _approve(self, approval: Approval) -> Answer:

@@ -37,7 +37,7 @@ class Finder(Controller):
             self._results, screen = results, self.screen
             [hit] = search.hits(screen.scene.view, [results.positions[results.chosen]], results.pattern, results.mode)
             screen.select(hit.entry, hit.match)
-            screen.panes.show("detail", focus=screen.panes.is_narrow)
+            screen.panes.show("detail", focus=screen.panes.has_tabs)
             screen.remark = f"hit {results.chosen + 1:,} of {len(results.positions):,} · n next"
 
     def trace(self) -> None:

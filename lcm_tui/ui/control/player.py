@@ -51,11 +51,13 @@ class Player(Controller):
         if self.replay:
             self.replay.driver.interrupted.set()
 
-    def toggle(self) -> None:
+    def toggle(self, step: bool = False) -> None:
         screen = self.screen
         if self.breakpoints.paused:
-            self.breakpoints.resume()
-            screen.go_to(None)
+            self.breakpoints.resume(step=step)
+            screen.poll()
+            if self.has_more:
+                self.play()
         elif self.is_playing:
             self.pause()
         elif screen.is_at_newest and not self.has_more:
@@ -164,8 +166,7 @@ class Player(Controller):
 
     def step_over(self) -> None:
         if self.breakpoints.paused:
-            self.breakpoints.resume(step=True)
-            self.screen.go_to(None)
+            self.toggle(step=True)
         else:
             tell(self.screen, "Nothing is paused. Press b to set a breakpoint.")
 

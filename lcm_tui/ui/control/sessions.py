@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from lcm_tui.agent.options import SMALL_WINDOW
@@ -19,6 +20,7 @@ from lcm_tui.ui.look.palette import DARK, LIGHT
 from lcm_tui.ui.work import tell
 
 _REPLAY_WINDOW = 32_000
+_FIXED = "A transcript's settings are as it was recorded. L replays it with others, and f forks it."
 
 
 class Sessions(Controller):
@@ -27,7 +29,7 @@ class Sessions(Controller):
 
         screen, settings = self.screen, self.session.settings
         if screen.info.truth == "recorded":
-            self.replay()
+            tell(screen, _FIXED)
             return
         screen.player.pause()
         fields = [
@@ -74,7 +76,7 @@ class Sessions(Controller):
             tell(self.screen, report)
 
         if self.screen.info.truth == "recorded":
-            self.replay()
+            tell(self.screen, _FIXED)
         else:
             self.attempt("saving", lambda: self._configure(**changes), done)
 
@@ -86,19 +88,24 @@ class Sessions(Controller):
 
             return reconfigure(self.screen.chat.make_agent().session, **changes)
 
-    def fork(self) -> None:
-        screen, scene = self.screen, self.screen.scene
+    def fork(self, then: str = "") -> None:
+        """`then` is an action to do in the fork, in place of chatting."""
+        screen = self.screen
         screen.player.pause()
 
         def opened(ledger: Ledger) -> None:
-            screen.navigator.open(ledger, chatting=True, selection=scene.selection)
-            tell(
-                screen,
-                "The original is unchanged. Type a message; F4 changes the model or the window.",
-                title=f"Forked at step {scene.view.step}",
-            )
+            scene, trace = screen.scene, screen.panes.trace
+            selection = (trace.source if trace.has_focus else None) or scene.selection
+            fork = screen.navigator.open(ledger, chatting=not then, selection=selection)
+            if then:
+                fork.scene = replace(fork.scene, range_start=scene.range_start)
+                fork.remark = "a fork: the transcript stays as it was"
+                fork.call_after_refresh(fork.action_do, then)
+            else:
+                said = "The original is unchanged. Type a message; F4 changes the model or the window."
+                tell(screen, said, title=f"Forked at step {scene.view.step}")
 
-        self.attempt("forking", lambda: steering.fork(screen.ledger, scene.view.step).ledger, opened)
+        self.attempt("forking", lambda: steering.fork(screen.ledger, screen.scene.view.step).ledger, opened)
 
     def _source(self) -> Ledger:
         """A replay may be unfinished, so what it replays is used instead."""

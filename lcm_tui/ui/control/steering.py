@@ -17,7 +17,7 @@ class Steering(Controller):
     def compact(self) -> None:
         if self.screen.scene.range_start:
             self.preview()
-        else:
+        elif "compacting" not in self.screen.doing:
             self._apply("compacting", lambda: steering.compact(self.session))
 
     def preview(self) -> None:
@@ -91,17 +91,23 @@ class Steering(Controller):
         if entry is None:
             tell(self.screen, "Select a message to pin, or press t to trace a text to its source.")
             return
-        toggle = steering.unpin if entry.position in self.session.layout.pins else steering.pin
-        self._apply("pinning", lambda: toggle(self.session, entry), entry)
+
+        def toggle() -> Outcome:
+            return (steering.unpin if entry.position in self.session.layout.pins else steering.pin)(self.session, entry)
+
+        self._apply("pinning", toggle, entry)
 
     def _summary(self) -> Summary | None:
         self.screen.player.pause()
         scene = self.screen.scene
         subject = scene.subject
         summary = scene.view.covering(subject.position) if isinstance(subject, Entry) else subject
-        if isinstance(summary, Summary):
+        if not isinstance(summary, Summary):
+            tell(self.screen, "Select a summary first.")
+        elif summary not in self.session.view().path(summary.first):
+            tell(self.screen, "That summary has been replaced since. Press f to fork here, and change it in the fork.")
+        else:
             return summary
-        tell(self.screen, "Select a summary first.")
         return None
 
     def _offer(self, plan: Draft | Outcome | None) -> None:
@@ -129,5 +135,4 @@ class Steering(Controller):
             tell(screen, outcome.reason, title=f"{outcome.before:,} → {outcome.after:,} tokens")
 
         screen.player.pause()
-        if doing not in screen.doing:
-            self.attempt(doing, change, report)
+        self.attempt(doing, change, report)

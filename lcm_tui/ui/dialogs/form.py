@@ -82,13 +82,20 @@ class Form(Dialog[T]):
         return field.value if isinstance(field.value, str) and value == _shown(field) else value
 
 
+class _Tick(Checkbox):
+    """Textual's box has an X either way, and differs only in colour."""
+
+    def render(self) -> Content:
+        return Content.assemble(("[x] " if self.value else "[ ] ", "bold $primary"), self.label)
+
+
 def _shown(field: Field) -> str:
     return displayable(str(field.value)) if field.is_long else clean(str(field.value))
 
 
 def _control(field: Field) -> Checkbox | Select[str] | TextArea | Input:
     if isinstance(field.value, bool):
-        return Checkbox(Content(field.hint), field.value, id=field.name, compact=True)
+        return _Tick(Content(field.hint), field.value, id=field.name, compact=True)
     if field.choices:
         options = [(Content(choice), choice) for choice in field.choices]
         return Select(options, value=field.value, allow_blank=False, id=field.name, compact=True)

@@ -16,7 +16,10 @@ _COLUMN = 58
 _MOVING = [
     ("↑ ↓", "Move; every pane follows the selection"),
     ("⏎ ⌫", "Drill into a summary, and back up"),
-    ("tab 0-9", "Change pane"),
+    ("tab", "Next pane"),
+    ("1 2 3 4", "Conversation, DAG, prompt, detail"),
+    ("5 6 7", "Loss, diff, budget"),
+    ("8 9 0", "Request, events, work"),
     ("ctrl+p", "Command palette"),
 ]
 _SIGNS = [

@@ -10,8 +10,8 @@ _COLOURS = {
     "background": ("#14161d", "#fbfaf7"),
     "surface": ("#1c1f29", "#f0eee8"),
     "cursor": ("#2f3650", "#d5def5"),
-    "resting": ("#222634", "#ebe9e2"),
-    "line": ("#363b4e", "#cfcbc0"),
+    "resting": ("#26272b", "#e9e8e6"),  # Grey enough to stay grey in 256 colours.
+    "line": ("#3c3e45", "#cfcbc0"),
     "faint": ("#596078", "#9d9a91"),
     "faded": ("#717891", "#85837d"),
     "chart": ("#4f6fb3", "#8fabe3"),

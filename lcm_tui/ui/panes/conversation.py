@@ -20,6 +20,7 @@ _PENDING = {
     "agent": ("agent", "agent", ""),
     "thinking": ("agent", "agent", "italic dim"),
     "queued": ("you", "human", "dim"),
+    "stopped": ("", "warn", "warn"),
     "error": ("error", "bad", "bad"),
 }
 _FULL_LINES = 300
@@ -100,7 +101,7 @@ class Conversation(Pane):
         if stand_in := stand_in_for(view.layout, entry):
             body = [[(f"{STAND_INS.get(stand_in.kind, stand_in.kind)} ", "warn"), *body[0]], *body[1:]]
         children = self.children_at.get(entry.position, [])
-        body = body + [[(f"⑂ {child.relation} ", "names"), (child.title, "dim")] for child in children[:_MOST_BLOCKS]]
+        body = body + [[(f"» {child.relation} ", "names"), (child.title, "dim")] for child in children[:_MOST_BLOCKS]]
         gutter = ("┃", "selected") if lit else ("░", "faint") if gone else (" ", "")
         speaker = "  ↳" if entry.origin == "tool" else SPEAKERS[entry.origin]
         head: Line = [
@@ -124,7 +125,7 @@ class Conversation(Pane):
 
     def _pending_lines(self, origin: str, text: str, margin: int, width: int) -> list[Line]:
         speaker, colour, words = _PENDING[origin]
-        tail = text[-self._extent[0] * self._extent[1] * 2 :] + ("" if origin in ("queued", "error") else "▌")
+        tail = text[-self._extent[0] * self._extent[1] * 2 :] + ("▌" if speaker == "agent" else "")
         first, *rest = _prose_lines(tail, width - margin - _TOKENS, _FULL_LINES, words) or [[]]
         head: Line = [(" " * (margin - _SPEAKER), ""), (speaker.ljust(_SPEAKER), f"bold {colour}")]
         return [head + first, *([(" " * margin, ""), *line] for line in rest)]

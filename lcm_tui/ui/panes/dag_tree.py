@@ -17,6 +17,8 @@ from lcm_tui.ui.panes.base import Pane
 from lcm_tui.ui.scene import Scene, Select
 from lcm_tui.ui.work import Latest, Progress
 
+_NONE_MADE = "They appear when the prompt passes the ┊ mark in the bar above. Press c to compact now."
+_NONE_RECORDED = "The agent had not compacted by this step. Press L to replay the session under LCM."
 _DEEPEST_INDENT = 8
 _RETENTION_WITHOUT_ASKING = 3000
 """A summary over more messages than this gets its figure only once it is audited."""
@@ -37,7 +39,6 @@ class Node(NamedTuple):
 class DagTree(Pane):
     BINDINGS = [("backspace", "up", "")]  # noqa: RUF012
     hints = (("⏎", "drill down"), ("⌫", "up"), ("x", "unfold"), ("a", "audit"))
-    empty = "No summaries yet.\nThey appear when the prompt passes the ┊ mark in the bar above. Press c to compact now."
 
     def __init__(self, scene: Scene, id: str) -> None:
         super().__init__(scene, id)
@@ -48,6 +49,7 @@ class DagTree(Pane):
 
     def update(self, previous: Scene | None) -> None:
         view, selection = self.scene.view, self.scene.selection
+        self.empty = "No summaries yet.\n" + (_NONE_RECORDED if view.layout.truth == "recorded" else _NONE_MADE)
         path = view.path(selection.first) if isinstance(selection, Summary | Entry) else []
         above = path[: path.index(selection)] if isinstance(selection, Summary) and selection in path else path
         opened = frozenset(self._opened.union(summary.id for summary in above))
@@ -113,7 +115,7 @@ class DagTree(Pane):
         )
         share = figure.share if figure else None
         right: Line = [(f"⚠ {warning} " if warning else "", "warn")]
-        if not warning or width > 60:
+        if width - 2 * min(level, _DEEPEST_INDENT) >= (58 if warning else 41):
             right.append((shrinkage(view.scaled(item.source_tokens), view.scaled(item.tokens)), "dim"))
         right.append(("     ", "") if share is None else (f"{share:>5.0%}", "good" if share >= 0.5 else "warn"))
         return [spread(guide + signs + summary_label(item), right, width)]

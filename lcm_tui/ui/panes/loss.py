@@ -62,12 +62,12 @@ def audit_points(
         points = title(name, words, f"{len(findings):,}") if findings else []
         shown = findings if name in opened else findings[:_LISTED_AT_FIRST]
         for finding in shown:
-            actions = (partial(jump, finding, True), partial(jump, finding, False)) if jump else (None, None)
+            enter, rest = (partial(jump, finding, True), partial(jump, finding, False)) if jump else (None, None)
             left: Line = [(f"{sign} ", words), (one_line(finding.text, 300), "")]
             if finding.kind == "instruction":
-                points.append(Point([*left, (" ", ""), *_whereabouts(finding)], None, *actions, 2))
+                points.append(Point([*left, (" ", ""), *_whereabouts(finding)], None, enter, rest, 2))
             else:
-                points.append(Point(left, _whereabouts(finding), *actions))
+                points.append(Point(left, _whereabouts(finding), enter, rest))
         if more := len(findings) - len(shown):
             points.append(Point([(f"  and {more:,} more", "accent")], None, open_list and partial(open_list, name)))
         return points

@@ -8,6 +8,7 @@ from textual.message import Message
 from lcm_tui.analysis.trace import Moment, Trace, trace
 from lcm_tui.core.events import Entry
 from lcm_tui.core.text import one_line
+from lcm_tui.engine.assembly import prompt_holds
 from lcm_tui.ui.look.labels import message_label, summary_label
 from lcm_tui.ui.panes.base import ReportPane
 from lcm_tui.ui.scene import Scene, Seek, Select
@@ -43,7 +44,11 @@ class TracePane(ReportPane):
         ledger = self.scene.view.ledger
         if self.traced:
             step = ledger.head().step
-            self.job.run((self.traced, step), partial(trace, ledger, self.traced, step), self._present)
+            self.job.run(
+                (self.traced, step, self.scene.upcoming is None),
+                partial(trace, ledger, self.traced, step),
+                self._present,
+            )
 
     def _present(self, found: Trace) -> None:
         if found.similar:
@@ -52,19 +57,24 @@ class TracePane(ReportPane):
         view, self.source = self.scene.view, found.source
         points = [
             Point([(f"“{one_line(found.text, 200)}”", "bold")]),
-            remark(found.verdict, "good" if found.in_prompt else "warn"),
+            remark(
+                f"At the newest step: {found.verdict}" if found.moments else found.verdict,
+                "good" if found.in_prompt else "warn",
+            ),
         ]
         points += [GAP, *map(self._moment, found.moments)]
+        if self.scene.upcoming and found.in_prompt and not prompt_holds(self.scene.upcoming, found.text):
+            points.append(remark("✗ The compaction that comes next drops it. p pins its source.", "bold bad"))
         if not found.moments:
             points.append(remark("Try fewer words, or press / and search in the words mode."))
         if found.source:
             points += [
-                *title("Source", note="p pins it"),
+                *title("Source", note="p pins or unpins it"),
                 self.link(found.source, message_label(view, found.source), [], found.text),
             ]
         if found.covering:
             points += [
-                *title("Covered now by"),
+                *title("Covered at the newest step by"),
                 *(self.link(s, summary_label(s), [], found.text) for s in found.covering[:20]),
             ]
         self.present(found.text, points)

@@ -49,7 +49,7 @@ class Work(ReportPane):
     def _children(self, ledger: Ledger, step: int, level: int) -> list[Point]:
         points = []
         for info in [i for i in catalog.children(ledger) if i.is_part and i.parent_step <= step][:_MOST_CHILDREN]:
-            left: Line = [("│ " * level, "line"), (f"⑂ {info.relation} ", "names"), (info.title, "")]
+            left: Line = [("│ " * level, "line"), (f"» {info.relation} ", "names"), (info.title, "")]
             right: Line = [(counted(info.messages, "message"), "dim")]
             points.append(Point(left, right, partial(self.ask, OpenSession(info.id))))
             points += self._children(catalog.find(ledger.store, info.id), info.steps, level + 1)

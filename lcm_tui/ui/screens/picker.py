@@ -16,6 +16,7 @@ from lcm_tui.core.errors import LcmError
 from lcm_tui.core.events import SessionInfo
 from lcm_tui.core.text import compact_number, counted
 from lcm_tui.engine.replay import Replay
+from lcm_tui.engine.session import Session
 from lcm_tui.store import catalog, originals
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.transcripts import samples
@@ -69,7 +70,7 @@ class _Choices(Rows, can_focus=False):
             project, size, when = choice.project, f"{compact_number(choice.size)}B", choice.modified
         else:
             kind = (TRUTHS[choice.truth], choice.truth)
-            lineage = f"{choice.relation} of {choice.parent[:6]} at step {choice.parent_step}" if choice.parent else ""
+            lineage = self._picker.lineage(choice)
             project, size, when = choice.folder, f"{choice.messages:,} msgs", max(choice.created, choice.updated)
         left: Line = [
             (f" {kind[0]:<12}", kind[1]),
@@ -99,6 +100,8 @@ class Picker(Screen[None]):
         self._filter = Input(placeholder="Type to filter by title, project or id", compact=True)
         self.list = _Choices(self)
         self._status = Bar()
+        self._shown_for: list[str] = []
+        self._is_enter_waiting = False
         self._known: list[SessionInfo | Found] | None = None
         self._listing, self._filtering = Latest(self), Latest(self, partial(self._show_progress, "Reading titles"))
         self._opening = Latest(self, partial(self._show_progress, "Importing"))
@@ -125,9 +128,9 @@ class Picker(Screen[None]):
     def on_input_changed(self) -> None:
         words = self._filter.value.casefold().split()
         if self._known is not None:
-            self._filtering.run(tuple(words), partial(_matching, self._known, words), self._show)
+            self._filtering.run(tuple(words), partial(_matching, self._known, words), partial(self._show, words))
 
-    def _show(self, choices: list[Choice]) -> None:
+    def _show(self, words: list[str], choices: list[Choice]) -> None:
         old = self.list.choices[self.list.cursor] if self.list.cursor is not None else None
         self.list.choices = choices
         self.list.cursor = (choices.index(old) if old in choices else 0) if choices else None
@@ -135,12 +138,18 @@ class Picker(Screen[None]):
         self.list.repaint()
         hints = key_hints(("↑↓", "move"), ("⏎", "open"), ("esc", "back"), ("ctrl+q", "quit"))
         self._status.set([(counted(sum(not isinstance(choice, Start) for choice in choices), "session"), "dim")], hints)
+        self._shown_for = words
+        if self._is_enter_waiting:
+            self.on_input_submitted()
 
     def _show_progress(self, doing: str, count: int, total: int) -> None:
         self._status.set([(f"{doing}… {count / max(1, total):.0%}", "accent")])
 
     def on_input_submitted(self) -> None:
-        self.list.action_enter()
+        """Enter can come before the list has caught up with the filter."""
+        self._is_enter_waiting = self._shown_for != self._filter.value.casefold().split()
+        if not self._is_enter_waiting:
+            self.list.action_enter()
 
     def action_move(self, rows: int) -> None:
         self.list.action_move(rows)
@@ -150,6 +159,14 @@ class Picker(Screen[None]):
             self._filter.clear()
         elif len(self.app.screen_stack) > 2:
             self.app.pop_screen()
+
+    def lineage(self, info: SessionInfo) -> str:
+        if info.relation != "replay":
+            return f"{info.relation} of {info.parent[:6]} at step {info.parent_step}" if info.parent else ""
+        settings = Session.open(self._navigator.store, info.id).settings
+        return (
+            f"replay of {(info.parent or '')[:6]} under {settings.strategy}, window {compact_number(settings.window)}"
+        )
 
     def choose(self, choice: Choice) -> None:
         navigator, now = self._navigator, time.monotonic()

@@ -1,5 +1,6 @@
 """One session on screen. It holds the Scene, and redraws when that or the ledger changes."""
 
+import asyncio
 import time
 from dataclasses import replace
 from functools import partial
@@ -29,7 +30,7 @@ from lcm_tui.ui.control.steering import Steering
 from lcm_tui.ui.keys import KEYS, PANE_KEYS
 from lcm_tui.ui.panes.trace import Traced
 from lcm_tui.ui.scene import OpenSession, Scene, Seek, Select, Selection, ShowPane
-from lcm_tui.ui.screens.panes import NARROW_BELOW, Panes
+from lcm_tui.ui.screens.panes import Panes
 from lcm_tui.ui.screens.status import status_line, title_line
 from lcm_tui.ui.widgets.budget_bar import BudgetBar
 from lcm_tui.ui.widgets.label import Bar
@@ -67,20 +68,22 @@ class SessionScreen(Screen[None]):
         self.navigator = navigator
         self.ledger = ledger
         self.info = catalog.info(ledger)
-        self.scene = Scene(view_at(ledger, None, _MOST_MESSAGES), selection)
+        view = view_at(ledger, None, _MOST_MESSAGES)
+        self.scene = Scene(view, _still_there(selection, view))
         self.newest = self.scene.view.event
         self.following: Follower | None = None
         self.doing: list[str] = []
+        self.attempting = asyncio.Lock()
         self.remark = ""
         self.player = Player(self, replay)
         self.chat = Chat(self, navigator.options)
         self.finder, self.steering, self.sessions = Finder(self), Steering(self), Sessions(self)
-        self.panes = Panes(self.scene, self.chat.box, navigator.app.size.width < NARROW_BELOW)
+        self.panes = Panes(self.scene, self.chat.box, navigator.app.size.width)
         self.title_bar, self.status_bar = Bar(id="title"), Bar(id="status")
         self._budget, self._timeline = BudgetBar(self.scene.view), Timeline(ledger)
         self._chatting = chatting
         self._cost, self._cost_job = "", Latest(self)
-        self._pause: Pause | None = None
+        self.pause: Pause | None = None
         self._is_poll_due = False
         self._is_lost = False
 
@@ -121,11 +124,9 @@ class SessionScreen(Screen[None]):
         """None is the newest step. A screen that shows it keeps up as the session grows."""
         self._notice_growth()
         view = view_at(self.ledger, min(step or self.newest.step, self.newest.step), _MOST_MESSAGES)
-        upcoming = self._pause.draft.preview() if self._pause and self._pause.draft and step is None else None
-        is_next = upcoming and self._pause and self._pause.draft and self._pause.draft.basis.step == view.step
-        self.change(
-            view=view, selection=_still_there(self.scene.selection, view), upcoming=upcoming if is_next else None
-        )
+        draft = self.pause.draft if self.pause else None
+        upcoming = draft.preview() if draft and draft.basis.step == view.step else None
+        self.change(view=view, selection=_still_there(self.scene.selection, view), upcoming=upcoming)
 
     def select(self, selection: Selection, needle: str | None = None) -> None:
         """What does not exist yet at the step shown takes the screen to where it first does."""
@@ -151,8 +152,8 @@ class SessionScreen(Screen[None]):
             return
         try:
             keeps_up, pause = self.is_at_newest, self.player.breakpoints.paused
-            if pause is not self._pause:
-                self._pause = pause
+            if pause is not self.pause:
+                self.pause = pause
                 self._show_pause()
             elif self._notice_growth():
                 self.go_to(None) if keeps_up else self.change()
@@ -186,13 +187,13 @@ class SessionScreen(Screen[None]):
 
     def _show_pause(self) -> None:
         self.go_to(None)
-        if pause := self._pause:
+        if pause := self.pause:
             if self.chat.has_focus and self.chat.box and not self.chat.box.text:
                 self.set_focus(self.panes.conversation)
             if pause.watched:
                 self.finder.trace_text(pause.watched)
             elif pause.draft:
-                self.panes.show("diff", focus=self.panes.is_narrow)
+                self.panes.show("diff", focus=self.panes.has_tabs)
 
     def _set_cost(self, cost: str) -> None:
         self._cost = cost
@@ -204,7 +205,10 @@ class SessionScreen(Screen[None]):
     def action_do(self, action: str) -> None:
         controller, method = action.split(".")
         try:
-            getattr(getattr(self, controller), method)()
+            if self.info.truth == "recorded" and controller == "steering" and method not in ("mark_range", "undo"):
+                self.sessions.fork(then=action)
+            else:
+                getattr(getattr(self, controller), method)()
         except LcmError as error:
             tell(self, str(error), failed=True)
         self._draw_lines()
@@ -213,7 +217,7 @@ class SessionScreen(Screen[None]):
         self.panes.show(name)
 
     def action_cycle(self, by: int) -> None:
-        if self.panes.is_narrow:
+        if self.panes.has_tabs:
             self.panes.cycle(by)
         else:
             self.focus_next() if by > 0 else self.focus_previous()

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from lcm_tui.core.layout import Layout
 from lcm_tui.core.text import one_line, span_label
 from lcm_tui.ui.look.labels import TRUTHS
 from lcm_tui.ui.look.lines import Line, joined, key_hints, width_of
@@ -15,11 +16,11 @@ _HELP = ("?", "help")
 def title_line(screen: "SessionScreen", cost: str) -> tuple[Line, Line]:
     view, info = screen.scene.view, screen.info
     layout = view.layout
-    truth = "recorded" if info.truth == "recorded" else layout.truth
+    truth = info.truth if screen.is_at_newest else layout.truth
     badge: Line = [(f" {TRUTHS[truth]} ", f"bold background on {truth}"), (" ", "")]
     facts = [
         f"{info.relation} of {info.parent}" if info.parent and info.relation != "replay" else "",
-        "reconstructed prompt" if truth == "recorded" else layout.settings.strategy,
+        _prompt_origin(layout),
         layout.settings.model,
         "plan mode" if layout.note("mode") else "",
     ]
@@ -29,14 +30,22 @@ def title_line(screen: "SessionScreen", cost: str) -> tuple[Line, Line]:
         (f"{view.step:,}", "" if view.step == newest else "bold selected"),
         (f"/{newest:,}", "dim"),
     ]
-    name = one_line(info.title, max(20, screen.size.width // 2 - 10)) or "New chat"
+    name = one_line(info.title, max(20, screen.size.width // 3)) or "New chat"
     left = badge + joined([[(name, "bold")], *([(fact, "dim")] for fact in facts)])
     return left, joined([[(info.id, "faint")] if screen.size.width >= 120 else [], step, [(cost, "dim")]])
+
+
+def _prompt_origin(layout: Layout) -> str:
+    if layout.truth != "recorded":
+        return layout.settings.strategy
+    return "reconstructed, then changed by hand" if layout.undo_step else "reconstructed prompt"
 
 
 def status_line(screen: "SessionScreen") -> tuple[Line, Line]:
     """What is going on, then as many of the keys that matter now as fit."""
     state, hints = _state(screen), _hints(screen)
+    if not screen.is_active:
+        return state, []
     room = screen.size.width - 4 - width_of(state)
     while hints and width_of(key_hints(*hints, _HELP)) > room:
         hints.pop()
@@ -45,9 +54,9 @@ def status_line(screen: "SessionScreen") -> tuple[Line, Line]:
 
 def _state(screen: "SessionScreen") -> Line:
     player, chat, scene = screen.player, screen.chat, screen.scene
-    if pause := player.breakpoints.paused:
+    if pause := screen.pause:
         return [(" paused ", "bold background on warn"), (f" {pause.reason}", "warn")]
-    parts: list[Line] = [[(f"{doing}…", "accent")] for doing in screen.doing if doing]
+    parts: list[Line] = [[(f"{doing}…", "accent")] for doing in screen.doing]
     if chat.activity:
         parts.append([(f"● {chat.activity}…", "good")])
     if chat.agent and chat.agent.driver.is_compacting:
@@ -66,7 +75,7 @@ def _state(screen: "SessionScreen") -> Line:
 def _hints(screen: "SessionScreen") -> list[tuple[str, str]]:
     player, chat = screen.player, screen.chat
     stop = [("ctrl+c", "stop")] if chat.is_working else []
-    if player.breakpoints.paused:
+    if screen.pause:
         return [("space", "continue"), ("p", "pin"), ("s", "next call"), ("d", "diff"), *stop]
     if chat.has_focus:
         return [

@@ -26,12 +26,9 @@ class BudgetBar(Canvas):
         totals = {kind: view.totals[kind] for kind in {**KINDS, **view.totals} if view.totals.get(kind)}
         figures = self._figures(wide=width >= 110)
         # In coarse steps, so that the bar does not change length with every figure.
-        room = 29 if width < 110 else 37 if width_of(figures) < 37 else 50
+        room = 37 if width_of(figures) < 37 else 50
         gauge = spread(_gauge(view, totals, max(4, width - room)), figures, width)
-        for mark, gap in [("■ ", "   "), ("■", " "), ("", " ")]:
-            legend = joined([_legend(kind, tokens, mark) for kind, tokens in totals.items()], (gap, ""))
-            if width_of(legend) <= width:
-                break
+        legend = _legend(totals, width)
         reserve: Line = [("╌ reply reserve ", "faint"), (compact_number(view.layout.settings.reserve), "dim")]
         has_room = width_of(legend + reserve) + 2 < width and view.layout.truth != "recorded"
         return [gauge, spread(legend, reserve, width) if has_room else fit(legend, width)]
@@ -44,17 +41,28 @@ class BudgetBar(Canvas):
         most = budget.limit if ours else view.layout.settings.window
         parts: list[Line] = [[(used, f"bold {words if ours else ''}"), (f" / {compact_number(most)}", "dim")]]
         if ours:
-            parts.append([(f"{'compacts at' if wide else 'soft'} {compact_number(budget.soft)}", "dim")])
+            parts.append([(f"compacts at {compact_number(budget.soft)}", "dim")])
         recent = view.ledger.events(view.step - _LOOK_BACK, view.step) if wide else []
         if (usage := next((event.usage for event in reversed(recent) if event.usage), None)) and usage.prompt:
             parts.append([(f"{usage.cache_read / usage.prompt:.0%} cached", "dim")])
         return joined(parts)
 
 
-def _legend(kind: str, tokens: int, mark: str) -> Line:
-    name, words = kind_look(kind)
-    name = name if mark == "■ " else name.removeprefix("tool ")
-    return [(mark, words), (name + " ", "dim" if mark else words), (compact_number(tokens), "")]
+def _legend(totals: dict[str, int], width: int) -> Line:
+    """Where room is short it is set closer, and then loses its smallest parts."""
+    shown, is_tight = dict(totals), False
+    while True:
+        parts: list[Line] = []
+        for kind, tokens in shown.items():
+            name, words = kind_look(kind)
+            name = name.removeprefix("tool ") if is_tight else name
+            parts.append([("■" if is_tight else "■ ", words), (f"{name} ", "dim"), (compact_number(tokens), "")])
+        legend = joined(parts, (" " if is_tight else "   ", ""))
+        if width_of(legend) <= width or len(shown) < 2:
+            return legend
+        if is_tight:
+            del shown[min(shown, key=shown.__getitem__)]
+        is_tight = True
 
 
 def _gauge(view: View, totals: dict[str, int], width: int) -> Line:
