@@ -7,7 +7,8 @@
   The floor is one bulk load of the same text into SQLite, without and with a word index.
 - Replay: the whole `lcm-tui replay FILE --json` process, import included, with the defaults.
 - Append, assemble and seek: on the stored replay, the median of many. A request's size swings between compactions,
-  so assembly and seeking are timed at the same number of seeded steps in the second half of each session.
+  so assembly and seeking are timed at the same number of seeded steps in the second half of each session. Seeking
+  is timed with cold and with warm caches, since a mix would only show that the smaller session hits more often.
 - Search: all positions that match, against `instr()` over the bare table, the least of seven runs each, in turns.
 - Size: the store that the replay process left, with the import, its original file, the replay and a complete word
   index, over the UTF-8 size of the messages' text.
@@ -68,12 +69,13 @@ def _measure(count, folder):
     print(f"{count:,} messages, {size / 1e6:.1f} MB of text")
     bare = cpu_seconds(lambda: _bulk_load(folder / "bare.db", texts, indexed=False))
     indexed = cpu_seconds(lambda: _bulk_load(folder / "indexed.db", texts, indexed=True))
-    ours, rival = _ingest_seconds(folder, messages)
+    ours, batched, rival = _ingest_seconds(folder, messages)
     print(
         f"  ingest and compact    {ours:7.2f} s: {ours / bare:.1f}× a bare load, {ours / indexed:.1f}× an indexed one"
     )
     if rival:
         print(f"  openlcm               {rival:7.2f} s: ours is {rival / ours:.2f}× as fast (target: at least 3×)")
+        print(f"  500 to a commit       {batched:7.2f} s: {rival / batched:.2f}× as fast as openlcm")
     seconds, id = _replay_process(folder / "lcm.db", workload.transcript(count))
     against = f": {seconds / rival:.2f}× openlcm's time (target: at most 1×)" if rival else ""
     print(f"  replay --json         {seconds:7.2f} s{against}")
@@ -90,16 +92,22 @@ def _measure(count, folder):
 
 
 def _ingest_seconds(folder, messages):
-    ours, rival, openlcm = 0, 0, _openlcm(folder / "openlcm.db")
-    with closing(Store(folder / "ingest.db")) as store:
-        driver = Driver(Session.create(store, Settings(window=WINDOW, names=False)), InstantSummarizer())
+    """Ours with a commit for each message, ours with one for each 500, and openlcm's."""
+    ours, batched, rival, openlcm = 0, 0, 0, _openlcm(folder / "openlcm.db")
+    with closing(Store(folder / "ingest.db")) as store, closing(Store(folder / "batched.db")) as other:
+        driver, batcher = (
+            Driver(Session.create(each, Settings(window=WINDOW, names=False)), InstantSummarizer())
+            for each in (store, other)
+        )
         for start in range(0, len(messages), 500):
             part = messages[start : start + 500]
             ours += cpu_seconds(partial(_ingest, driver, part))
+            batched += cpu_seconds(partial(other.transaction()(_ingest), batcher, part))
             if openlcm:
                 rival += cpu_seconds(partial(asyncio.run, openlcm([_openai_style(message) for message in part])))
         ours += cpu_seconds(partial(words.catch_up, store))
-    return ours, rival
+        batched += cpu_seconds(partial(words.catch_up, other))
+    return ours, batched, rival
 
 
 def _ingest(driver, messages):
@@ -146,7 +154,10 @@ def _operations(session, fork):
     work = {
         "append": [lambda m=message: fork.append(m) for message in workload.messages(400, seed=1)],
         "assemble": [lambda v=view: build_request(v) for view in views],
-        "seek to a step": [lambda s=step: session.view(s).rows for step in chosen],
+        "seek, nothing cached": [
+            lambda s=step: Session.open(session.store, session.id).view(s).rows for step in chosen
+        ],
+        "seek, layout cached": [lambda s=step: session.view(s).rows for step in chosen],
     }
     return {name: statistics.median(map(cpu_seconds, jobs)) for name, jobs in work.items()}
 
