@@ -1,5 +1,6 @@
 """The ways in from the command line. Each runs the app and returns when it closes."""
 
+import gc
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -42,6 +43,7 @@ def play(store: Store, options: ChatOptions, replay: Replay) -> None:
 
 def make_app(store: Store, options: ChatOptions, start: Callable[[Navigator], object]) -> LcmApp:
     sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
+    gc.freeze()  # A full collection that walks all the imported modules is long enough to drop a frame.
     return LcmApp(store, options, start)
 
 

@@ -3,7 +3,8 @@
 The session is the workload's 100,000 messages, replayed under the defaults. A first frame runs from the start of the
 process until the panes' text reaches the terminal (median of seven). A key's time runs from its event until the first
 frame written after it took effect (95th percentile of about 120 presses). Compaction is a replay playing at 100
-messages a second; streaming is a reply from a loopback server at about 50 pieces a second. A followed line's time runs
+messages a second; streaming is a reply from a loopback server at about 50 pieces a second; the map has 16
+workers and items of 100 ms. A followed line's time runs
 from its write to its frame, on a file of 4,000 messages. The picker is timed until it lists the files.
 """
 
@@ -17,7 +18,7 @@ from pathlib import Path
 from lcm_tui.store.database import Store
 from lcm_tui.transcripts.importer import import_file
 from tests.bench import workload
-from tests.support.server import Answer, Server
+from tests.support.server import Answer, Server, tool
 from tests.support.terminal import Terminal
 
 
@@ -59,9 +60,19 @@ def _p95(times):
     return statistics.quantiles(times, n=20, method="inclusive")[-1] * 1000
 
 
+def _script(request):
+    if not request.tool_names:
+        time.sleep(0.1)
+        return "{}"
+    if "Map the items" in request.last_text:
+        return tool("llm_map", input_path="items.jsonl", prompt="Echo", output_schema={}, output_path="out.jsonl")
+    return Answer("The reply goes on for a long time. " * 3000, delay=0.02)
+
+
 def _keys(folder, db, session):
     bare = _driven(folder, "bare")
-    with Server(lambda _: Answer("The reply goes on for a long time. " * 3000, delay=0.02), window=1_000_000):
+    (folder / "items.jsonl").write_text("".join(f"{number}\n" for number in range(10_000)))
+    with Server(_script, window=1_000_000):
         ours = _driven(folder, "ours", db, session)
     floor = _p95(bare["scroll"])
     print(f"Key to frame at the 95th percentile (target 2× the bare app's {floor:.0f} ms, aiming at 50 ms):")

@@ -104,6 +104,17 @@ async def drive_ours(app, found):
     assert app.screen.chat.activity == "replying"
     found["megabytes with the SDK"] = peak_megabytes()
 
+    app.screen.chat.stop()
+    await until(lambda: not app.screen.chat.is_working)
+    app.screen.chat.box.text = "Map the items"
+    app.screen.chat.send()
+    await until(lambda: app.screen.chat.activity == "running llm_map")
+    app.screen.panes.show("work", focus=False)
+    await asyncio.sleep(1)
+    await latencies(app, ["up"], selection)
+    found["scroll during a map"] = await latencies(app, ["up", "down"] * (PRESSES // 2), selection)
+    assert app.screen.chat.activity == "running llm_map"
+
 
 async def drive_follow(app, found, path):
     await asyncio.sleep(1)
@@ -134,7 +145,7 @@ def main(mode, output, db="", session="", followed=""):
         from lcm_tui.ui.launch import make_app
 
         ledger, path = catalog.find(Store(db), session), Path(followed)
-        options = ChatOptions(Path(output).parent, summarizer="offline")
+        options = ChatOptions(Path(output).parent, summarizer="offline", yes=True)
         app = make_app(ledger.store, options, lambda to: to.follow(ledger, path) if followed else to.open(ledger))
         drive = (lambda app, found: drive_follow(app, found, path)) if followed else drive_ours
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 SPEEDS = (1, 2, 4, 8, 16, 40, 100, 400)
 """Messages a second."""
-_SHORTEST_FRAME = 0.05
+_SHORTEST_FRAME = 0.12
 _STEPS_PER_MESSAGE = 1.5
 _BATCH = 100
 

@@ -67,10 +67,10 @@ class DagTree(Pane):
         self.update(self.scene)
         self.repaint()
 
-    def drill(self, summary: Summary) -> None:
-        """Open a summary and select its first child."""
+    def open(self, summary: Summary) -> Item:
+        """Returns its first child."""
         self._opened.add(summary.id)
-        self.ask(Select(self.scene.view.dag.children(summary)[0]))
+        return self.scene.view.dag.children(summary)[0]
 
     def action_up(self) -> None:
         if self.cursor is None:

@@ -54,6 +54,7 @@ class Panes(Vertical):
             ),
         }
         self._middle = Vertical(self._frames["dag"], self._frames["prompt"], id="middle")
+        self._arranged: object = None
         self._arrange()
 
     def compose(self) -> ComposeResult:
@@ -90,6 +91,10 @@ class Panes(Vertical):
         if focus or had_focus:
             self.screen.set_focus(self.named[name])
 
+    def prepare(self, inspector: str) -> None:
+        """Choose the inspector without bringing it to the front."""
+        self._inspector = inspector
+
     def fit_width(self, width: int) -> None:
         if (columns := _columns_for(width)) != self._columns:
             self._columns = columns
@@ -103,6 +108,9 @@ class Panes(Vertical):
         self.show(names[(names.index(self._focused_name()) + by) % len(names)])
 
     def _arrange(self) -> None:
+        if (arrangement := (self._columns, self._front, self._beside_chat, self._inspector)) == self._arranged:
+            return
+        self._arranged = arrangement
         self.set_class(self.has_tabs, "tabbed").set_class(self._columns == 1, "narrow")
         for name, frame in self._frames.items():
             frame.border_title = None if self._columns == 1 else _TITLES[name]

@@ -227,9 +227,9 @@ class SessionScreen(Screen[None]):
         self.remark = ""
         self.select(selection, message.needle)
         if message.enter and isinstance(selection, Summary) and selection in self.scene.view.path(selection.first):
-            self.panes.show("detail", focus=False)
+            self.panes.prepare("detail")
             self.panes.show("dag")
-            self.panes.dag.drill(selection)
+            self.select(self.panes.dag.open(selection))
         elif message.enter:
             self.panes.show("detail")
 
