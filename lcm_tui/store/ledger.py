@@ -26,6 +26,7 @@ _ENTRY = "m.id, m.key, e.position, e.step, m.role, m.origin, m.tokens, m.thinkin
 _JOIN = "FROM events e INDEXED BY events_by_position JOIN messages m ON m.key = e.message"
 _EVENT_OF = "CROSS JOIN events e INDEXED BY events_by_position ON e.position = m.position AND e.message = m.key"
 WORDS_JOIN = f"words CROSS JOIN messages m ON m.key = words.rowid {_EVENT_OF}"
+"""Bound it with `+e.position`: without the sign, SQLite walks that whole range for each match."""
 _OWN = "e.session = ? AND e.message IS NOT NULL"
 _IS_MARK = "kind NOT IN ('message', 'call')"
 

@@ -14,7 +14,7 @@ from lcm_tui.store.words import catch_up
 _SCAN = """FROM events e INDEXED BY events_by_position JOIN messages m ON m.key = e.message
     WHERE e.session = ? AND e.message IS NOT NULL AND e.position BETWEEN ? AND ?"""
 _MATCH = f"""FROM {WORDS_JOIN}
-    WHERE words MATCH ? AND e.session = ? AND e.message IS NOT NULL AND e.position BETWEEN ? AND ?"""
+    WHERE words MATCH ? AND e.session = ? AND e.message IS NOT NULL AND +e.position BETWEEN ? AND ?"""
 _WORD = re.compile(r"[^\W_]+")
 _MOST_WORDS = 64
 

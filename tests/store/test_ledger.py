@@ -4,7 +4,8 @@ from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.core.messages import Message
 from lcm_tui.engine.dag import find_item
 from lcm_tui.engine.view import view_at
-from lcm_tui.store import search, words
+from lcm_tui.store import postings, search, words
+from lcm_tui.store.database import Store
 from tests.support.sessions import call, human, session_with, turns
 from tests.support.untidy import history
 
@@ -48,3 +49,25 @@ def test_reading_the_end_takes_no_more_work_in_a_long_session(store):
         return len(ticks)
 
     assert work(250) < 1.2 * work(10)
+
+
+@pytest.mark.parametrize(
+    "look_up",
+    [
+        lambda ledger: search.ranked(ledger, "request"),
+        lambda ledger: search.holding(ledger, "request", 10_000),
+        lambda ledger: postings.newest_holding(ledger, "request", 10_000, 10_000),
+        lambda ledger: ledger.entries_with_prefix(ledger.entry(ledger.head().position).id),
+    ],
+)
+def test_work_from_a_match_to_its_session_grows_linearly(tmp_path, look_up):
+    def work(count):
+        store, ticks = Store(tmp_path / f"{count}.db"), []
+        ledger = session_with(store, turns(count, result_words=10), "recorded").ledger
+        words.catch_up(store)
+        store.connection.set_progress_handler(lambda: ticks.append(1), 10)
+        assert look_up(ledger)
+        store.close()
+        return len(ticks)
+
+    assert work(200) < 12 * work(20)
