@@ -15,6 +15,7 @@ from lcm_tui.store.ledger import Ledger
 from lcm_tui.ui.app import LcmApp
 from lcm_tui.ui.navigator import Navigator
 
+_ALLOCATIONS_PER_COLLECTION = 5000
 _THREAD_SWITCH_SECONDS = 0.0005
 """Drawing gives up the interpreter at each query; at the default 5 ms a busy thread would make keys lag."""
 
@@ -43,7 +44,9 @@ def play(store: Store, options: ChatOptions, replay: Replay) -> None:
 
 def make_app(store: Store, options: ChatOptions, start: Callable[[Navigator], object]) -> LcmApp:
     sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
-    gc.freeze()  # A full collection that walks all the imported modules is long enough to drop a frame.
+    # A full collection takes several frames' time, so it skips the imported modules and comes less often.
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     return LcmApp(store, options, start)
 
 

@@ -47,6 +47,14 @@ class ReportPane(Pane, Report):
         self.job = Latest(self, self._show_progress, lambda text: self.set_points([remark(text, "bad")]))
         self._topic: Hashable = None
 
+    def on_hide(self) -> None:
+        """Nobody would see the result of a long audit, and it would slow every key."""
+        self.job.drop()
+        self.is_current = False
+
+    def on_show(self) -> None:
+        self.show(self.scene)
+
     def present(self, topic: Hashable, points: list[Point]) -> None:
         """The cursor stays where it is for as long as the topic does."""
         self.set_points(points, keep_place=topic == self._topic)
