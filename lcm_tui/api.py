@@ -44,10 +44,8 @@ class Store:
         title: str = "",
     ) -> "Session":
         """Start a session. `window` is in tokens, and `summarizer` is `offline` or a model id."""
-        settings = intake.settings(
-            system, list(tools), model=model, window=window, strategy=strategy, summarizer=summarizer
-        )
-        return self._opened(engine.Session.create(self._store, settings, title))
+        settings = intake.settings(system, tools, model=model, window=window, strategy=strategy, summarizer=summarizer)
+        return self._opened(engine.Session.create(self._store, settings, intake.text("title", title)))
 
     def resume(self, session: str) -> "Session":
         """Open a session by its id, or a unique prefix. Of a transcript or a replay, it gives a new fork."""

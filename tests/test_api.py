@@ -167,3 +167,34 @@ def test_misuse_is_an_lcm_error_and_stores_nothing(api, store, misuse):
     with pytest.raises(LcmError):
         misuse(api.create())
     assert [info.steps for info in catalog.sessions(store)] == [1]
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [{"window": 9000.0}, {"window": "9000"}, {"title": None}, {"model": None}, {"summarizer": 3}, {"tools": None}],
+)
+def test_a_setting_of_the_wrong_type_is_refused_and_not_stored(api, store, wrong):
+    with pytest.raises(LcmError, match=f"The {next(iter(wrong))} must be"):
+        api.create(**wrong)
+    assert catalog.sessions(store) == []
+
+
+@pytest.mark.parametrize("count", ["input_tokens", "output_tokens"])
+def test_a_usage_that_cannot_be_this_prompts_does_not_end_the_session(api, store, count):
+    session = api.create(window=32_000, system="Be brief.")
+    session.append("user", "Search the web.")
+    session.request()
+    session.record({"content": "Found it.", "usage": {"input_tokens": 20} | {count: 90_000}})
+    session.append("user", "Thanks.")
+    assert len(session.request()["messages"]) == 3
+    assert Cli(store).json("calls", session.id)[0]["recorded"] == (90_000 if count == "input_tokens" else 20)
+
+
+def test_a_high_usage_that_compaction_can_answer_is_believed(api, store):
+    session = filled(api.create(window=32_000), 10)
+    session.append("user", "Go on.")
+    session.request()
+    session.record({"content": "Done.", "usage": {"input_tokens": 60_000}})
+    session.append("user", "Thanks.")
+    session.request()
+    assert Cli(store).json("dag", session.id)["summaries"]

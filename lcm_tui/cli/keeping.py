@@ -14,6 +14,7 @@ from lcm_tui.cli.flags import command
 from lcm_tui.cli.invocation import Invocation
 from lcm_tui.core.errors import BadInput, Interrupted, StoreError
 from lcm_tui.core.text import counted, displayable
+from lcm_tui.store import catalog
 from lcm_tui.store import forget as forgetting
 
 _SECONDS = {"h": 3600, "d": 86_400, "": 86_400, "w": 7 * 86_400}
@@ -67,7 +68,10 @@ def verify(invocation: Invocation) -> None:
         invocation.report({"ok": False, "problems": [str(error)]}, list)
         raise
     lines: list[output.Line] = [[("✗ ", "red"), problem] for problem in problems]
-    invocation.report({"ok": not problems, "problems": problems}, lambda: lines or [[("✓ ", "green"), "No problems."]])
+    if not problems:
+        # A mistyped --db is a new, empty store, which the count gives away.
+        lines = [[("✓ ", "green"), f"No problems in {counted(len(catalog.sessions(invocation.store)), 'session')}."]]
+    invocation.report({"ok": not problems, "problems": problems}, lambda: lines)
     if problems:
         found = counted(len(problems), "problem")
         raise StoreError(f"The store has {found}; restore a backup, or `export` the sessions that are whole.")

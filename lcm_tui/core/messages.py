@@ -53,6 +53,11 @@ class Message:
         return [block for block in self.content if block["type"] == kind]
 
     @property
+    def tool_counts(self) -> tuple[int, int]:
+        """How many calls it makes, and how many results it gives."""
+        return (len(self.blocks("tool_use")), 0) if self.role == "assistant" else (0, len(self.blocks("tool_result")))
+
+    @property
     def text(self) -> str:
         """Everything that search sees: prose, thinking, tool inputs and tool results."""
         return content_text(self.content)

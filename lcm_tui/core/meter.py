@@ -11,6 +11,8 @@ _LARGEST_SURPRISE = 1.4
 """Beyond this, a transcript's prompt changed by text that it does not hold, which says nothing about the scale."""
 _LEAST_CREDIBLE_PROMPT = 0.3
 _LEAST_CREDIBLE_OUTPUT = 0.6
+_SMALLEST_HISTORY = 400
+"""Base tokens of a pointer and a short request."""
 _CLAUDE_VERSION = re.compile(r"claude-[a-z]+-(\d)(?:[-.](\d)(?!\d))?")
 _DENSER_FROM = (4, 7)
 _DENSER_SCALE = 1.3
@@ -49,6 +51,10 @@ class Meter(NamedTuple):
     def rebased(self, base: int) -> "Meter":
         """After a rewrite of the prompt."""
         return Meter(base, round(base * self.ratio) + self.unseen, self.unseen, base, self.scale)
+
+    def is_hopeless(self, fixed: int, limit: int) -> bool:
+        """Whether it is over the limit at a ratio that no tokenizer has, and that no compaction could make up for."""
+        return self.ratio > _SCALE_RANGE[1] and min(self.tokens, (fixed + _SMALLEST_HISTORY) * self.ratio) > limit
 
     def anchored(self, reported: int, *, whole: bool) -> "Meter":
         """After the provider counted this prompt. `whole` says that we hold all that was sent."""

@@ -1,6 +1,7 @@
 """Checks on what another program's agent hands to the engine, through the Python API or over HTTP."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from lcm_tui.core.errors import BadInput
@@ -40,11 +41,19 @@ def usage(reported: object) -> Usage | None:
     return Usage.from_api(dict(zip(_COUNTS, counts, strict=True)))
 
 
+def text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise BadInput(f"The {name} must be a string.")
+    return value
+
+
 def settings(system: object, tools: object, **others: Any) -> Settings:
-    definitions = plain(tools)
-    if not isinstance(system, str):
-        raise BadInput("The system prompt must be a string.")
+    definitions = plain(list(tools) if isinstance(tools, Iterable) else tools)
+    for name in ("model", "strategy", "summarizer"):
+        text(name, others.get(name, ""))
+    if type(others.get("window", 0)) is not int:
+        raise BadInput("The window must be a whole number of tokens.")
     if not isinstance(definitions, list) or not all(isinstance(tool, dict) for tool in definitions):
         raise BadInput("The tools must be a list of tool definitions.")
     Message.of("user", [{"type": "tools", "tools": definitions}])  # Holds them to the limit on nesting.
-    return Settings(system=system, tools=definitions, **others)
+    return Settings(system=text("system prompt", system), tools=definitions, **others)

@@ -75,14 +75,25 @@ class Session:
     def settings(self) -> Settings:
         return self.layout.settings
 
-    def append(self, message: Message, usage: Usage | None = None, time: float | None = None, **data: Any) -> Entry:
-        """Store a message. A reply comes with the `usage` of the call that produced it."""
+    def append(
+        self,
+        message: Message,
+        usage: Usage | None = None,
+        time: float | None = None,
+        *,
+        answers: Event | None = None,
+        **data: Any,
+    ) -> Entry:
+        """Store a message. A reply comes with the `usage` of the call that produced it.
+
+        Where that call was not recorded, `answers` is the event whose prompt it sent.
+        """
         with self.store.transaction():
             head = self.ledger.head()
             entry = self.ledger.put_message(message, head.position + 1, head.step + 1)
             if entry.origin == "human" and entry.position <= _TITLE_WITHIN:
                 catalog.rename(self.ledger, message.prose, only_if_untitled=True)
-            if not (usage or entry.thinking) or not self._changed_since_call(head):
+            if not (usage or entry.thinking) or not self._changed_since_call(head, answers):
                 return self.link(head, entry, usage, time, data)[0]
             # The reply's usage and thinking belong to a prompt that is no longer this session's.
             entry = self.link(head, entry, None, time, data | {"usage": usage.as_list()} if usage else data)[0]
@@ -92,10 +103,11 @@ class Session:
                 self.apply(draft)
             return entry
 
-    def _changed_since_call(self, head: Event) -> bool:
-        if head.kind == "call" or self.ledger.layout(head).truth != "live" or not (call := self.ledger.open_call()):
+    def _changed_since_call(self, head: Event, call: Event | None) -> bool:
+        if head.kind == "call" or self.ledger.layout(head).truth != "live":
             return False
-        return (call.layout_key, call.position) != (head.layout_key, head.position)
+        call = call or self.ledger.open_call()
+        return call is not None and (call.layout_key, call.position) != (head.layout_key, head.position)
 
     def link(
         self, head: Event, entry: Entry, usage: Usage | None, time: float | None, data: dict[str, Any]
@@ -105,10 +117,14 @@ class Session:
         stand_in = self._reference(entry, layout, meter) if entry.results and layout.truth != "recorded" else None
         if stand_in:
             data = {**data, "stand_in": asdict(stand_in)}
+        size, ours = (stand_in or entry).tokens, layout.truth != "recorded"
+        meter = meter.grown(size)
         if usage:
-            meter = meter.anchored(usage.prompt, whole=layout.truth != "recorded")
             data = {**data, "usage": usage.as_list()}
-        meter = meter.grown((stand_in or entry).tokens, usage.output if usage else 0)
+            counted = head.meter.anchored(usage.prompt, whole=ours).grown(size, usage.output)
+            # Such a count, say a total over a server's own tool loop, would refuse every call that could correct it.
+            if not (ours and counted.is_hopeless(layout.fixed_tokens, layout.settings.limit)):
+                meter = counted
         event = Event(head.step + 1, "message", time or clock.time(), entry.position, head.layout_key, meter, data)
         self.ledger.put_event(event, entry.key)
         is_same = (entry.step, entry.stand_in) == (event.step, stand_in)

@@ -7,7 +7,7 @@ from lcm_tui.core.errors import BadInput, OverBudget
 from lcm_tui.core.events import Entry
 from lcm_tui.core.layout import STRATEGY_NOTES, Note
 from lcm_tui.core.summaries import EDITED, Summary
-from lcm_tui.core.text import counted, span_label
+from lcm_tui.core.text import counted, one_line, span_label
 from lcm_tui.engine import compaction
 from lcm_tui.engine.draft import Draft
 from lcm_tui.engine.escalation import summarizer_for
@@ -33,6 +33,8 @@ def plan_compaction(
         return _unchanged(session, f"Nothing to compact: {why}.")
     folded = len(view.context) - len(view.summaries) - len(draft.messages)
     reason = f"Folded {counted(folded, 'message')} and wrote {counted(len(draft.created), 'summary', 'summaries')}."
+    if failures := [failure for summary in draft.created for failure in summary.failures]:
+        reason += f" The summarizer failed and a fallback was used ({one_line(failures[0]).removesuffix('.')})."
     draft.data |= {"trigger": "manual", "strategy": settings.strategy, "focus": focus}
     draft.data["reason"] = reason if draft.created else f"Shortened old messages by the {settings.strategy} strategy."
     return draft
@@ -109,6 +111,10 @@ def undo(session: Session) -> Outcome:
             draft.change(position=old.position, as_text_from=old.as_text_from)
         if before.position == draft.basis.position and old.truth == draft.layout.truth:
             draft.meter = before.meter
+            if old.truth == "simulated":
+                # A replay's prompt is never sent, so its thinking can come back, and with it a tool loop's form.
+                draft.foreign = True
+                draft.change(position=old.position, as_text_from=old.as_text_from)
         draft.data |= {"undone": undone.step, "reason": f"Took back the {undone.kind} of step {undone.step}."}
 
     return _at_once(session, "undo", restore)

@@ -116,6 +116,8 @@ class _Check:
             message = self._ledger.message(entry)
             if message.id_at(entry.position) != entry.id or not self._ledger.is_searchable(Original(entry, message)):
                 yield f"the content of message #{entry.position} does not match its id"
+            elif message.tool_counts != (entry.calls, entry.results):
+                yield f"the counts of tool calls and results of message #{entry.position} are wrong"
             else:
                 self._checked[entry.key] = entry.position
         if self._assembly:

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 
 from lcm_tui.core.errors import Busy, LcmError
-from lcm_tui.core.events import Entry
+from lcm_tui.core.events import Entry, Event
 from lcm_tui.core.messages import Message, Usage
 from lcm_tui.engine import hybrid, steering
 from lcm_tui.engine.driver import Driver
@@ -28,6 +28,8 @@ class Served:
         self._is_live = catalog.info(session.ledger).truth == "live"
         self._driver = Driver(session)
         self._turn = threading.Lock()
+        self._asked: Event | None = None
+        """The step whose prompt was given out since the last message."""
 
     def append(self, message: Message, usage: Usage | None) -> Entry:
         if not self._is_live:
@@ -35,7 +37,8 @@ class Served:
         with self._driving():
             if self.session.layout.truth != "live":
                 self._driver.new_epoch("the session went live")
-            entry = self.session.append(message, usage)
+            entry = self.session.append(message, usage, answers=self._asked if message.role == "assistant" else None)
+            self._asked = None
             hybrid.keep_up(self.ledger)
             if message.role == "user":
                 # The message is stored, so this has succeeded. A prompt that cannot fit is refused when asked for.
@@ -48,6 +51,7 @@ class Served:
         while (view := self.session.view()).tokens > view.layout.settings.limit and self._is_live:
             with self._driving():
                 self._driver.prepare()
+        self._asked = view.event
         return view
 
     def compact(self) -> Outcome:

@@ -166,7 +166,7 @@ class Ledger:
     def _unpacked(self, entry: Entry, text: bytes, shape: bytes) -> Message:
         try:
             return Message(entry.role, unpack(from_bytes(text), shape), entry.origin)
-        except (ValueError, TypeError, LookupError, StopIteration, zlib.error) as error:
+        except (ValueError, TypeError, AttributeError, LookupError, StopIteration, zlib.error) as error:
             raise self.store.damaged(f"message #{entry.position} of session {self.id}") from error
 
     def is_searchable(self, original: Original) -> bool:
@@ -182,8 +182,7 @@ class Ledger:
         id = message.id_at(position)
         text, shape = pack(message.content)
         tokens, thinking = sizes or (content_tokens(message.content), thinking_tokens(message.content))
-        calls = len(message.blocks("tool_use")) if message.role == "assistant" else 0
-        results = len(message.blocks("tool_result")) if message.role == "user" else 0
+        calls, results = message.tool_counts
         row = [position, id, message.origin, message.role, tokens, thinking, calls, results, to_bytes(text), shape]
         sql = "INSERT INTO messages VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
         cursor = self.store.execute(sql, row)

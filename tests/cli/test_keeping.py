@@ -64,3 +64,7 @@ def test_forget_by_age(cli, store, plain):
     assert cli.json("forget", "--older-than", "6w", "--yes")["forgotten"] == []
     assert cli.json("forget", "--older-than", "30d", "--yes")["forgotten"] == [plain.id]
     assert [row["session"] for row in cli.json("sessions")] == [recent.id]
+
+
+def test_verify_says_how_many_sessions_it_checked(cli, plain):
+    assert "No problems in 1 session." in cli.text("verify")

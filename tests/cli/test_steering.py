@@ -46,3 +46,7 @@ def test_a_second_driver_is_told_and_a_killed_one_leaves_no_lock(cli, store, pla
             assert f"Another process is driving session {plain.id}" in cli.failure(*arguments)
         assert len(cli.json("messages", plain.id)) == 24
     assert cli.json("compact", plain.id)["changed"]
+
+
+def test_compact_says_when_the_summarizer_failed(cli, plain):
+    assert "failed and a fallback was used" in cli.json("compact", plain.id, "--summarizer", "some-model")["reason"]

@@ -1,14 +1,14 @@
 import pytest
 
 from lcm_tui.core.errors import BadInput, NotFound, OverBudget
-from lcm_tui.core.messages import Usage
+from lcm_tui.core.messages import Message, Usage
 from lcm_tui.engine import steering
 from lcm_tui.engine.assembly import build_request, prompt_holds
 from lcm_tui.engine.recorded import record_compaction
 from lcm_tui.engine.strategies import STRATEGIES
 from lcm_tui.engine.verify import verify
 from lcm_tui.store import catalog
-from tests.support.sessions import human, replayed, reply, session_with, turns
+from tests.support.sessions import call, human, replayed, reply, result, session_with, turns
 
 
 @pytest.mark.parametrize(
@@ -117,3 +117,14 @@ def test_a_fork_shares_the_past_and_leaves_the_original_alone(store):
     fork.append(human("Another way."))
     assert session.ledger.head() == head and store.value("SELECT count(*) FROM messages") == 121
     assert [(child.id, child.parent_step) for child in catalog.children(session.ledger)] == [(fork.id, step)]
+
+
+def test_undo_restores_a_replay_that_ends_inside_a_tool_loop_with_thinking(store):
+    thought = {"type": "thinking", "thinking": "Which file?", "signature": "s"}
+    loop = [human("Look."), Message.of("assistant", [thought, *call("last", path="a.py").content]), result("last", "x")]
+    session = replayed(store, [*turns(20), *loop], window=6000)
+    before = session.view()
+    assert steering.compact(session).changed
+    assert steering.undo(session).after == before.tokens
+    assert build_request(session.view()) == build_request(before)
+    assert verify(store) == []

@@ -29,6 +29,8 @@ def relaid(data, change):
         ("UPDATE messages SET origin = 'human' WHERE key = 5", "message #5 does not match"),
         ("UPDATE messages SET shape = x'00' WHERE key = 3", "message #3 of session"),
         ("UPDATE messages SET tokens = tokens + 1 WHERE key = 3", "the meter is not the sum"),
+        ("UPDATE messages SET text = 'not bytes' WHERE key = 3", "message #3 of session"),
+        ("UPDATE messages SET results = results + 1 WHERE key = 2", "results of message #2 are wrong"),
         ("DELETE FROM messages WHERE key = 4", "its message is missing"),
         ("DELETE FROM events WHERE session = 1 AND step = 7", "jumps"),
         ("DELETE FROM events WHERE session = 2", "sessions have no events"),

@@ -222,3 +222,18 @@ def test_a_port_in_use_is_named(client, store):
 def test_without_the_extra_it_says_what_to_install(store, monkeypatch, command, package):
     monkeypatch.setitem(sys.modules, package, None)
     assert 'pip install ".[server]"' in Cli(store).failure(*command)
+
+
+@pytest.mark.parametrize("steered", [False, True])
+def test_thinking_is_sent_back_unless_the_prompt_changed_while_the_model_answered(client, steered):
+    session = create(client)
+    for message in list(turns(6))[:-1]:
+        post(client, session, message)
+    client.get(f"/sessions/{session}/prompt").raise_for_status()
+    if steered:
+        assert client.post(f"/sessions/{session}/compact").json()["changed"]
+    content = [{"type": "thinking", "thinking": "Pondering.", "signature": "s"}, {"type": "text", "text": "Done."}]
+    body = {"role": "assistant", "content": content, "usage": {"input_tokens": 9000}}
+    client.post(f"/sessions/{session}/messages", json=body).raise_for_status()
+    prompt = client.get(f"/sessions/{session}/prompt")
+    assert ("Pondering." in prompt.text) == (prompt.json()["tokens"] > 9000) == (not steered)
