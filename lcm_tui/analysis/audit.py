@@ -84,8 +84,8 @@ class Audit:
         parts = [f"Kept {kept:,} of {counted(total, 'name')} said ({kept / total:.0%})" if total else "No names said"]
         if used := self.used_later:
             incidental = sum(finding.incidental for finding in used)
-            aside = f", and so were {incidental:,} seen only in tool output or code" if incidental else ""
-            parts.append(f"{len(used) - incidental:,} dropped were used later{aside}")
+            aside = f" and {incidental:,} seen only in tool output or code" if incidental else ""
+            parts.append(f"dropped and used later: {len(used) - incidental:,} of those{aside}")
         if self.unsupported:
             doubt = f" (but the transcript lacks ~{compact_number(self.unseen)} tokens of the prompt)"
             parts.append(f"{len(self.unsupported):,} in no source{doubt if self.unseen else ''}")

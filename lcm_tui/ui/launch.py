@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lcm_tui.agent.options import ChatOptions
 from lcm_tui.core.errors import Busy
+from lcm_tui.core.text import displayable
 from lcm_tui.engine.replay import Replay
 from lcm_tui.engine.session import Session
 from lcm_tui.store.database import Store
@@ -53,6 +54,8 @@ def make_app(store: Store, options: ChatOptions, start: Callable[[Navigator], ob
 def _run(store: Store, options: ChatOptions, start: Callable[[Navigator], object]) -> None:
     app = make_app(store, options, start)
     app.run()
+    for session, text in app.navigator.unsent.items():
+        print(f"Not sent in session {session}:\n{displayable(text)}", file=sys.stderr)
     if app.failure:
         raise app.failure
     if app.return_code:

@@ -24,6 +24,8 @@ class Navigator:
         self.app = app
         self.store = store
         self.options = options
+        self.unsent: dict[str, str] = {}
+        """What was left in the chat box of a closed screen, by session."""
         self._stop = threading.Event()
         self._following: threading.Thread | None = None
 

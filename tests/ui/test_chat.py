@@ -9,6 +9,7 @@ from tests.support.app import using, viewing
 from tests.support.commands import driven_elsewhere
 from tests.support.server import Answer, Failure, Server, in_order, tool
 from tests.support.sessions import human, reply, session_with
+from tests.support.terminal import Terminal
 
 
 @pytest.fixture
@@ -181,3 +182,11 @@ async def test_going_back_to_an_open_session_never_closes_a_working_agent(store,
             person.app.navigator.open(original.ledger)
             await person.settle()
             assert person.screen.chat.is_working and "stop it first" in person.toasts
+
+
+def test_unsent_text_is_printed_on_quitting(store):
+    with Terminal("lcm_tui", "--db", store.path, "chat") as terminal:
+        terminal.press("", "ctrl+q")
+        terminal.press("\x1b[200~half a thought\x1b[201~", "half a thought")
+        terminal.press("\x11", "Not sent in session")
+        terminal.read_until(lambda: terminal.output.rstrip().endswith(b"half a thought"))

@@ -63,12 +63,15 @@ class Chat(Controller):
     def start(self, chatting: bool) -> None:
         """Without `chatting` the session is only watched, so it stays free for another process to drive."""
         if self.box:
+            self.box.text = self.screen.navigator.unsent.pop(self.screen.ledger.id, "")
             self.screen.panes.conversation.empty = _WELCOME
             self.screen.panes.conversation.is_brief = False
             if chatting:
                 self.focus()
 
     def close(self) -> None:
+        if self.box and self.box.text.strip():
+            self.screen.navigator.unsent[self.screen.ledger.id] = self.box.text
         if self.agent:
             self.agent.driver.interrupted.set()
         self._held.close()

@@ -43,7 +43,7 @@ if TYPE_CHECKING:
 
 _POLL_SECONDS = 0.15
 _MOST_MESSAGES = 2000
-_SHORT_BELOW = 30
+_SHORT_BELOW = 36
 
 
 class SessionScreen(Screen[None]):

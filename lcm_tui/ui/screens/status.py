@@ -28,9 +28,9 @@ def title_line(screen: "SessionScreen", cost: str) -> tuple[Line, Line]:
     step: Line = [
         ("step ", "dim"),
         (f"{view.step:,}", "" if view.step == newest else "bold selected"),
-        (f"/{newest:,}", "dim"),
+        (f"/{newest:,}" + "+" * screen.player.has_more, "dim"),
     ]
-    name = one_line(info.title, max(20, screen.size.width // 3)) or "New chat"
+    name = one_line(info.title, max(38, screen.size.width // 3)) or "New chat"
     left = badge + joined([[(name, "bold")], *([(fact, "dim")] for fact in facts)])
     return left, joined([[(info.id, "faint")] if screen.size.width >= 120 else [], step, [(cost, "dim")]])
 
