@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from textual.message import Message
 
-from lcm_tui.core.events import Entry
+from lcm_tui.core.events import Entry, SessionInfo
 from lcm_tui.core.summaries import Summary
 from lcm_tui.engine.view import Row, View
 
@@ -70,3 +70,9 @@ class OpenSession(Message):
     def __init__(self, id: str) -> None:
         super().__init__()
         self.id = id
+
+
+class ChooseSession(Message):
+    def __init__(self, sessions: list[SessionInfo]) -> None:
+        super().__init__()
+        self.sessions = sessions

@@ -3,12 +3,12 @@
 import json
 import re
 
-from lcm_tui.core.events import Entry
+from lcm_tui.core.events import Entry, SessionInfo
 from lcm_tui.core.ids import short
 from lcm_tui.core.layout import Truth
 from lcm_tui.core.messages import THINKING, Block, Message, content_text
 from lcm_tui.core.summaries import OPAQUE, Summary
-from lcm_tui.core.text import compact_number, one_line, span_label
+from lcm_tui.core.text import compact_number, counted, one_line, span_label
 from lcm_tui.engine.view import QUOTE_KINDS, Row, View, stand_in_for
 from lcm_tui.ui.look.lines import Line
 
@@ -106,3 +106,8 @@ def summary_warning(summary: Summary) -> str:
     if summary.is_fallback:
         return "fallback"
     return "stale" if summary.stale else "encrypted" if summary.method == OPAQUE else ""
+
+
+def child_label(info: SessionInfo) -> tuple[Line, Line]:
+    """A sub-agent or a branch, and its size."""
+    return [(f"» {info.relation} ", "names"), (info.title, "dim")], [(counted(info.messages, "message"), "dim")]

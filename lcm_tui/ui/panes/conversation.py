@@ -9,11 +9,11 @@ from lcm_tui.core.messages import THINKING, Message
 from lcm_tui.core.text import compact_number, counted
 from lcm_tui.engine.view import stand_in_for
 from lcm_tui.ui.look.highlight import highlight
-from lcm_tui.ui.look.labels import SPEAKERS, STAND_INS, block_gist
+from lcm_tui.ui.look.labels import SPEAKERS, STAND_INS, block_gist, child_label
 from lcm_tui.ui.look.lines import MATCH, Line, fit, mark, spread, wrap
 from lcm_tui.ui.look.sections import Body, markdown
 from lcm_tui.ui.panes.base import Pane
-from lcm_tui.ui.scene import OpenSession, Scene, Select
+from lcm_tui.ui.scene import ChooseSession, OpenSession, Scene, Select
 
 _BRIEF_LINES = {"human": 8, "agent": 2, "injected": 1, "tool": 1}
 _PENDING = {
@@ -101,7 +101,7 @@ class Conversation(Pane):
         if stand_in := stand_in_for(view.layout, entry):
             body = [[(f"{STAND_INS.get(stand_in.kind, stand_in.kind)} ", "warn"), *body[0]], *body[1:]]
         children = self.children_at.get(entry.position, [])
-        body = body + [[(f"» {child.relation} ", "names"), (child.title, "dim")] for child in children[:_MOST_BLOCKS]]
+        body = body + [child_label(child)[0] for child in children[:_MOST_BLOCKS]]
         gutter = ("┃", "selected") if lit else ("░", "faint") if gone else (" ", "")
         speaker = "  ↳" if entry.origin == "tool" else SPEAKERS[entry.origin]
         head: Line = [
@@ -136,6 +136,8 @@ class Conversation(Pane):
     def entered(self, index: int) -> None:
         if len(children := self.children_at.get(index + 1, [])) == 1:
             self.ask(OpenSession(children[0].id))
+        elif children:
+            self.ask(ChooseSession(children))
         else:
             self.ask(Select(self.scene.view.ledger.entry(index + 1), enter=True))
 

@@ -4,11 +4,12 @@ from functools import partial
 
 from lcm_tui.analysis import prices
 from lcm_tui.analysis.activity import MapProgress, files_at, maps_at
-from lcm_tui.core.text import compact_number, counted, one_line
+from lcm_tui.core.text import compact_number, one_line
 from lcm_tui.engine.state import state_at
 from lcm_tui.store import catalog
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.ui.dialogs.reader import Reader
+from lcm_tui.ui.look.labels import child_label
 from lcm_tui.ui.look.lines import Line, bar
 from lcm_tui.ui.look.sections import Body
 from lcm_tui.ui.panes.base import ReportPane
@@ -49,8 +50,8 @@ class Work(ReportPane):
     def _children(self, ledger: Ledger, step: int, level: int) -> list[Point]:
         points = []
         for info in [i for i in catalog.children(ledger) if i.is_part and i.parent_step <= step][:_MOST_CHILDREN]:
-            left: Line = [("│ " * level, "line"), (f"» {info.relation} ", "names"), (info.title, "")]
-            right: Line = [(counted(info.messages, "message"), "dim")]
+            label, right = child_label(info)
+            left = [("│ " * level, "line"), *label]
             points.append(Point(left, right, partial(self.ask, OpenSession(info.id))))
             points += self._children(catalog.find(ledger.store, info.id), info.steps, level + 1)
         return points

@@ -29,7 +29,7 @@ from lcm_tui.ui.control.sessions import Sessions
 from lcm_tui.ui.control.steering import Steering
 from lcm_tui.ui.keys import KEYS, PANE_KEYS
 from lcm_tui.ui.panes.trace import Traced
-from lcm_tui.ui.scene import OpenSession, Scene, Seek, Select, Selection, ShowPane
+from lcm_tui.ui.scene import ChooseSession, OpenSession, Scene, Seek, Select, Selection, ShowPane
 from lcm_tui.ui.screens.panes import Panes
 from lcm_tui.ui.screens.status import status_line, title_line
 from lcm_tui.ui.widgets.budget_bar import BudgetBar
@@ -242,6 +242,13 @@ class SessionScreen(Screen[None]):
     def on_open_session(self, message: OpenSession) -> None:
         self.player.pause()
         self.navigator.open(catalog.find(self.ledger.store, message.id))
+
+    def on_choose_session(self, message: ChooseSession) -> None:
+        from lcm_tui.ui.dialogs.children import Children
+
+        self.app.push_screen(
+            Children(message.sessions), lambda id: self.on_open_session(OpenSession(id)) if id else None
+        )
 
     def on_traced(self, message: Traced) -> None:
         self._timeline.underline(message.stretches)
