@@ -59,7 +59,10 @@ def sessions(store: Store) -> list[SessionInfo]:
 
 
 def children(ledger: Ledger) -> list[SessionInfo]:
-    return [SessionInfo(*row) for row in ledger.store.rows(f"{_INFO} WHERE parent = ? ORDER BY s.key", [ledger.id])]
+    return [
+        SessionInfo(*row)
+        for row in ledger.store.rows(f"{_INFO} WHERE parent = ? ORDER BY parent_step, s.key", [ledger.id])
+    ]
 
 
 def info(ledger: Ledger) -> SessionInfo:

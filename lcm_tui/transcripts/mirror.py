@@ -214,7 +214,16 @@ class Mirror:
         while node.parent and (not node.place or (latest and (node.time or 0) > latest)):
             node = node.parent
         assert node.place
-        return node.place
+        return node.place if latest else _reply_before(node.place)
+
+
+def _reply_before(place: Place) -> Place:
+    """A call that was merged into an earlier reply has the place of the results stored since; this is the reply's."""
+    entry = None
+    for position in range(place.ledger.event(place.step).position, 0, -1):
+        if not (entry := place.ledger.entry(position)).results:
+            break
+    return Place(place.ledger, entry.step) if entry and entry.calls else place
 
 
 @contextmanager

@@ -163,3 +163,18 @@ def test_very_many_branches_do_not_each_copy_the_history(store, tmp_path, monkey
     assert {info.parent_step for info, _ in branches} == {ledger.entry(30).step}
     assert (branches[0][0].messages, branches[-1][0].messages) == (31, 1)
     assert verify(store) == []
+
+
+def test_a_subagent_opens_from_its_reply_when_other_results_were_written_first(store, tmp_path):
+    log, agent = ClaudeLog(), ClaudeLog()
+    log.user("Survey the shop.")
+    log.part("m1", use("t1", path="cart.py"))
+    log.result("t1", "def total(): ...")
+    log.part("m1", use("t2", prompt="Read every module."))
+    log.result("t2", "Nine modules.", toolUseResult={"agentId": "a1"})
+    agent.user("Read every module.", isSidechain=True)
+    (folder := tmp_path / "s" / "subagents").mkdir(parents=True)
+    (folder / "agent-a1.jsonl").write_bytes(lines(agent))
+    _, ledger = imported(store, tmp_path / "s.jsonl", log)
+    [(info, _)] = children(ledger)
+    assert (ledger.entry(2).calls, info.parent_step) == (2, ledger.entry(2).step)
