@@ -31,7 +31,9 @@ class Scene:
         ends = [*(self.range_start or ())]
         if isinstance(self.selection, Summary | Entry):
             ends += [self.selection.first, self.selection.last]
-        return (min(ends), max(ends)) if ends else None
+        # A range can have been marked at a later step than the one shown.
+        last = min(max(ends, default=0), self.view.position)
+        return (min(ends), last) if ends and min(ends) <= last else None
 
     @property
     def newest_summary(self) -> Summary | None:

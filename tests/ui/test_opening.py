@@ -102,3 +102,10 @@ async def test_sub_agents_open_from_the_message_at_which_they_began(store):
         assert "» subagent Count the geese" in person.sees("#chat")
         await person.press("enter", "down", "enter")
         assert person.screen.info.title == "Count the ducks"
+
+
+async def test_a_key_that_reaches_a_screen_before_its_widgets_exist_does_nothing(store):
+    async with viewing(session_with(store, turns(1))) as person:
+        opening = person.app.navigator.open(session_with(store, turns(2)).ledger)
+        assert not await person.app.run_action("pane('dag')", opening)
+        await person.until_seeing("Request 1")

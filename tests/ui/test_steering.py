@@ -106,3 +106,11 @@ async def test_a_summary_that_has_been_replaced_is_not_offered_for_editing(store
     async with viewing(session) as person:
         await person.press("c", "u", "left", "e")
         assert "has been replaced since" in person.toasts and person.scene.view.summaries
+
+
+async def test_a_marked_range_is_cut_to_the_step_that_is_shown(session):
+    async with viewing(session) as person:
+        await person.press("end", "v", "up", "up", "left")
+        assert person.scene.span == (238, 239)
+        await person.press("[", "[")
+        assert person.scene.span is None

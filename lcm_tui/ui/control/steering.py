@@ -15,7 +15,7 @@ from lcm_tui.ui.work import tell
 
 class Steering(Controller):
     def compact(self) -> None:
-        if self.screen.scene.range_start:
+        if self.screen.scene.range_start and self.screen.scene.span:
             self.preview()
         elif "compacting" not in self.screen.doing:
             self._apply("compacting", lambda: steering.compact(self.session))
