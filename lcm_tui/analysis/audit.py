@@ -1,7 +1,7 @@
 """What a summary's wording kept, dropped and made up, against the original messages under it."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -11,14 +11,12 @@ from lcm_tui.analysis.mentions import PAGE, mention_pages, use_key
 from lcm_tui.analysis.support import made_at, unsupported_names
 from lcm_tui.analysis.wording import Kind, Wording, names_of, shown_names
 from lcm_tui.core.names import base_name
+from lcm_tui.core.progress import Progress
 from lcm_tui.core.summaries import OPAQUE, RECORDED, Summary
 from lcm_tui.core.text import compact_number, counted
 from lcm_tui.engine.assembly import row_text
 from lcm_tui.engine.view import QUOTE_KINDS, View
 from lcm_tui.store.ledger import Ledger
-
-Progress = Callable[[int, int], None]
-"""Told the work done and the total. It may raise Interrupted."""
 
 _PATH_START = re.compile(r"^(?:[ab]/|[./~]*/)")
 """What a diff or a relative path puts before a file's folders."""

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from lcm_tui.analysis.spending import Spending, spending
 from lcm_tui.analysis.tool_calls import FileRead, call_label, file_read
 from lcm_tui.core.events import Entry
 from lcm_tui.core.messages import Block
+from lcm_tui.core.progress import Progress
 from lcm_tui.core.summaries import Summary
 from lcm_tui.core.text import one_line, span_label
 from lcm_tui.core.tokens import block_tokens
@@ -77,7 +78,7 @@ class _Use(NamedTuple):
     tokens: int
 
 
-def forensics(view: View, progress: Callable[[int, int], None] | None = None) -> Forensics:
+def forensics(view: View, progress: Progress | None = None) -> Forensics:
     uses = list(_tool_uses(view, progress))
     rows = heapq.nlargest(_HEAVIEST, view.rows, key=lambda row: row.tokens)
     heaviest = [Heavy(row, _label(view, row, uses), row.tokens / view.tokens) for row in rows if row.tokens]
@@ -85,7 +86,7 @@ def forensics(view: View, progress: Callable[[int, int], None] | None = None) ->
     return Forensics(heaviest, _by_tool(uses), _repeated_reads(uses), spent, compaction_outlook(view))
 
 
-def _tool_uses(view: View, progress: Callable[[int, int], None] | None) -> Iterator[_Use]:
+def _tool_uses(view: View, progress: Progress | None) -> Iterator[_Use]:
     """Each row's tokens are shared out among its blocks, so that the totals agree with the gauge."""
     calls: dict[str, Block] = {}
     for index, row in enumerate(view.rows):

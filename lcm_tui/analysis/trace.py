@@ -1,6 +1,5 @@
 """The life of a text in a session's prompt: when it came, what carried it, and when and why it left."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -11,6 +10,7 @@ from lcm_tui.core.errors import BadInput
 from lcm_tui.core.events import Entry, Event
 from lcm_tui.core.ids import short
 from lcm_tui.core.layout import Layout
+from lcm_tui.core.progress import Progress
 from lcm_tui.core.summaries import OPAQUE, POINTER, Summary
 from lcm_tui.core.text import from_bytes, one_line, sendable, span_label, to_bytes
 from lcm_tui.engine.dag import Dag
@@ -130,9 +130,7 @@ class Trace:
         }
 
 
-def trace(
-    ledger: Ledger, text: str, step: int | None = None, progress: Callable[[int, int], None] | None = None
-) -> Trace:
+def trace(ledger: Ledger, text: str, step: int | None = None, progress: Progress | None = None) -> Trace:
     """Follow an exact text up to a step. `progress` is told of each epoch, and may raise Interrupted."""
     if not text.strip():
         raise BadInput("The text to trace is empty.")

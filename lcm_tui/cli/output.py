@@ -2,16 +2,16 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import islice
 
+from lcm_tui.core.progress import Progress
 from lcm_tui.core.text import displayable, one_line
 
 Piece = str | tuple[str, str]
 """Text, or text and its Rich style."""
 Line = Sequence[Piece]
-Progress = Callable[[int, int], None]
 
 _LINES_PER_WRITE = 500
 _WIDTH_OF_A_PIPE = 160

@@ -2,17 +2,15 @@
 
 import atexit
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from lcm_tui.core.errors import Interrupted, LcmError
+from lcm_tui.core.progress import Progress
 from lcm_tui.llm import embedding
 from lcm_tui.store import search, vectors
 from lcm_tui.store.ledger import END, Ledger
-
-Progress = Callable[[int, int], None]
-"""Told how many of the pending messages are embedded. It may raise Interrupted."""
 
 _PASSAGE = 700
 _MOST_PASSAGES = {"human": 16, "agent": 8, "tool": 4, "injected": 4}

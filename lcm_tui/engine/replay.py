@@ -2,13 +2,13 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
 from lcm_tui.core.events import Entry, Event
 from lcm_tui.core.layout import SYSTEM_NOTES
+from lcm_tui.core.progress import Progress
 from lcm_tui.core.settings import DEFAULT_WINDOW, OFFLINE
 from lcm_tui.engine.driver import Driver
 from lcm_tui.engine.session import Session
@@ -60,7 +60,7 @@ class Replay:
     def done(self) -> bool:
         return self.position >= self.total
 
-    def run(self, progress: Callable[[int, int], None] | None = None) -> None:
+    def run(self, progress: Progress | None = None) -> None:
         with driving(self.session.ledger):
             while not self.done:
                 self.advance(_BATCH)

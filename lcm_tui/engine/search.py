@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.events import Entry
+from lcm_tui.core.progress import Progress
 from lcm_tui.core.text import from_bytes, to_bytes
 from lcm_tui.engine import hybrid
 from lcm_tui.engine.view import View
@@ -35,7 +36,7 @@ def find(
     *,
     last: int = END,
     limit: int = END,
-    progress: hybrid.Progress | None = None,
+    progress: Progress | None = None,
 ) -> list[int]:
     """The positions of matching messages: oldest first for `text` and `regex`, else best first.
 

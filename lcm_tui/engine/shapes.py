@@ -7,9 +7,10 @@ from typing import Any
 from lcm_tui.core.errors import NotFound, StoreError
 from lcm_tui.core.events import Call, Event, Original, SessionInfo
 from lcm_tui.core.ids import digest
+from lcm_tui.core.progress import Progress
 from lcm_tui.core.summaries import Summary
 from lcm_tui.core.text import counted
-from lcm_tui.engine import hybrid, search
+from lcm_tui.engine import search
 from lcm_tui.engine.assembly import build_request
 from lcm_tui.engine.dag import Dag, find_item
 from lcm_tui.engine.session import Outcome
@@ -128,7 +129,7 @@ def outcome(outcome: Outcome) -> Json:
 
 
 def find_hits(
-    ledger: Ledger, pattern: str, mode: str, limit: int | None, progress: hybrid.Progress | None = None
+    ledger: Ledger, pattern: str, mode: str, limit: int | None, progress: Progress | None = None
 ) -> list[search.Hit]:
     most = END if limit is None else max(0, min(limit, END - 1))
     positions = search.find(ledger, pattern, mode, limit=most, progress=progress)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from lcm_tui.core.errors import LcmError
 from lcm_tui.core.events import Entry, Event, Original
+from lcm_tui.core.progress import Progress
 from lcm_tui.core.summaries import Summary, summary_id
 from lcm_tui.core.text import one_line
 from lcm_tui.engine.assembly import Assembly
@@ -19,7 +20,7 @@ _UNREADABLE = (LcmError, ValueError, TypeError, LookupError, AttributeError, Ari
 """What reading rows that someone has changed can raise."""
 
 
-def verify(store: Store, progress: Callable[[int, int], None] | None = None) -> list[str]:
+def verify(store: Store, progress: Progress | None = None) -> list[str]:
     """Each problem in one line. `progress` gets the steps done and their total. Writers may carry on meanwhile."""
     problems: list[str] = []
     try:

@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from lcm_tui.core.errors import BadInput, NotFound
+from lcm_tui.core.progress import Progress
 from lcm_tui.store import originals
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.transcripts import native
-from lcm_tui.transcripts.mirror import Mirror, Progress, opened
+from lcm_tui.transcripts.mirror import Mirror, opened
 from lcm_tui.transcripts.records import Lines, Record, is_document, read_document
 from lcm_tui.transcripts.transcript import IsExport
 

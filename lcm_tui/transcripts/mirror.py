@@ -3,7 +3,7 @@
 import io
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from lcm_tui.core.errors import BadInput, NotFound
+from lcm_tui.core.progress import Progress
 from lcm_tui.core.settings import Settings
 from lcm_tui.core.text import one_line
 from lcm_tui.engine.session import Session
@@ -24,7 +25,6 @@ from lcm_tui.transcripts.transcript import Transcript
 from lcm_tui.transcripts.tree import Place
 from lcm_tui.transcripts.writing import write_tree
 
-Progress = Callable[[int, int], None]
 _EDGE = 512
 _READING_SHARE = 0.25
 

@@ -44,20 +44,16 @@ class Navigator:
                 else:
                     screen.pop_until_active()
                 return screen
-        info = catalog.info(ledger)
-        screen = SessionScreen(
-            self,
-            ledger,
-            replay=self._unfinished(ledger) if info.relation == "replay" else None,
-            chatting=chatting,
-            selection=selection,
-        )
+        screen = SessionScreen(self, ledger, replay=self._resumed(ledger), chatting=chatting, selection=selection)
         self.app.push_screen(screen)
         return screen
 
-    def _unfinished(self, ledger: Ledger) -> Replay | None:
+    def _resumed(self, ledger: Ledger) -> Replay | None:
+        """None unless it is a replay whose source is still stored."""
+        if (info := catalog.info(ledger)).relation != "replay":
+            return None
         try:
-            return Replay(catalog.find(self.store, catalog.info(ledger).parent or ""), Session(ledger))
+            return Replay(catalog.find(self.store, info.parent or ""), Session(ledger))
         except NotFound:
             return None
 

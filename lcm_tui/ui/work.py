@@ -8,11 +8,11 @@ from typing import Any, TypeVar
 from textual.dom import DOMNode
 
 from lcm_tui.core.errors import Interrupted, LcmError
+from lcm_tui.core.progress import Progress
 from lcm_tui.core.text import displayable
 from lcm_tui.engine import background
 
 T = TypeVar("T")
-Progress = Callable[[int, int], None]
 _PATIENCE_SECONDS = 0.25
 
 

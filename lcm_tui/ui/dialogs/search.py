@@ -9,6 +9,7 @@ from textual.binding import Binding, BindingType
 from textual.widgets import Input
 
 from lcm_tui.core.ids import short
+from lcm_tui.core.progress import Progress
 from lcm_tui.core.text import counted
 from lcm_tui.engine import search
 from lcm_tui.engine.view import View
@@ -17,7 +18,7 @@ from lcm_tui.ui.look.labels import SPEAKERS
 from lcm_tui.ui.look.lines import Line, joined, mark, spread
 from lcm_tui.ui.widgets.label import Bar
 from lcm_tui.ui.widgets.rows import Rows
-from lcm_tui.ui.work import Latest, Progress
+from lcm_tui.ui.work import Latest
 
 _MOST_RANKED = 200
 _BEFORE_MATCH = 30

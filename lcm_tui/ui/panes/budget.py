@@ -4,6 +4,7 @@ from functools import partial
 
 from lcm_tui.analysis.forensics import forensics
 from lcm_tui.analysis.spending import Spending
+from lcm_tui.core.progress import Progress
 from lcm_tui.core.text import compact_number, counted
 from lcm_tui.engine.view import view_at
 from lcm_tui.ui.look.labels import kind_look
@@ -11,7 +12,6 @@ from lcm_tui.ui.look.lines import Line, bar
 from lcm_tui.ui.panes.base import ReportPane
 from lcm_tui.ui.scene import Scene
 from lcm_tui.ui.widgets.report import Point, remark, title
-from lcm_tui.ui.work import Progress
 
 _BAR = 8
 

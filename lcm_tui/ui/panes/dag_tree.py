@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from lcm_tui.analysis.audit import known_retention, retention
 from lcm_tui.core.events import Entry
+from lcm_tui.core.progress import Progress
 from lcm_tui.core.summaries import Summary
 from lcm_tui.core.text import compact_number, counted, span_label
 from lcm_tui.engine.dag import Item
@@ -15,7 +16,7 @@ from lcm_tui.ui.look.labels import message_label, shrinkage, summary_label, summ
 from lcm_tui.ui.look.lines import Line, spread
 from lcm_tui.ui.panes.base import Pane
 from lcm_tui.ui.scene import Scene, Select
-from lcm_tui.ui.work import Latest, Progress
+from lcm_tui.ui.work import Latest
 
 _NONE_MADE = "They appear when the prompt passes the ┊ mark in the bar above. Press c to compact now."
 _NONE_RECORDED = "The agent had not compacted by this step. Press L to replay the session under LCM."

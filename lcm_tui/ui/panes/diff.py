@@ -3,6 +3,7 @@
 from functools import partial
 
 from lcm_tui.analysis.diff import PromptDiff, default_pair, diff
+from lcm_tui.core.progress import Progress
 from lcm_tui.core.text import counted
 from lcm_tui.engine.view import Row, View, view_at
 from lcm_tui.ui.look.labels import row_label
@@ -10,7 +11,6 @@ from lcm_tui.ui.look.lines import Line
 from lcm_tui.ui.panes.base import ReportPane
 from lcm_tui.ui.scene import Scene
 from lcm_tui.ui.widgets.report import GAP, Point, remark
-from lcm_tui.ui.work import Progress
 
 _MOST_ROWS = 200
 

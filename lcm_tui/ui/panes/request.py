@@ -4,6 +4,7 @@ import json
 from functools import partial
 
 from lcm_tui.core.ids import digest
+from lcm_tui.core.progress import Progress
 from lcm_tui.engine.assembly import build_request
 from lcm_tui.engine.view import view_at
 from lcm_tui.store.ledger import Ledger
@@ -12,7 +13,7 @@ from lcm_tui.ui.look.sections import BLANK, Body, Section
 from lcm_tui.ui.panes.base import Pane
 from lcm_tui.ui.scene import Scene
 from lcm_tui.ui.widgets.document import Document
-from lcm_tui.ui.work import Latest, Progress
+from lcm_tui.ui.work import Latest
 
 
 class Request(Pane, Document):

@@ -4,6 +4,7 @@ from functools import partial
 
 from lcm_tui.analysis import prices
 from lcm_tui.analysis.activity import MapProgress, files_at, maps_at
+from lcm_tui.core.progress import Progress
 from lcm_tui.core.text import compact_number, one_line
 from lcm_tui.engine.state import state_at
 from lcm_tui.store import catalog
@@ -15,7 +16,6 @@ from lcm_tui.ui.look.sections import Body
 from lcm_tui.ui.panes.base import ReportPane
 from lcm_tui.ui.scene import OpenSession, Scene
 from lcm_tui.ui.widgets.report import Point, remark, title
-from lcm_tui.ui.work import Progress
 
 _MOST_CHILDREN = 500
 _REFRESH_SECONDS = 0.4

@@ -11,6 +11,7 @@ from textual.screen import Screen
 
 from lcm_tui.analysis import carry, prices
 from lcm_tui.analysis.compare import Run, compare
+from lcm_tui.core.progress import Progress
 from lcm_tui.core.text import compact_number
 from lcm_tui.engine.strategies import STRATEGIES
 from lcm_tui.store import catalog
@@ -19,7 +20,7 @@ from lcm_tui.ui.look.lines import Line, bar, key_hints
 from lcm_tui.ui.widgets.curves import SERIES_STYLES, Curves
 from lcm_tui.ui.widgets.label import Bar, Paragraph
 from lcm_tui.ui.widgets.report import Point, Report
-from lcm_tui.ui.work import Latest, Progress
+from lcm_tui.ui.work import Latest
 
 if TYPE_CHECKING:
     from lcm_tui.ui.navigator import Navigator

@@ -14,6 +14,7 @@ from textual.widgets import Input
 from lcm_tui.agent.options import SMALL_WINDOW
 from lcm_tui.core.errors import LcmError
 from lcm_tui.core.events import SessionInfo
+from lcm_tui.core.progress import Progress
 from lcm_tui.core.text import compact_number, counted
 from lcm_tui.engine.replay import Replay
 from lcm_tui.engine.session import Session
@@ -25,7 +26,7 @@ from lcm_tui.ui.look.labels import TRUTHS
 from lcm_tui.ui.look.lines import Line, fit, key_hints, spread
 from lcm_tui.ui.widgets.label import Bar
 from lcm_tui.ui.widgets.rows import Rows
-from lcm_tui.ui.work import Latest, Progress, tell
+from lcm_tui.ui.work import Latest, tell
 
 if TYPE_CHECKING:
     from lcm_tui.ui.navigator import Navigator

@@ -15,6 +15,7 @@ from lcm_tui.analysis import prices
 from lcm_tui.analysis.spending import spending
 from lcm_tui.core.errors import LcmError
 from lcm_tui.core.events import Entry, SessionInfo
+from lcm_tui.core.settings import OFFLINE
 from lcm_tui.core.summaries import Summary
 from lcm_tui.engine import hybrid
 from lcm_tui.engine.breakpoints import Pause
@@ -164,7 +165,7 @@ class SessionScreen(Screen[None]):
         if self.is_active:
             if self.panes.is_shown("work") and self.info.truth == "live":
                 self.panes.work.refresh_live(time.monotonic())
-            if self.info.truth != "simulated" or self.scene.view.layout.settings.summarizer != "offline":
+            if self.info.truth != "simulated" or self.scene.view.layout.settings.summarizer != OFFLINE:
                 self._cost_job.run(
                     self.scene.view.step, partial(_cost, self.ledger, self.scene.view.step), self._set_cost
                 )
