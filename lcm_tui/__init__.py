@@ -9,11 +9,15 @@ from typing import TYPE_CHECKING
 __all__ = ["RECALL_TOOLS", "LcmError", "Session", "Store"]
 
 if TYPE_CHECKING:
-    from lcm_tui.api.session import RECALL_TOOLS, Session
-    from lcm_tui.api.store import Store
+    from lcm_tui.api.session import RECALL_TOOLS, Session, Store
     from lcm_tui.core.errors import LcmError
 else:
-    _HOMES = {"RECALL_TOOLS": "api.session", "LcmError": "core.errors", "Session": "api.session", "Store": "api.store"}
+    _HOMES = {
+        "RECALL_TOOLS": "api.session",
+        "LcmError": "core.errors",
+        "Session": "api.session",
+        "Store": "api.session",
+    }
 
     def __getattr__(name: str) -> object:
         # On first use, so that importing a submodule does not load the engine.

@@ -26,7 +26,7 @@ def private_environment(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:1")
     monkeypatch.setenv("OPENAI_API_KEY", "dummy")
     monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:1/v1")
-    monkeypatch.setattr("lcm_tui.llm.failures.FIRST_WAIT", 0.001)
+    monkeypatch.setattr("lcm_tui.llm.replies.FIRST_WAIT", 0.001)
 
 
 @pytest.fixture

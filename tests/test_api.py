@@ -35,7 +35,7 @@ def filled(session, count):
 
 def test_the_exports_are_few_and_light():
     script = """
-import sys, lcm_tui.core.text
+import sys, lcm_tui.core.strings
 assert "lcm_tui.engine" not in sys.modules
 from lcm_tui import *
 assert not {"textual", "anthropic", "openai"} & set(sys.modules)

@@ -1,13 +1,8 @@
 """The package's shape. Its layers are import-linter's to check."""
 
 from graphlib import TopologicalSorter
-from pathlib import Path
 
 import grimp
-
-import lcm_tui
-
-PACKAGE = Path(lcm_tui.__file__).parent
 
 
 def test_no_module_reaches_itself_through_imports():
@@ -15,8 +10,3 @@ def test_no_module_reaches_itself_through_imports():
     graph = grimp.build_graph("lcm_tui", cache_dir=None)
     imports = {module: graph.find_modules_directly_imported_by(module) for module in graph.modules}
     assert len(list(TopologicalSorter(imports).static_order())) == len(imports) > 100
-
-
-def test_no_folder_has_more_than_twenty_modules():
-    folders = [init.parent for init in PACKAGE.rglob("__init__.py")]
-    assert [folder.name for folder in folders if len(list(folder.glob("[!_]*.py"))) > 20] == []

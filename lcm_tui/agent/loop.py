@@ -1,32 +1,211 @@
 """The agent: call the model, run the tools that it asks for, and go round until it has answered."""
 
 import asyncio
+from asyncio import sleep
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from itertools import zip_longest
+from typing import Protocol, TypeVar
 
 from lcm_tui.agent import events
 from lcm_tui.agent.approvals import Approvals, Approve
-from lcm_tui.agent.calling import ATTEMPTS, next_reply, off_loop
-from lcm_tui.agent.options import DEFAULT_MAX_ROUNDS, ChatOptions
-from lcm_tui.agent.refusals import declined
-from lcm_tui.agent.role import MAIN, Role
+from lcm_tui.agent.options import DEFAULT_MAX_ROUNDS, MAIN, ChatOptions, Role, is_planning, newest_reply, queued
 from lcm_tui.agent.setup import reconfigure
 from lcm_tui.agent.spending import CapReached, MeteredDriver, Spend
-from lcm_tui.agent.subagents.guard import Guard, Turn
-from lcm_tui.agent.tools.base import ToolContext
-from lcm_tui.agent.tools.dispatch import dispatch, failure
-from lcm_tui.agent.tools.registry import TOOLS
-from lcm_tui.agent.turn_state import is_planning, queued
+from lcm_tui.agent.tools.base import Guard, ToolContext, Turn
+from lcm_tui.agent.tools.registry import TOOLS, dispatch, failure
 from lcm_tui.core.errors import BadInput, Busy, Interrupted, LcmError, StoreError
-from lcm_tui.core.event_data import EventData
-from lcm_tui.core.messages import Block, Message, Usage
-from lcm_tui.core.text import counted
+from lcm_tui.core.events import EventData
+from lcm_tui.core.messages import Block, Message, Usage, text_block
+from lcm_tui.core.strings import counted, one_line, span_label
+from lcm_tui.core.summaries import POINTER
+from lcm_tui.core.tokens import content_tokens
+from lcm_tui.engine import words
+from lcm_tui.engine.compaction.draft import Draft
+from lcm_tui.engine.driver import Driver
+from lcm_tui.engine.search import finding
 from lcm_tui.engine.session import Session
+from lcm_tui.engine.summarize.protocol import Written
+from lcm_tui.llm import backend
 from lcm_tui.llm.client import Client
 from lcm_tui.llm.credentials import redact
-from lcm_tui.llm.replies import ModelError, Reply
-from lcm_tui.store.processes.locks import driving
+from lcm_tui.llm.replies import (
+    Call,
+    ModelError,
+    PromptTooLong,
+    Reply,
+    StaleThinking,
+    StreamBroke,
+    Transient,
+    wait_after,
+)
+from lcm_tui.store.processes import driving
+from lcm_tui.text.kept_words import Edit
+from lcm_tui.text.typed import sentences_of
+
+# A turn that the model refused. While it stays in the prompt, the model goes on refusing.
+
+_LEFT_OUT = Written("A request was declined here and has been withdrawn. Do not look it up or act on it.", POINTER)
+
+
+def declined(reply: Reply) -> ModelError:
+    details = reply.stop_details or {}
+    why = one_line(": ".join(details[name] for name in ("category", "explanation") if name in details), 300).rstrip(".")
+    advice = "send another message, which takes this turn out of the prompt, or change the model and try again"
+    return ModelError(f"The model declined to answer{why and f' ({why})'}; {advice}.")
+
+
+def withdraw_refused(session: Session) -> None:
+    """Once the person has said something new, put a refused turn behind a pointer. The store keeps it."""
+    ledger = session.ledger
+    reply, newest = newest_reply(ledger), ledger.newest_human()
+    if not (reply and newest and newest.position > reply.position):
+        return
+    if ledger.event(reply.step).data.get("stop_reason") != "refusal":
+        return
+    request = ledger.newest_human(reply.position)
+    first, last = request.position if request else 1, reply.position + reply.calls
+    with session.store.transaction():
+        view = session.view()
+        turn = [item for item in view.context if first <= item.first and item.last <= last]
+        if not turn or view.covering(reply.position):
+            return
+        # Else its words would come back among those that the prompt keeps.
+        for entry, typed in ledger.typed(first, last):
+            for sentence in sentences_of(typed, entry.position):
+                edit = words.to_json(Edit("struck", sentence.text, entry.position))
+                session.record("words", edit=edit, reason="Struck a sentence of a turn that the model refused.")
+        draft = Draft(session.view(), "compaction")
+        draft.put(draft.make_summary(turn, _LEFT_OUT))
+        draft.data |= {"trigger": "turn", "reason": f"Left out {span_label(first, last)}, which the model refused."}
+        session.apply(draft)
+
+
+# One reply of the model: compact if that is due, make the call, and try again where that can help.
+
+T = TypeVar("T")
+ATTEMPTS = 4
+_LONGEST_WAIT = 60
+
+
+class Caller(Protocol):
+    """The parts of an agent that a call uses."""
+
+    session: Session
+    options: ChatOptions
+    role: Role
+    client: Client
+    spend: Spend
+    driver: MeteredDriver
+    emit: events.OnEvent
+
+    def store(self, message: Message, usage: Usage | None = None, data: EventData | None = None) -> None: ...
+
+    def store_typed(self, text: str | None = None) -> None: ...
+
+
+async def next_reply(agent: Caller, *, hurried: bool = False) -> Reply:
+    """It is stored. A `hurried` model is asked to think less, and gets all the room that the window has."""
+    session = agent.session
+    for attempt in range(1, ATTEMPTS):
+        try:
+            return await _attempt(agent, hurried)
+        except StaleThinking:
+            agent.driver.new_epoch("the server refused earlier thinking")
+        except PromptTooLong as error:
+            _make_room(agent, error)
+            window = session.settings.window
+            agent.emit(events.Notice(session.id, f"{error} Sending it again, made to fit a window of {window:,}."))
+        except Transient as error:
+            if (wait := wait_after(error, attempt)) > _LONGEST_WAIT:
+                raise
+            message = f"{error.cause}. Trying again in {wait:.0f} s (attempt {attempt + 1} of {ATTEMPTS})."
+            session.record("error", message=message)
+            agent.emit(events.Retrying(session.id, message))
+            await sleep(wait)
+    return await _attempt(agent, hurried)
+
+
+async def off_loop(driver: Driver, work: Callable[[], T]) -> T:
+    """On a cancel the thread is waited for, so that it writes nothing after the turn has ended."""
+    task = asyncio.create_task(asyncio.to_thread(work))
+    try:
+        return await asyncio.shield(task)
+    except asyncio.CancelledError:
+        driver.interrupted.set()
+        await asyncio.gather(task, return_exceptions=True)
+        raise
+
+
+def _make_room(agent: Caller, error: PromptTooLong) -> None:
+    session = agent.session
+    if error.window and error.window < session.settings.window:
+        # The window was wrong, not our count. A smaller one may also mean fewer tools.
+        meter = session.ledger.head().meter.anchored(error.tokens or 0, whole=True)
+        session.record("error", meter=meter, message=str(error))
+        reconfigure(session, agent.options.folder, agent.role, window=error.window)
+    else:
+        agent.driver.overflowed(str(error), error.tokens, error.window)
+
+
+async def _attempt(agent: Caller, hurried: bool) -> Reply:
+    session = agent.session
+    agent.store_typed()
+    agent.emit(events.Preparing(session.id))
+    await _fit_window(agent)
+    await off_loop(agent.driver, lambda: _prepare(agent))
+    agent.store_typed()  # What was typed at a breakpoint, or during a compaction.
+    agent.driver.count_manual_summaries()
+    agent.spend.check(session.ledger.head().meter.tokens)
+    call = await off_loop(agent.driver, lambda: agent.driver.begin_call(roomy=hurried))
+    agent.emit(events.CallStarted(session.id, call.step, call.tokens))
+    said: list[str] = []
+
+    def listen(kind: str, piece: str) -> None:
+        if kind == "silence":
+            agent.emit(events.Waiting(session.id, f"The model has sent nothing for {backend.QUIET_SECONDS:.0f} s."))
+        elif kind == "thinking":
+            agent.emit(events.ThinkingDelta(session.id, piece))
+        else:
+            said.append(piece)
+            agent.emit(events.TextDelta(session.id, piece))
+
+    try:
+        server = agent.client.of(session.settings.provider)
+        reply = await server.stream(Call(call.arguments, "brief" if hurried else "shown"), listen)
+    except (asyncio.CancelledError, StreamBroke) as error:
+        agent.spend.add(Usage(call.tokens))
+        if isinstance(error, asyncio.CancelledError) and "".join(said).strip():
+            agent.store(Message("assistant", [text_block("".join(said))], "agent"), data={"stop_reason": "cancelled"})
+        raise
+    message, usage = Message.of("assistant", reply.content), reply.usage if reply.usage.prompt else None
+    agent.spend.add(usage or Usage(call.tokens, content_tokens(message.content)))
+    details: EventData = {"stop_details": reply.stop_details} if reply.stop_details else {}
+    agent.store(message, usage, {"stop_reason": reply.stop_reason, **details})
+    return reply
+
+
+async def _fit_window(agent: Caller) -> None:
+    """Lower a window that is larger than the model's. Claude may allow more than it tells, so a given one holds."""
+    settings = agent.session.settings
+    if settings.window == agent.options.window and settings.provider == "anthropic":
+        return
+    known = await agent.client.of(settings.provider).window(settings.model)
+    if known and known < settings.window:
+        await off_loop(agent.driver, lambda: reconfigure(agent.session, agent.options.folder, agent.role, window=known))
+
+
+def _prepare(agent: Caller) -> None:
+    agent.driver.count_manual_summaries()
+    agent.spend.check()
+    reconfigure(agent.session, role=agent.role)
+    withdraw_refused(agent.session)
+    finding.keep_up(agent.session.ledger)
+    agent.driver.prepare()
+
+
+# The agent: call the model, run the tools that it asks for, and go round until it has answered.
 
 _STOPPED = "Stopped by the user before it finished."
 _CUT_OFF = "Not run: the reply was cut off inside this call. Do it in smaller steps."

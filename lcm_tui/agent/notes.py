@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lcm_tui.core.layout import Note
-from lcm_tui.core.text import one_line
+from lcm_tui.core.strings import one_line
 from lcm_tui.core.tokens import clip
 from lcm_tui.llm.credentials import redact
 

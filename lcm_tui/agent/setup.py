@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from lcm_tui.agent.notes import folder_notes, mode_note
-from lcm_tui.agent.options import DEFAULT_MODEL, DEFAULT_SUMMARIZER, ChatOptions
-from lcm_tui.agent.role import MAIN, Role
+from lcm_tui.agent.options import DEFAULT_MODEL, DEFAULT_SUMMARIZER, MAIN, ChatOptions, Role
 from lcm_tui.agent.tools.registry import tools_for
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.events import SessionInfo
@@ -19,7 +18,7 @@ from lcm_tui.engine.session import Session
 from lcm_tui.llm.credentials import own_server
 from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
-from lcm_tui.store.processes.locks import driving
+from lcm_tui.store.processes import driving
 
 SYSTEM = (
     "You are a careful coding assistant working in the user's folder. Paths are relative to it. "

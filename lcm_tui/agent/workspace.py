@@ -12,7 +12,7 @@ from pathlib import Path
 from pathspec import GitIgnoreSpec
 
 from lcm_tui.core.errors import BadInput
-from lcm_tui.core.text import one_line
+from lcm_tui.core.strings import one_line
 
 IGNORE_FILES = (".gitignore", ".claudeignore", ".lcmignore")
 """In rising order of precedence."""

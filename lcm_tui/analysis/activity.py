@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from lcm_tui.analysis.money import prices
+from lcm_tui.analysis import prices
 from lcm_tui.core.events import Event
 from lcm_tui.core.messages import Usage
-from lcm_tui.store.attached import files, maps
-from lcm_tui.store.attached.files import FileVersion
+from lcm_tui.store import files, maps
+from lcm_tui.store.files import FileVersion
 from lcm_tui.store.ledger import END, Ledger
 
 _FAILURES_LISTED = 50

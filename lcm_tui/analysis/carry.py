@@ -9,9 +9,9 @@ from lcm_tui.core.events import Entry
 from lcm_tui.core.messages import Message
 from lcm_tui.engine.prompt.assembly import row_text
 from lcm_tui.engine.prompt.view import Row, View, stand_in_for, view_at
-from lcm_tui.extract.actions import input_text
-from lcm_tui.extract.names import names_in
 from lcm_tui.store.ledger import END, Ledger
+from lcm_tui.text.actions import input_text
+from lcm_tui.text.names import names_in
 
 CAVEAT = "Carry shows that a name was at hand, not that the task would succeed."
 RECENT_CHARACTERS = 12_000

@@ -1,20 +1,30 @@
 """One session as it was recorded, beside replays of it under several strategies and windows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, NamedTuple, Unpack
 
-from lcm_tui.analysis.measures import RECORDED, Run, Tick, Yardstick, measure
+from lcm_tui.analysis import carry, prices
+from lcm_tui.analysis.carry import Miss, Need
+from lcm_tui.analysis.costs import Tally, charges, spending
+from lcm_tui.analysis.diff import diff
 from lcm_tui.core.errors import Busy, Interrupted
+from lcm_tui.core.events import Entry, Event
+from lcm_tui.core.messages import Usage
 from lcm_tui.core.parallel import cores, processes
-from lcm_tui.core.settings import SettingChanges
-from lcm_tui.core.summaries import Summary
+from lcm_tui.core.settings import OFFLINE, SettingChanges
+from lcm_tui.core.strings import to_bytes
+from lcm_tui.core.summaries import OPAQUE, Summary
 from lcm_tui.core.tokens import text_tokens
 from lcm_tui.engine.compaction.strategies import STRATEGIES, strategy_named
+from lcm_tui.engine.prompt.assembly import row_text
+from lcm_tui.engine.prompt.view import View, stand_in_for, view_at
 from lcm_tui.engine.replay import Replay
 from lcm_tui.engine.session import Session
 from lcm_tui.engine.summarize.escalation import summarizer_for
@@ -22,10 +32,152 @@ from lcm_tui.engine.summarize.protocol import Brief, Summarizer, Written
 from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
-from lcm_tui.store.processes.locks import driving
+from lcm_tui.store.processes import driving
+from lcm_tui.text.typed import sentences_of
 
 if TYPE_CHECKING:
-    from multiprocessing.synchronize import Event
+    from multiprocessing.synchronize import Event as Flag
+
+# The figures of one row of a comparison, measured alike on a replay and on the session as it was recorded.
+
+RECORDED = "recorded"
+"""Stands for a strategy in the row of the session itself."""
+_SHORTEST_COUNTED = 12
+"""Bytes. Any prompt has an "ok" somewhere."""
+
+Tick = Callable[[int], None]
+
+
+@dataclass(frozen=True, slots=True)
+class Run:
+    strategy: str
+    window: int
+    session: str
+    """The replay, which stays in the store; or the session itself."""
+    carry: float | None
+    """From 0 to 1; None if no tool call needed an old name. Show `carry.CAVEAT` with it."""
+    names_needed: int
+    missed: tuple[Miss, ...]
+    words_kept: int
+    """How many of the sentences that the person typed the last prompt holds word for word."""
+    words: int
+    instructions_kept: int
+    """The same of those that read as rules."""
+    instructions: int
+    mean_tokens: int
+    peak_tokens: int
+    compactions: int
+    summarizer_tokens: int
+    """What our summarizer read and wrote, estimated. The offline one costs nothing."""
+    cacheable: float
+    """The share of prompt tokens that repeat the start of the previous call's prompt, or were in fact cached."""
+    cost: float | None
+    """US dollars; for a replay, if all that is cacheable is cached. None if the model's price is unknown."""
+    model: str
+    curve: tuple[int, ...]
+    """The prompt's tokens at each model call."""
+    is_encrypted: bool = False
+    """Whether a summary could not be read, so that more may have been kept than is counted."""
+
+
+class Yardstick(NamedTuple):
+    """What depends on the messages alone, and so serves every row."""
+
+    needs: list[Need]
+    sentences: dict[str, bool]
+    """Each that the person typed, and whether it is a rule."""
+    model: str
+    replies: dict[int, int]
+    """The tokens of each, by position."""
+
+    @classmethod
+    def of(cls, source: Ledger, last: int, model: str, tick: Tick) -> "Yardstick":
+        typed = (sentence for _, text in source.typed(1, last) for sentence in sentences_of(text))
+        counted = (one for one in typed if one.kind == "typed" and len(to_bytes(one.text)) >= _SHORTEST_COUNTED)
+        named = (call.model for call in reversed(source.calls()) if call.model)
+        model = model or next(named, source.layout(source.head()).settings.model)
+        replies = {entry.position: entry.tokens for entry in source.entries(1, last) if entry.role == "assistant"}
+        return cls(carry.needs_of(source, last, tick), {one.text: one.is_rule for one in counted}, model, replies)
+
+
+def measure(ledger: Ledger, yardstick: Yardstick, tick: Tick, summarizer_tokens: int | None = None) -> Run:
+    """Without `summarizer_tokens` it is the session itself, whose own usage and cost count where it has them."""
+    view, is_replay = view_at(ledger), summarizer_tokens is not None
+    carried = carry.measure(ledger, yardstick.needs, tick)
+    paid = [] if is_replay else [charge for charge in charges(ledger) if charge.number and charge.usage]
+    calls = [charge.usage for charge in paid if charge.usage] or list(_calls(ledger, yardstick.replies, tick))
+    curve = tuple(call.prompt for call in calls)
+    costs = [charge.cost for charge in paid] or _estimated_costs(ledger, yardstick.model, calls)
+    kept = _held(view, yardstick.sentences)
+    return Run(
+        strategy=view.layout.settings.strategy if is_replay else RECORDED,
+        window=view.layout.settings.window,
+        session=ledger.id,
+        carry=carried.share,
+        names_needed=carried.needed,
+        missed=carried.misses,
+        words_kept=len(kept),
+        words=len(yardstick.sentences),
+        instructions_kept=sum(yardstick.sentences[text] for text in kept),
+        instructions=sum(yardstick.sentences.values()),
+        mean_tokens=round(sum(curve) / max(1, len(curve))),
+        peak_tokens=max(curve, default=0),
+        compactions=sum(event.data["trigger"] != "turn" for event in ledger.marks("compaction")),
+        summarizer_tokens=summarizer_tokens or 0,
+        cacheable=sum(call.cache_read for call in calls) / max(1, sum(curve)),
+        cost=prices.summed(costs),
+        model=yardstick.model,
+        curve=curve,
+        is_encrypted=any(summary.method == OPAQUE for summary in view.summaries),
+    )
+
+
+def _held(view: View, sentences: Iterable[str]) -> set[str]:
+    """One pass over the prompt, since a search for each of thousands of sentences would take longer than the replay."""
+    if all(isinstance(item, Entry) and not stand_in_for(view.layout, item) for item in view.context):
+        return set(sentences)
+    prompt = to_bytes("\n".join(row_text(view, row) for row in view.rows))
+    sought = {to_bytes(text): text for text in sentences}
+    lengths: dict[bytes, set[int]] = defaultdict(set)
+    for text in sought:
+        lengths[text[:_SHORTEST_COUNTED]].add(len(text))
+    starts = [at for at in range(len(prompt)) if prompt[at : at + _SHORTEST_COUNTED] in lengths]
+    found = (prompt[at : at + length] for at in starts for length in lengths[prompt[at : at + _SHORTEST_COUNTED]])
+    return {sought[text] for text in found if text in sought}
+
+
+def _calls(ledger: Ledger, replies: dict[int, int], tick: Tick) -> Iterator[Usage]:
+    """What each call would use, if the provider cached all that it shares with the one before."""
+    previous: Event | None = None
+    for event in ledger.call_events():
+        tokens, cached = event.meter.tokens, previous.meter.tokens if previous else 0
+        if previous and previous.layout_key != event.layout_key:
+            cached = _shared_prefix(ledger, previous, event)
+            tick(event.position)
+        cached, output = min(cached, tokens), round(replies.get(event.position + 1, 0) * event.meter.scale)
+        yield Usage(tokens, output, cached, tokens - cached)
+        previous = event
+
+
+def _shared_prefix(ledger: Ledger, before: Event, after: Event) -> int:
+    """`retrieve` begins an epoch at each turn. What it changes lies ahead of the messages, which need not be read."""
+    old, new = ledger.layout(before), ledger.layout(after)
+    is_rolling = len(new.summaries) == 1 and ledger.summaries.get(new.summaries[0]).first == 1
+    is_choice = new.settings.strategy == "retrieve" and (old.quotes, old.notes) != (new.quotes, new.notes)
+    if not (is_rolling and is_choice and old.summaries == new.summaries):
+        return diff(view_at(ledger, before.step), view_at(ledger, after.step)).cached_tokens
+    same = takewhile(lambda pair: pair[0] == pair[1], zip(old.quotes, new.quotes, strict=False))
+    base = new.fixed_tokens + ledger.summaries.get(new.summaries[0]).tokens + sum(quote.tokens for quote, _ in same)
+    return round(base * after.meter.ratio)
+
+
+def _estimated_costs(ledger: Ledger, model: str, calls: list[Usage]) -> list[float | None]:
+    is_free = (layout := ledger.layout(ledger.head())).truth.is_replay and layout.settings.summarizer == OFFLINE
+    summarizer = Tally() if is_free else spending(ledger).summarizer
+    return [prices.total_cost(model, calls), None if summarizer.unpriced else summarizer.dollars]
+
+
+# One session as it was recorded, beside replays of it under several strategies and windows.
 
 _WORTH_A_PROCESS = 5000
 """Messages, over all replays but one."""
@@ -125,10 +277,10 @@ def _offered(source: Ledger, sessions: list[Session]) -> Iterator[dict[str, Futu
 
 
 class _Worker:
-    stop: "Event"
+    stop: "Flag"
 
     @classmethod
-    def start(cls, stop: "Event") -> None:
+    def start(cls, stop: "Flag") -> None:
         cls.stop = stop
 
     @classmethod

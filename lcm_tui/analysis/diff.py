@@ -8,8 +8,8 @@ from typing import Literal
 
 from lcm_tui.core.events import Entry
 from lcm_tui.core.layout import Note
+from lcm_tui.core.strings import counted, span_label
 from lcm_tui.core.summaries import Summary
-from lcm_tui.core.text import counted, span_label
 from lcm_tui.engine.prompt.view import QUOTE_KINDS, Row, View, stand_in_for
 from lcm_tui.store.ledger import Ledger
 

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lcm_tui.analysis.money.spending import Spending, spending
+from lcm_tui.analysis.costs import Spending, spending
+from lcm_tui.analysis.findings.course import FileRead, call_label, file_read, tool_group
 from lcm_tui.analysis.outlook import compaction_outlook
-from lcm_tui.analysis.tool_calls import FileRead, call_label, file_read, tool_group
 from lcm_tui.core.events import Entry
 from lcm_tui.core.messages import Block
 from lcm_tui.core.progress import Progress
+from lcm_tui.core.strings import one_line, span_label
 from lcm_tui.core.summaries import Summary
-from lcm_tui.core.text import one_line, span_label
 from lcm_tui.core.tokens import block_tokens
 from lcm_tui.engine.prompt.view import Row, View, shown_message
 

@@ -4,17 +4,16 @@ import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from lcm_tui.core.text import sendable
+from lcm_tui.core.strings import sendable
 from lcm_tui.engine.prompt.assembly import row_text
 from lcm_tui.engine.prompt.view import View, view_at
 from lcm_tui.engine.prompt.wording import inert
-from lcm_tui.engine.words.edits import edits_at
-from lcm_tui.extract.actions import action_of
-from lcm_tui.extract.file_uses import FileUse, file_uses
-from lcm_tui.extract.kept_words import GAP, choose, edited, written
-from lcm_tui.extract.typed import Sentence, sentences_of
+from lcm_tui.engine.words import edits_at
 from lcm_tui.store import catalog
 from lcm_tui.store.ledger import Ledger
+from lcm_tui.text.actions import FileUse, action_of, file_uses
+from lcm_tui.text.kept_words import GAP, choose, edited, written
+from lcm_tui.text.typed import Sentence, sentences_of
 
 MAX_CHARS = 10_000
 """What Claude Code takes from one hook."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from lcm_tui.core.events import Event
 from lcm_tui.core.settings import Settings
-from lcm_tui.core.text import compact_number
+from lcm_tui.core.strings import compact_number
 from lcm_tui.engine.compaction import planning
 from lcm_tui.engine.compaction.draft import Draft
 from lcm_tui.engine.prompt.view import View

@@ -8,12 +8,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TypedDict
 
-from lcm_tui.analysis.search.query import Query
+from lcm_tui.analysis.search import Query
 from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.core.events import Entry
 from lcm_tui.core.messages import THINKING, Block, Message, content_text
+from lcm_tui.core.strings import counted, one_line, span_label
 from lcm_tui.core.summaries import Summary
-from lcm_tui.core.text import counted, one_line, span_label
 from lcm_tui.core.tokens import text_tokens
 from lcm_tui.engine.prompt.budget import largest_result
 from lcm_tui.engine.prompt.dag import Dag, Item, find_item
@@ -21,7 +21,7 @@ from lcm_tui.engine.prompt.view import View, view_at
 from lcm_tui.engine.search import finding
 from lcm_tui.store import catalog
 from lcm_tui.store.ledger import Ledger
-from lcm_tui.store.search.queries import exact, texts
+from lcm_tui.store.search import exact, texts
 
 PAGE_TOKENS = 5000
 _HEADING_TOKENS = 90

@@ -1,7 +1,8 @@
-"""The public `Session`, and the recall tools that it answers."""
+"""The public `Store` and `Session`, and the recall tools that a session answers."""
 
 import asyncio
 import copy
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
@@ -9,23 +10,25 @@ from typing import TYPE_CHECKING, Any, Literal, Self, overload
 from weakref import WeakSet
 
 from lcm_tui.analysis import recall
-from lcm_tui.api import intake
+from lcm_tui.api import conversation
 from lcm_tui.api.conversation import Conversation
 from lcm_tui.core.errors import BadInput, NotFound
+from lcm_tui.core.settings import DEFAULT_WINDOW, OFFLINE, Settings
+from lcm_tui.core.strings import sendable
 from lcm_tui.core.summaries import Summary
-from lcm_tui.core.text import sendable
+from lcm_tui.dialects.fields import arguments_of, as_dict
 from lcm_tui.engine import session as engine
 from lcm_tui.engine import steering
 from lcm_tui.engine.prompt.dag import find_item
 from lcm_tui.engine.summarize.escalation import Summarize
 from lcm_tui.present import shapes
 from lcm_tui.present.hits import HitJson
-from lcm_tui.store.processes.locks import driving
-from lcm_tui.wire.fields import arguments_of, as_dict
+from lcm_tui.store import catalog, database
+from lcm_tui.store.location import default_path
+from lcm_tui.store.processes import driving
 
 if TYPE_CHECKING:
-    from lcm_tui.present.audit import AuditJson
-    from lcm_tui.present.trace import TraceJson
+    from lcm_tui.present.audit import AuditJson, TraceJson
 
 RECALL_TOOLS: list[dict[str, Any]] = [dict(tool) for tool in copy.deepcopy(recall.TOOLS)]
 """Definitions of `lcm_grep`, `lcm_describe` and `lcm_expand`, for a session's `tools`. `Session.recall` runs them."""
@@ -59,7 +62,7 @@ class Session:
         """Store a message, and return its id. Give a role and its content, or a whole message of either SDK."""
         content = list(content) if isinstance(content, Iterator) else content
         given = {"role": role, "content": content} if isinstance(role, str) or content is not None else role
-        message = intake.message(given, self._session.settings.provider)
+        message = conversation.message(given, self._session.settings.provider)
         return self._held().append(message).id
 
     def request(self) -> dict[str, Any]:
@@ -76,7 +79,7 @@ class Session:
 
     def record(self, reply: object) -> str:
         """Store what either SDK returned, or the same as a dict, with its usage. Returns the message's id."""
-        message, usage = intake.reply(reply, self._session.settings.provider)
+        message, usage = conversation.reply(reply, self._session.settings.provider)
         return self._held().append(message, usage).id
 
     def record_error(self, error: BaseException | str) -> bool:
@@ -105,10 +108,10 @@ class Session:
         summarizer: str | Callable[[str], str] | None = None,
     ) -> None:
         """Change any of `Store.create`'s settings from the next call on."""
-        name, function = (None, self._function) if summarizer is None else intake.summarizer(summarizer)
+        name, function = (None, self._function) if summarizer is None else conversation.summarizer(summarizer)
         chosen: dict[str, object] = {"provider": provider, "model": model, "system": system, "tools": tools}
         chosen |= {"window": window, "threshold": threshold, "strategy": strategy, "words": words, "summarizer": name}
-        changes = intake.settings({key: value for key, value in chosen.items() if value is not None})
+        changes = conversation.settings({key: value for key, value in chosen.items() if value is not None})
         self._held().session.configure(**changes)
         self._function = function
         self._conversation.summarize_with(function)
@@ -150,22 +153,22 @@ class Session:
 
     def trace(self, text: str) -> "TraceJson":
         """When a text entered the prompt, and when and why it left, as `lcm-tui trace --json` gives it."""
-        from lcm_tui.analysis.loss.trace import trace
-        from lcm_tui.present.trace import as_json
+        from lcm_tui.analysis.trace import trace
+        from lcm_tui.present.audit import trace_json
 
-        return as_json(trace(self._session.ledger, intake.text("text", text)))
+        return trace_json(trace(self._session.ledger, conversation.text("text", text)))
 
     def audit(self, id: str | None = None) -> "list[AuditJson]":
         """What each summary, or the one with that id, kept and lost, as `lcm-tui audit --json` gives it."""
-        from lcm_tui.analysis.loss.audit import audit, audit_all
-        from lcm_tui.present.audit import as_json
+        from lcm_tui.analysis.audit import audit, audit_all
+        from lcm_tui.present.audit import audit_json
 
         view = self._session.view()
         if id is None:
-            return [as_json(each) for each in audit_all(view)]
+            return [audit_json(each) for each in audit_all(view)]
         if not isinstance(item := find_item(view.ledger, id), Summary):
             raise BadInput(f"{item.id} is a message, and audits are of summaries.")
-        return [as_json(audit(view, item))]
+        return [audit_json(audit(view, item))]
 
     def close(self) -> None:
         """Wait for a summary that is under way, then let other processes add to the session."""
@@ -188,3 +191,54 @@ class Session:
                 claim.enter_context(driving(self._session.ledger))
                 self._claim = claim
         return self._conversation
+
+
+# The public `Store`.
+
+
+class Store:
+    """A store of sessions: the file at `path`, or the one that `lcm-tui` opens by default."""
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self._store = database.Store(default_path() if path is None else os.fspath(path))
+        self._sessions: WeakSet[Session] = WeakSet()
+
+    def create(
+        self,
+        *,
+        provider: str = "anthropic",
+        model: str = "",
+        system: str = "",
+        tools: Iterable[object] = (),
+        window: int = DEFAULT_WINDOW,
+        threshold: float = Settings.threshold,
+        strategy: str = "lcm",
+        words: bool = True,
+        summarizer: str | Callable[[str], str] = OFFLINE,
+        title: str = "",
+    ) -> Session:
+        """Start a session. `window` is in tokens. `summarizer` is `offline`, a model id, or a function of a prompt."""
+        name, function = conversation.summarizer(summarizer)
+        chosen = {"provider": provider, "model": model, "system": system, "tools": tools, "window": window}
+        chosen |= {"threshold": threshold, "strategy": strategy, "words": words, "summarizer": name}
+        inner = engine.Session.create(
+            self._store, Settings(**conversation.settings(chosen)), conversation.text("title", title)
+        )
+        return Session(inner, self._sessions, function)
+
+    def resume(self, session: str) -> Session:
+        """Open a session by its id, or a unique prefix. Of a transcript or a replay, it gives a new fork."""
+        return Session(steering.live_session(catalog.find(self._store, session)), self._sessions)
+
+    def close(self) -> None:
+        """Close its sessions too."""
+        with ExitStack() as closing:
+            closing.callback(self._store.close)
+            for session in list(self._sessions):
+                closing.callback(session.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

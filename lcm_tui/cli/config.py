@@ -92,7 +92,7 @@ def _check(name: str, value: object, where: str) -> None:
 
 
 def _use_prices(table: object, path: Path) -> None:
-    from lcm_tui.analysis.money import prices
+    from lcm_tui.analysis import prices
 
     if not isinstance(table, dict):
         raise BadInput(f'In {path}, prices must be tables, each headed [prices."MODEL"].')

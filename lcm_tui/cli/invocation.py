@@ -90,8 +90,8 @@ class Invocation:
         return self.ledger(self.import_file(Path(name)).session)
 
     def import_file(self, path: Path) -> "ImportReport":
+        from lcm_tui.clients.sources.opening import stamp_of
         from lcm_tui.transcripts.importer import import_file
-        from lcm_tui.transcripts.sources.opening import stamp_of
 
         stamp_of(path.expanduser().absolute())  # A file that is not there must not start a store.
         with output.progress(f"Reading {path.name}") as progress:

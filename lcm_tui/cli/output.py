@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from itertools import islice
 
 from lcm_tui.core.progress import Progress
-from lcm_tui.core.text import displayable, one_line
+from lcm_tui.core.strings import displayable, one_line
 
 Piece = str | tuple[str, str]
 """Text, or text and its Rich style."""

@@ -16,7 +16,7 @@ import click
 from lcm_tui.cli import flags
 from lcm_tui.cli.invocation import Invocation
 from lcm_tui.core.errors import NO_MEMORY, LcmError
-from lcm_tui.core.text import displayable, one_line
+from lcm_tui.core.strings import displayable, one_line
 
 _ALLOCATIONS_PER_COLLECTION = 20_000
 """Reading a session makes many objects and few cycles, so collecting every 700, the default, is wasted time."""
@@ -31,17 +31,15 @@ _SECTIONS = {
     "Serve other programs": ["serve", "mcp"],
 }
 _MODULES = {
-    "break_": "break",
-    "calls_events": "calls events",
-    "chat_run": "chat run",
-    "compact_undo_pin_fork": "compact undo pin unpin fork",
-    "dag_prompt": "dag prompt",
-    "import_export": "import export",
-    "note_install_hook": "note install uninstall hook",
-    "open_replay_demo": "open replay demo",
-    "proxy_wrap": "proxy wrap",
-    "serve_mcp": "serve mcp",
-    "sessions_messages_expand": "sessions messages expand",
+    "app": "open replay demo",
+    "chat": "chat run",
+    "install": "note install uninstall hook",
+    "losses": "audit trace compare",
+    "proxy": "proxy wrap",
+    "serve": "serve mcp",
+    "steering": "compact undo pin unpin fork words break",
+    "storage": "import export verify forget",
+    "viewing": "sessions messages expand dag prompt calls events",
 }
 """A command that is not here has a module of its own name."""
 _HOMES = {name: name for names in _SECTIONS.values() for name in names} | {
@@ -134,6 +132,6 @@ def main(invocation: Invocation) -> None:
     SESSION and ID take any unique prefix. New here? Try `lcm-tui demo`.
     """
     if click.get_current_context().invoked_subcommand is None:
-        from lcm_tui.cli.commands.open_replay_demo import pick
+        from lcm_tui.cli.commands.app import pick
 
         pick(invocation)

@@ -5,21 +5,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import groupby
 
-from lcm_tui.analysis.money.charges import Charge
+from lcm_tui.analysis.costs import Charge
 from lcm_tui.cli.output import Line, indented, table
 from lcm_tui.core.events import Call, Entry, Event, Original, SessionInfo
 from lcm_tui.core.ids import short
 from lcm_tui.core.messages import Block, Origin, content_text
+from lcm_tui.core.strings import compact_number, counted, one_line, span_label
 from lcm_tui.core.summaries import Summary
-from lcm_tui.core.text import compact_number, counted, one_line, span_label
-from lcm_tui.engine.prompt.assembly import row_text
-from lcm_tui.engine.prompt.sent import fidelity
+from lcm_tui.engine.prompt.assembly import fidelity, row_text
 from lcm_tui.engine.prompt.view import Row, View, item_tokens
 from lcm_tui.engine.session import Outcome
+from lcm_tui.present.audit import how_written, summary_warning
 from lcm_tui.present.changes import Item, signed
 from lcm_tui.present.kinds import SPEAKERS, kind_name
-from lcm_tui.present.summaries import how_written, summary_warning
-from lcm_tui.present.topics import topic
+from lcm_tui.present.turns import topic
 
 ID = "cyan"
 _SPEAKER_STYLES = {"human": "bold green", "agent": "bold blue", "tool": "bold yellow", "injected": "dim"}

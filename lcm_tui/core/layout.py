@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypedDict
 
 from lcm_tui.core.messages import THINKING, Block, text_block
+from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.core.settings import Settings
 from lcm_tui.core.stored import added, stored_fields
 from lcm_tui.core.tokens import MESSAGE_FRAME, content_tokens, text_tokens
-from lcm_tui.core.truth import Truth
 
 VERSION = 2
 """The version of wording and assembly that new epochs take."""
@@ -117,7 +117,7 @@ class Frame(NamedTuple):
 @dataclass(frozen=True)
 class Layout:
     settings: Settings
-    truth: Truth
+    truth: SessionKind
     step: int = 1
     """The step that began the epoch."""
     position: int = 0
@@ -167,7 +167,7 @@ class Layout:
     def from_json(cls, data: dict[str, Any]) -> "Layout":
         typed: dict[str, Any] = {
             "settings": Settings.from_json(data["settings"]),
-            "truth": Truth(data["truth"]),
+            "truth": SessionKind(data["truth"]),
             "summaries": tuple(data["summaries"]),
             "pins": tuple(data["pins"]),
             "order": tuple(data.get("order", ())),

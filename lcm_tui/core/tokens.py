@@ -8,7 +8,7 @@ from contextlib import suppress
 from string import ascii_lowercase, ascii_uppercase, digits
 
 from lcm_tui.core.messages import THINKING, Block, Message, content_text, is_text_document, result_blocks
-from lcm_tui.core.text import to_bytes
+from lcm_tui.core.strings import to_bytes
 
 MESSAGE_FRAME = 6
 TOOL_CALL_FRAME = 45

@@ -16,7 +16,7 @@ from lcm_tui.engine.compaction.draft import Draft
 from lcm_tui.engine.prompt.assembly import prompt_holds
 from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.store.ledger import Ledger
-from lcm_tui.store.processes.mailbox import Held, Mailbox, Orders
+from lcm_tui.store.processes import Held, Mailbox, Orders
 
 _POLL_SECONDS = 0.05
 _FOLLOWING_SECONDS = 5

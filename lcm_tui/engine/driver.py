@@ -7,13 +7,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from lcm_tui.core.errors import Busy, Interrupted, OverBudget
-from lcm_tui.core.event_data import Trigger
-from lcm_tui.core.events import Event
+from lcm_tui.core.events import Event, Trigger
 from lcm_tui.core.ids import digest
 from lcm_tui.core.layout import Layout
 from lcm_tui.core.meter import Meter, expected_scale
+from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.core.settings import MIN_WINDOW, Settings
-from lcm_tui.core.truth import Truth
 from lcm_tui.engine import background
 from lcm_tui.engine.breakpoints import Breakpoints
 from lcm_tui.engine.compaction import planning
@@ -25,7 +24,7 @@ from lcm_tui.engine.session import Session
 from lcm_tui.engine.summarize.escalation import summarizer_for
 from lcm_tui.engine.summarize.protocol import Summarizer
 from lcm_tui.store import catalog
-from lcm_tui.store.processes.locks import driving
+from lcm_tui.store.processes import driving
 
 _DOUBT = 0.4
 """How far off an estimate may be until the provider has counted the text."""
@@ -101,7 +100,7 @@ class Driver:
         if self._is_inherited(self.session.layout.truth):
             self.new_epoch("the session went live")
 
-    def _is_inherited(self, truth: Truth) -> bool:
+    def _is_inherited(self, truth: SessionKind) -> bool:
         return not truth.is_sent or (truth.is_managed and catalog.info(self.ledger).truth.can_carry_on)
 
     def new_epoch(self, reason: str) -> None:
@@ -113,7 +112,7 @@ class Driver:
                 # What was learnt about another agent's tokenizer may be too generous for this model's.
                 draft.meter = Meter(scale=max(draft.meter.scale, expected_scale(settings.model)))
                 draft.standing = []
-                draft.change(truth=Truth.LIVE, settings=settings, position=draft.basis.position)
+                draft.change(truth=SessionKind.LIVE, settings=settings, position=draft.basis.position)
             draft.data["reason"] = reason
             self.session.apply(draft)
 

@@ -3,8 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 
-from lcm_tui.core.event_data import EventData, EventKind
-from lcm_tui.core.events import Entry
+from lcm_tui.core.events import Entry, EventData, EventKind
 from lcm_tui.core.layout import VERSION, Frame, StandIn
 from lcm_tui.core.messages import Usage
 from lcm_tui.core.summaries import OPAQUE, RECORDED

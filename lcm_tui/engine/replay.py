@@ -6,18 +6,17 @@ from collections import deque
 from dataclasses import replace
 from typing import Unpack
 
-from lcm_tui.core.event_data import EventKind
-from lcm_tui.core.events import Entry, Event
+from lcm_tui.core.events import Entry, Event, EventKind
 from lcm_tui.core.layout import SYSTEM_NOTES, StandIn
 from lcm_tui.core.progress import Progress
+from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.core.settings import DEFAULT_WINDOW, OFFLINE, SettingChanges
-from lcm_tui.core.truth import Truth
 from lcm_tui.engine.driver import Driver
 from lcm_tui.engine.session import Session
 from lcm_tui.engine.summarize.protocol import Summarizer
 from lcm_tui.store import catalog
 from lcm_tui.store.ledger import Ledger
-from lcm_tui.store.processes.locks import driving
+from lcm_tui.store.processes import driving
 
 _BATCH = 400
 _COPIED: tuple[EventKind, ...] = ("file", "state", "swap")
@@ -50,7 +49,7 @@ class Replay:
             source.store,
             replace(layout.settings, **chosen),
             info.title,
-            Truth.SIMULATED,
+            SessionKind.SIMULATED,
             notes=tuple(note for note in layout.notes if note.kind in SYSTEM_NOTES),
             folder=info.folder,
             parent=source.id,

@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Unpack
 
 from lcm_tui.core.errors import OverBudget
-from lcm_tui.core.event_data import EventData, EventKind
-from lcm_tui.core.events import Entry, Event, Lineage
+from lcm_tui.core.events import Entry, Event, EventData, EventKind, Lineage
 from lcm_tui.core.layout import STRATEGY_NOTES, VERSION, Layout, Note, StandIn
 from lcm_tui.core.messages import Message, Usage
 from lcm_tui.core.meter import Meter, expected_scale
+from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.core.settings import SettingChanges, Settings
-from lcm_tui.core.truth import Truth
 from lcm_tui.engine.compaction.draft import Draft
 from lcm_tui.engine.compaction.strategies import strategy_named
 from lcm_tui.engine.prompt import oversize
@@ -47,7 +46,7 @@ class Session:
         store: Store,
         settings: Settings,
         title: str = "",
-        truth: Truth = Truth.LIVE,
+        truth: SessionKind = SessionKind.LIVE,
         *,
         notes: tuple[Note, ...] = (),
         time: float | None = None,

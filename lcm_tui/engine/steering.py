@@ -7,21 +7,20 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from lcm_tui.core.errors import BadInput, OverBudget
-from lcm_tui.core.event_data import EventData, EventKind
-from lcm_tui.core.events import Entry, Event
+from lcm_tui.core.events import Entry, Event, EventData, EventKind
 from lcm_tui.core.layout import STRATEGY_NOTES, Note
+from lcm_tui.core.session_kind import SessionKind
+from lcm_tui.core.strings import counted, one_line, span_label
 from lcm_tui.core.summaries import EDITED, Summary
-from lcm_tui.core.text import counted, one_line, span_label
-from lcm_tui.core.truth import Truth
+from lcm_tui.engine import words
 from lcm_tui.engine.compaction import planning
 from lcm_tui.engine.compaction.draft import OWN_QUOTES, Draft
 from lcm_tui.engine.session import Outcome, Session
 from lcm_tui.engine.summarize.escalation import summarizer_for
 from lcm_tui.engine.summarize.protocol import Summarizer, Written
-from lcm_tui.engine.words import edits, keeping
-from lcm_tui.extract.kept_words import Edit
 from lcm_tui.store import catalog
 from lcm_tui.store.ledger import Ledger
+from lcm_tui.text.kept_words import Edit
 
 _LONGEST_RULE = 2000
 _EDIT_VERBS = {"struck": "Struck", "pinned": "Pinned", "added": "Added the rule", "plain": "Reset"}
@@ -101,7 +100,7 @@ def commit(session: Session, draft: Draft) -> Outcome:
 
 
 def undo(session: Session) -> Outcome:
-    if edited := edits.undoable_edit(session.ledger):
+    if edited := words.undoable_edit(session.ledger):
         return _take_back(session, edited)
     if session.layout.undo_step is None:
         return _unchanged(session, "Nothing to undo: no compaction or edit of ours is left to take back.")
@@ -168,7 +167,7 @@ def edit_words(session: Session, edit: Edit) -> Outcome:
     edit = edit._replace(text=edit.text.strip())
     if edit.mark == "added" and not 0 < len(edit.text) <= _LONGEST_RULE:
         raise BadInput(f"A rule must have between 1 and {_LONGEST_RULE:,} characters.")
-    was = next((old for old in edits.edits_at(session.ledger) if old.text == edit.text), edit._replace(mark="plain"))
+    was = next((old for old in words.edits_at(session.ledger) if old.text == edit.text), edit._replace(mark="plain"))
     quoted = f"“{one_line(edit.text, 80)}”"
     if was.mark == edit.mark and (edit.mark != "struck" or was.position >= edit.position):
         state = "neither struck nor pinned" if edit.mark == "plain" else f"already {edit.mark}"
@@ -183,7 +182,7 @@ def edit_words(session: Session, edit: Edit) -> Outcome:
 
 def _take_back(session: Session, event: Event) -> Outcome:
     made = Edit(**event.data["edit"])
-    earlier = (old for old in edits.edits_at(session.ledger, event.step - 1) if old.text == made.text)
+    earlier = (old for old in words.edits_at(session.ledger, event.step - 1) if old.text == made.text)
     reason = f"Took back the edit of “{one_line(made.text, 80)}” at step {event.step}."
     return _set_words(
         session, "undo", next(earlier, made._replace(mark="plain")), {"undone": event.step, "reason": reason}
@@ -191,7 +190,7 @@ def _take_back(session: Session, event: Event) -> Outcome:
 
 
 def _set_words(session: Session, kind: EventKind, edit: Edit, data: EventData) -> Outcome:
-    data["edit"] = edits.to_json(edit)
+    data["edit"] = words.to_json(edit)
     if not session.layout.truth.is_ours:
         # Another agent's prompt is not ours to change. The edit shapes the note that it is given.
         tokens = session.record(kind, **data).meter.tokens
@@ -200,8 +199,8 @@ def _set_words(session: Session, kind: EventKind, edit: Edit, data: EventData) -
     def change(draft: Draft) -> None:
         if undone := data.get("undone"):
             before = session.ledger.layout(session.ledger.event(undone - 1))
-            draft.set_note(before.note(keeping.KIND) or Note.of(keeping.KIND, ""))
-        draft.edits = edits.standing([*draft.edits, edit])
+            draft.set_note(before.note(words.KIND) or Note.of(words.KIND, ""))
+        draft.edits = words.standing([*draft.edits, edit])
         if kind == "words" and edit.mark in ("pinned", "added"):
             planning.check_room(draft)
         draft.data |= data
@@ -212,7 +211,7 @@ def _set_words(session: Session, kind: EventKind, edit: Edit, data: EventData) -
 def fork(ledger: Ledger, step: int | None = None) -> Session:
     """A new session with the same history up to a step. It goes live with its first model call."""
     source = catalog.info(ledger)
-    info = replace(catalog.new_info(source.title, Truth.LIVE), folder=source.folder, relation="fork")
+    info = replace(catalog.new_info(source.title, SessionKind.LIVE), folder=source.folder, relation="fork")
     return Session(catalog.branch(ledger, ledger.event(step).step, info))
 
 

@@ -6,14 +6,13 @@ from functools import partial
 from lcm_tui.core.errors import LcmError
 from lcm_tui.core.events import Entry, Event, Original
 from lcm_tui.core.progress import Progress
+from lcm_tui.core.session_kind import SessionKind
+from lcm_tui.core.strings import one_line
 from lcm_tui.core.summaries import Summary, summary_id
-from lcm_tui.core.text import one_line
-from lcm_tui.core.truth import Truth
 from lcm_tui.engine.prompt.assembly import Assembly
 from lcm_tui.engine.prompt.dag import Dag, Item
 from lcm_tui.engine.prompt.view import View, item_tokens, view_at
-from lcm_tui.store import catalog, integrity
-from lcm_tui.store.attached import requests
+from lcm_tui.store import catalog, integrity, requests
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
 
@@ -59,7 +58,7 @@ class _Check:
         self._checked = checked
         self._made_at: dict[str, int] = {}
         self._cuts: set[int] = set()
-        self._truths: set[Truth] = set()
+        self._truths: set[SessionKind] = set()
         self._assembly: Assembly | None = None
 
     def run(self, progress: Callable[[int], None] | None) -> list[str]:

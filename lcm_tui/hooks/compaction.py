@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from lcm_tui.core.errors import BadInput, LcmError
-from lcm_tui.core.text import one_line
+from lcm_tui.core.strings import one_line
 from lcm_tui.hooks import faults
 
 _LARGE_LOG = 5_000_000

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lcm_tui.core.ids import digest
-from lcm_tui.store.attached import originals
+from lcm_tui.store import originals
 from lcm_tui.store.ledger import Ledger
 
 DEADLINE = 8

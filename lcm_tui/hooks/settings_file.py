@@ -17,7 +17,7 @@ import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
 from lcm_tui.core.errors import BadInput
-from lcm_tui.core.text import one_line
+from lcm_tui.core.strings import one_line
 
 Table = MutableMapping[str, Any]
 """Somebody else's settings, of any shape."""

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, ClassVar
 from urllib.parse import quote
 
 from lcm_tui.core.meter import claude_version
+from lcm_tui.dialects import anthropic as wire
+from lcm_tui.dialects.dialect import Answer, Stream
+from lcm_tui.dialects.fields import Json, as_count, as_dict, as_text
 from lcm_tui.llm.backend import Backend, Quirks, Response, listed
 from lcm_tui.llm.replies import Call
-from lcm_tui.wire import anthropic as wire
-from lcm_tui.wire.dialect import Answer, Stream
-from lcm_tui.wire.fields import Json, as_count, as_dict, as_text
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic

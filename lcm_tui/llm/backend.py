@@ -11,12 +11,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, ClassVar, Generic, Literal, Protocol, TypeVar
 
 from lcm_tui.core.messages import Usage
+from lcm_tui.dialects.dialect import Answer, EventReader, Stream
+from lcm_tui.dialects.fields import Json, as_dict, as_dicts
 from lcm_tui.llm.credentials import how_to_connect
-from lcm_tui.llm.failures import brief, refusal
-from lcm_tui.llm.replies import Call, ModelError, Rejected, Reply, StreamBroke, Transient
-from lcm_tui.wire.dialect import Answer, Stream
-from lcm_tui.wire.fields import Json, as_dict, as_dicts
-from lcm_tui.wire.sse import EventReader
+from lcm_tui.llm.replies import Call, ModelError, Rejected, Reply, StreamBroke, Transient, brief, refusal
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Protocol
 
 from lcm_tui.core.errors import BadInput
-from lcm_tui.core.text import one_line, sendable
+from lcm_tui.core.strings import one_line, sendable
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 FOLDER_VARIABLE = "LCM_EMBEDDING_FOLDER"

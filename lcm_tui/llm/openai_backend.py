@@ -5,12 +5,12 @@ from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, ClassVar
 from urllib.parse import urljoin
 
+from lcm_tui.dialects import chat
+from lcm_tui.dialects.dialect import Answer, Stream
+from lcm_tui.dialects.fields import Json, as_count, as_dict, as_dicts
 from lcm_tui.llm.backend import Backend, Quirks, Response, listed
 from lcm_tui.llm.credentials import has_credentials, how_to_connect, own_server
 from lcm_tui.llm.replies import Call, ModelError
-from lcm_tui.wire import chat
-from lcm_tui.wire.dialect import Answer, Stream
-from lcm_tui.wire.fields import Json, as_count, as_dict, as_dicts
 
 if TYPE_CHECKING:
     from openai import AsyncOpenAI

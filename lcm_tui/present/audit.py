@@ -1,9 +1,12 @@
-"""An audit in words, for the command line and the app, and as JSON."""
+"""An audit and a trace in words, for the command line and the app, and as JSON."""
 
 from typing import Literal, NamedTuple, TypedDict
 
-from lcm_tui.analysis.loss.findings import Audit, Finding, one_for_each_file
-from lcm_tui.core.text import counted
+from lcm_tui.analysis.audit import Audit, Finding, one_for_each_file
+from lcm_tui.analysis.trace import MomentKind, Trace
+from lcm_tui.core.settings import OFFLINE
+from lcm_tui.core.strings import counted
+from lcm_tui.core.summaries import BULLETS, EDITED, MODEL, OPAQUE, POINTER, RECORDED, Summary
 
 CAVEAT = "This checks wording, not meaning."
 Tone = Literal["bad", "warn", "good", "dim", "faint"]
@@ -115,7 +118,7 @@ def comparison(finding: Finding) -> str:
     return f"Closest in the summary: {finding.closest}" if finding.closest else "The summary has nothing like it."
 
 
-def as_json(audit: Audit) -> AuditJson:
+def audit_json(audit: Audit) -> AuditJson:
     lost, earlier, _ = audit.instructions
     return {
         "id": audit.summary.id,
@@ -134,3 +137,63 @@ def as_json(audit: Audit) -> AuditJson:
 
 def _texts(findings: list[Finding]) -> list[str]:
     return [finding.text for finding in findings]
+
+
+# A trace as JSON.
+
+
+class MomentJson(TypedDict):
+    step: int
+    kind: MomentKind
+    text: str
+
+
+class TraceJson(TypedDict):
+    in_prompt: bool
+    certain: bool
+    reworded: str | None
+    first_step: int | None
+    left_at_step: int | None
+    covered_by: str | None
+    came_back: bool
+    source: str | None
+    carried_by: list[str]
+    moments: list[MomentJson]
+
+
+def trace_json(life: Trace) -> TraceJson:
+    return {
+        "in_prompt": life.in_prompt,
+        "certain": life.is_certain,
+        "reworded": life.reworded or None,
+        "first_step": life.first_step,
+        "left_at_step": life.left_at_step,
+        "covered_by": life.covered_by,
+        "came_back": life.came_back,
+        "source": life.source.id if life.source else None,
+        "carried_by": [summary.id for summary in life.carried_by],
+        "moments": [{"step": m.step, "kind": m.kind, "text": m.words} for m in life.moments],
+    }
+
+
+# How a summary was written and what is wrong with it, in plain words.
+
+_AUTHORS = {
+    MODEL: "written by a model",
+    BULLETS: "written by a model, as bullet points",
+    OFFLINE: "excerpts, chosen offline",
+    POINTER: "only a pointer to its messages",
+    EDITED: "edited by you",
+    RECORDED: "written by the agent",
+    OPAQUE: "encrypted by the agent",
+}
+
+
+def how_written(summary: Summary) -> str:
+    return _AUTHORS.get(summary.method, summary.method)
+
+
+def summary_warning(summary: Summary) -> str:
+    if summary.is_fallback:
+        return "model failed"
+    return "out of date" if summary.stale else "encrypted" if summary.method == OPAQUE else ""

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from lcm_tui.core.events import Entry
-from lcm_tui.core.text import counted
+from lcm_tui.core.strings import counted
 from lcm_tui.engine.prompt.view import Row, View, stand_in_for, view_at
 from lcm_tui.present.kinds import kind_name
 from lcm_tui.store.ledger import Ledger

@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypedDict
 
 from lcm_tui.analysis.carry import CAVEAT
-from lcm_tui.analysis.measures import RECORDED, Run
-from lcm_tui.analysis.money.prices import dollars
-from lcm_tui.core.text import compact_number
+from lcm_tui.analysis.compare import RECORDED, Run
+from lcm_tui.analysis.prices import dollars
+from lcm_tui.core.strings import compact_number
 from lcm_tui.engine.compaction.strategies import STRATEGIES
 
 

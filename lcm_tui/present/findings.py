@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from lcm_tui.analysis.costs import Charge, Tally
 from lcm_tui.analysis.findings.finding import Finding, Kind
-from lcm_tui.analysis.money.charges import Charge
-from lcm_tui.analysis.money.prices import dollars
-from lcm_tui.analysis.money.tally import Tally
-from lcm_tui.core.text import compact_number, counted, duration
+from lcm_tui.analysis.prices import dollars
+from lcm_tui.core.strings import compact_number, counted, duration
 
 SHOWN = 5
 CLEAN = "This session is clean: no cache miss, re-read, lost instruction or dead weight was found."

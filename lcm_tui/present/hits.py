@@ -4,9 +4,8 @@ from datetime import datetime
 from pathlib import PurePath
 from typing import Literal, TypedDict
 
-from lcm_tui.analysis.search import stored
-from lcm_tui.analysis.search.matches import Match, Place
-from lcm_tui.analysis.search.query import Query
+from lcm_tui.analysis import search
+from lcm_tui.analysis.search import Match, Place, Query
 from lcm_tui.present.shapes import timestamp
 from lcm_tui.store import catalog
 from lcm_tui.store.ledger import END, Ledger
@@ -34,7 +33,7 @@ class HitsJson(TypedDict):
 def in_messages(ledger: Ledger, pattern: str, mode: str, limit: int | None) -> list[HitJson]:
     """Those in one session's messages, all of which can be expanded."""
     most = END if limit is None else max(0, min(limit, END - 1))
-    matches = stored.in_messages(ledger, stored.place_of(catalog.info(ledger)), Query(pattern, mode), most, alone=True)
+    matches = search.in_messages(ledger, search.place_of(catalog.info(ledger)), Query(pattern, mode), most, alone=True)
     return [as_json(match) for match in matches]
 
 

@@ -1,24 +1,27 @@
 """The JSON that the commands, the HTTP routes and the Python API give. Keys may be added, never renamed."""
 
-from collections.abc import Iterable
+import json
+import re
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from typing import TypedDict
+from functools import lru_cache
+from typing import TypedDict, TypeVar, cast
 
-from lcm_tui.analysis.money.charges import Charge
+from lcm_tui.analysis.costs import Charge
 from lcm_tui.core.errors import NotFound, StoreError
-from lcm_tui.core.event_data import EventData, EventKind
-from lcm_tui.core.events import Call, Event, Original, SessionInfo
+from lcm_tui.core.events import Call, Entry, Event, EventData, EventKind, Original, SessionInfo
 from lcm_tui.core.ids import digest
-from lcm_tui.core.messages import Block, Origin, Role
+from lcm_tui.core.messages import THINKING, Block, Message, Origin, Role
 from lcm_tui.core.requests import Body, Dialect
+from lcm_tui.core.session_kind import SessionKind
+from lcm_tui.core.strings import compact_number, counted
 from lcm_tui.core.summaries import Summary
-from lcm_tui.core.text import counted
-from lcm_tui.core.truth import Truth
+from lcm_tui.engine.prompt.assembly import shown_request
 from lcm_tui.engine.prompt.dag import Dag, find_item
-from lcm_tui.engine.prompt.sent import shown_request
 from lcm_tui.engine.prompt.view import View
 from lcm_tui.engine.session import Outcome
-from lcm_tui.store.ledger import Ledger
+from lcm_tui.store import requests
+from lcm_tui.store.ledger import END, Ledger
 
 
 def timestamp(seconds: float) -> str:
@@ -30,7 +33,7 @@ class SessionJson(TypedDict):
     title: str
     messages: int
     steps: int
-    truth: Truth
+    truth: SessionKind
     parent: str | None
     relation: str | None
     updated: str
@@ -266,3 +269,144 @@ class DryRunJson(OutcomeJson):
 
 def outcome(outcome: Outcome) -> OutcomeJson:
     return {"changed": outcome.changed, "reason": outcome.reason, "before": outcome.before, "after": outcome.after}
+
+
+# The JSON of the commands and routes that report one small result. Keys may be added, never renamed.
+
+
+class ImportJson(TypedDict):
+    session: str
+    format: str
+    messages: int
+    tool_calls: int
+    tool_results: int
+    compactions: int
+    warnings: list[str]
+
+
+class ImportedFileJson(ImportJson):
+    file: str
+
+
+class CreatedJson(TypedDict):
+    session: str
+
+
+class AppendedJson(TypedDict):
+    id: str
+    step: int
+
+
+class ReplayJson(TypedDict):
+    session: str
+    steps: int
+    summaries: int
+    peak_tokens: int
+
+
+class DemoJson(ReplayJson):
+    recorded: str
+
+
+class TurnJson(TypedDict):
+    session: str
+    reply: str
+
+
+class PauseJson(TypedDict):
+    session: str
+    step: int
+    reason: str
+    watched: str
+
+
+class ForgottenJson(TypedDict):
+    forgotten: list[str]
+    kept_for: list[str]
+
+
+class VerifiedJson(TypedDict):
+    ok: bool
+    problems: list[str]
+
+
+class ChangedFileJson(TypedDict):
+    path: str
+    diff: str
+
+
+class InstalledJson(TypedDict):
+    changed: bool
+    files: list[ChangedFileJson]
+    next: list[str]
+
+
+class ProxyJson(TypedDict):
+    url: str
+
+
+class ServerJson(TypedDict):
+    url: str
+    token: str | None
+
+
+# Messages and requests with each image replaced by its type and size, so that many of them are cheap to show.
+
+T = TypeVar("T")
+_DATA_URL = re.compile(r"data:([\w.+/-]{1,60});base64,")
+_SHORTEST_LEFT_OUT = 200
+
+
+class Pictureless(Ledger):
+    """For reading only. What it has lightened it remembers, so that each image is unpacked once."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        super().__init__(ledger.store, ledger.key, ledger.id)
+        self.lightened: dict[int, Message] = {}
+        self._parts: dict[str, str] = {}
+
+    def message(self, entry: Entry) -> Message:
+        if (message := self.lightened.get(entry.key)) is None:
+            message = super().message(entry)
+            if (
+                any(map(_may_hold_pictures, message.content))
+                and (content := without_pictures(message.content)) != message.content
+            ):
+                message = self.lightened[entry.key] = Message(message.role, content, message.origin, message.said)
+        return message
+
+    def originals(self, first: int = 1, last: int = END) -> Iterator[Original]:
+        return (Original(entry, self.message(entry)) for entry in self.entries(first, last))
+
+    def request_part(self, id: str) -> object:
+        """A fresh copy each time, since putting a request together changes its parts."""
+        if id in self._parts:
+            return json.loads(self._parts[id])
+        if (light := without_pictures(part := requests.read_part(self.store, id))) != part:
+            self._parts[id] = json.dumps(light)
+        return light
+
+
+pictureless = lru_cache(maxsize=4)(Pictureless)
+
+
+def without_pictures(value: T) -> T:
+    """Also without other files in base64, such as PDFs."""
+    if isinstance(value, list):
+        return cast(T, [without_pictures(item) for item in value])
+    if isinstance(value, dict):
+        data, kind = value.get("data"), value.get("media_type") or value.get("mimeType")
+        if isinstance(data, str) and len(data) > _SHORTEST_LEFT_OUT and kind and value.get("type") != "text":
+            return cast(T, {**value, "data": _described(str(kind), len(data))})
+        return cast(T, {key: item if key == "text" else without_pictures(item) for key, item in value.items()})
+    if isinstance(value, str) and len(value) > _SHORTEST_LEFT_OUT and (url := _DATA_URL.match(value)):
+        return cast(T, _described(url[1], len(value) - url.end()))
+    return value
+
+
+def _may_hold_pictures(block: Block) -> bool:
+    return block["type"] not in ("text", "tool_use", *THINKING) and not isinstance(block.get("content"), str)
+
+
+def _described(kind: str, characters: int) -> str:
+    return f"({kind}, {compact_number(characters * 3 // 4)}B)"

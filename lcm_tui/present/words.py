@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, TypedDict
 
-from lcm_tui.core.text import counted
+from lcm_tui.analysis.note import Handover
+from lcm_tui.core.strings import counted
 from lcm_tui.engine.prompt.view import View
-from lcm_tui.engine.words.fates import Fate, Place
-from lcm_tui.extract.kept_words import Mark
+from lcm_tui.engine.words import Fate, Place
+from lcm_tui.text.kept_words import Mark
 
 FOR_THE_NOTE = "This is another agent's session, so edits change its note (`lcm-tui note`), not its prompt."
 
@@ -63,3 +64,44 @@ def headline(view: View, fates: Sequence[Fate]) -> str:
         return f"Of {total} in compacted messages, the prompt has {kept:,}. These settings do not keep your words."
     room = f"{view.totals.get('words', 0):,} of {view.budget.words:,} tokens"
     return f"Of {total} in compacted messages, the prompt keeps {kept:,} word for word, in {room}."
+
+
+# The note for another agent, described to the person and as JSON.
+
+
+class NoteJson(TypedDict):
+    text: str
+    messages: list[int]
+    pins: list[str]
+    rules: list[str]
+    files: list[str]
+    left_out: int
+
+
+def about(note: Handover) -> str:
+    lacking = f" There was no room for {counted(note.left_out, 'sentence')}." if note.left_out else ""
+    if not note.text:
+        return lacking.strip() or "Nothing that you typed has left the prompt, and you have pinned and added nothing."
+    counts = {
+        ("message of yours", "messages of yours"): len({sentence.position for sentence in note.words}),
+        ("pin or rule", "pins and rules"): len(note.held),
+        ("changed file", "changed files"): len(note.files),
+    }
+    parts = ", ".join(counted(count, *nouns) for nouns, count in counts.items() if count)
+    return f"{parts}; {len(note.text):,} characters.{lacking}"
+
+
+def memory_lines(note: Handover) -> str:
+    """For CLAUDE.md or AGENTS.md."""
+    return "".join(f"- {' '.join(rule.split())}\n" for rule in note.rules)
+
+
+def as_json(note: Handover) -> NoteJson:
+    return {
+        "text": note.text,
+        "messages": sorted({sentence.position for sentence in note.words}),
+        "pins": [sentence.text for sentence in note.held if sentence.kind == "pinned"],
+        "rules": [sentence.text for sentence in note.held if sentence.kind == "added"],
+        "files": note.files,
+        "left_out": note.left_out,
+    }

@@ -5,13 +5,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from lcm_tui.clients.claude_code.threshold import Threshold
+from lcm_tui.clients.reader import Header
 from lcm_tui.core.ids import digest
 from lcm_tui.core.settings import SettingChanges
-from lcm_tui.core.text import one_line
+from lcm_tui.core.strings import one_line
+from lcm_tui.dialects.fields import Json, arguments_of, as_text
 from lcm_tui.proxy.history import History
-from lcm_tui.transcripts.readers.base import Header
-from lcm_tui.transcripts.readers.claude_code.threshold import Threshold
-from lcm_tui.wire.fields import Json, arguments_of, as_text
 
 Purpose = Literal["turn", "summary", "suggestion", "title", "side request"]
 

@@ -4,22 +4,19 @@ import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from lcm_tui.core.event_data import EventData
+from lcm_tui.core.events import EventData
 from lcm_tui.core.messages import Usage
-from lcm_tui.core.text import one_line
-from lcm_tui.core.truth import Truth
-from lcm_tui.proxy.adopting import adopt_settings, adopt_steering, is_steered_since
+from lcm_tui.core.session_kind import SessionKind
+from lcm_tui.core.strings import one_line
+from lcm_tui.dialects.dialect import Answer, stale_thinking, too_long
+from lcm_tui.dialects.fields import Json
 from lcm_tui.proxy.callers import Caller, Purpose
-from lcm_tui.proxy.conversation import Conversation
+from lcm_tui.proxy.conversation import Conversation, adopt_settings, adopt_steering, is_steered_since
 from lcm_tui.proxy.directory import Directory
 from lcm_tui.proxy.encodings import encoded
-from lcm_tui.proxy.history import History, reply_mark
-from lcm_tui.proxy.matching import Kind, Match
+from lcm_tui.proxy.history import History, Kind, Match, reply_mark
 from lcm_tui.proxy.rewriting import changes_anything, rewritten
-from lcm_tui.store.attached import requests
-from lcm_tui.wire.dialect import Answer
-from lcm_tui.wire.errors import stale_thinking, too_long
-from lcm_tui.wire.fields import Json
+from lcm_tui.store import requests
 
 _LONGEST_ERROR = 600
 _REPEATED = "repeated request"
@@ -58,7 +55,7 @@ class Call:
     history: History
     caller: Caller
     purpose: Purpose
-    truth: Truth
+    truth: SessionKind
     conversation: Conversation | None = None
     positions: Sequence[int | None] = ()
     interrupted: threading.Event = field(default_factory=threading.Event)

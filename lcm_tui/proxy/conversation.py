@@ -1,27 +1,175 @@
 """A client's history and the session that holds it."""
 
+import re
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from lcm_tui.core.event_data import EventData
+from lcm_tui.core.events import EventData, EventKind
+from lcm_tui.core.layout import Note
 from lcm_tui.core.messages import THINKING, Message, Usage
 from lcm_tui.core.requests import Splitter
+from lcm_tui.core.settings import SettingChanges
+from lcm_tui.core.summaries import OPAQUE, RECORDED
+from lcm_tui.core.tokens import content_tokens
+from lcm_tui.dialects.fields import as_text
 from lcm_tui.engine import recorded
 from lcm_tui.engine.breakpoints import Breakpoints
+from lcm_tui.engine.compaction import name_index
+from lcm_tui.engine.compaction.draft import Draft
 from lcm_tui.engine.driver import Driver
 from lcm_tui.engine.session import Session
-from lcm_tui.extract.authorship import authored
-from lcm_tui.proxy.adopting import adopt_summary
+from lcm_tui.engine.summarize.protocol import Written
 from lcm_tui.proxy.callers import Caller
-from lcm_tui.proxy.history import REPLY, History, Part, as_messages, is_loose, reply_mark
-from lcm_tui.proxy.matching import Kind, Match, has_reply, match
-from lcm_tui.proxy.standing import standing_positions
-from lcm_tui.store import catalog
+from lcm_tui.proxy.history import (
+    INJECTED,
+    REPLY,
+    SAID,
+    History,
+    Kind,
+    Match,
+    Part,
+    as_messages,
+    has_reply,
+    is_loose,
+    match,
+    reply_mark,
+)
+from lcm_tui.store import catalog, processes
 from lcm_tui.store.ledger import Ledger
-from lcm_tui.store.processes import running
-from lcm_tui.wire.fields import as_text
+from lcm_tui.text.authorship import authored, typed_text
+
+# Picks a client's standing text out of what it injects: rules, the environment, and lists of skills and tools.
+# It stays in a managed prompt word for word when the history around it is folded. Passing notices are history.
+
+_SHARE_OF_LIMIT = 6
+_STANDS = re.compile(
+    r"instructions|CLAUDE\.md|AGENTS\.md|\bskills?\b|\btools\b|agent types|environment|\bmode\b|permissions|memory",
+    re.IGNORECASE,
+)
+_PASSES = re.compile(
+    r"\s*(<(local-)?command-|<bash-|<[\w-]+[-_]notification|<turn_aborted|\[Request interrupted|Ran `)"
+)
+_NAMED_ELEMENT = re.compile(r"\s*<(?!system-reminder|skill>)([a-z][\w -]*)>")
+_HEAD = 300
+
+
+def standing_positions(parts: Sequence[Part], positions: Sequence[int], limit: int) -> list[int]:
+    """The instructions that came before the first reply; of the rest, what fits a share of the limit, newest first."""
+    opening = next((at for at, part in enumerate(parts) if part.mark[0] == REPLY), len(parts))
+    current: list[tuple[int, _Text]] = []
+    for at in reversed(range(len(parts))):
+        part = parts[at]
+        if not positions[at] or not (part.mark[0] == INJECTED or (at < opening and _is_mixed(part))):
+            continue
+        text = _Text(part)
+        is_wanted = not text.passes and (at < opening or text.stands or part.turn.message.role == "system")
+        if is_wanted and not any(newer.replaces(text) for _, newer in current):
+            current.append((at, text))
+    chosen, room = [], limit // _SHARE_OF_LIMIT
+    for at, text in sorted(current, key=lambda pair: (pair[0] >= opening, not pair[1].stands)):
+        is_sure = at < opening and (text.stands or text.part.turn.message.origin == "injected")
+        cost = 0 if is_sure else content_tokens(text.part.blocks)
+        if cost <= room:
+            chosen.append(positions[at])
+            room -= cost
+    return sorted(set(chosen))
+
+
+def _is_mixed(part: Part) -> bool:
+    """Whether standing text shares one block with the person's words."""
+    text = part.text
+    return part.mark[0] == SAID and typed_text(text) != text and "<system-reminder>" in text
+
+
+class _Text:
+    def __init__(self, part: Part) -> None:
+        self.part = part
+        text = part.text
+        self.passes = bool(_PASSES.match(text))
+        self.stands = bool(_STANDS.search(text[:_HEAD])) or (not text and part.turn.message.role == "system")
+        named = _NAMED_ELEMENT.match(text) if len(part.blocks) == 1 else None
+        self._element = named[1] if named and text.rstrip().endswith(f"</{named[1]}>") else ""
+        lines = [line for line in text.replace("system-reminder>", "").splitlines() if line.strip("</ ")]
+        self._heading = re.sub(r"\d+", "", lines[0]) if lines else repr(part.blocks)
+        self._lines = set(lines[1:])
+
+    def replaces(self, older: "_Text") -> bool:
+        """A list of changes shares no more than its heading with the list that it adds to, so both stay."""
+        if self._element:
+            return self._element == older._element
+        return self._heading == older._heading and len(self._lines & older._lines) * 2 >= len(older._lines)
+
+
+# Changes that a client made to its own prompt, written into its session.
+
+_SEALED = Written("(The client's own summary of these messages is not shown here.)", OPAQUE)
+_NOT_SHOWN = ("system", "tools")
+_CHANGES: tuple[EventKind, ...] = ("pin", "unpin", "words", "undo", "unfold", "rewrite", "compaction", "epoch")
+_CARRIED_OVER = "the client went back, and the changes to its prompt still hold"
+
+
+def adopt_settings(session: Session, wanted: SettingChanges) -> None:
+    """Unlike `Session.configure`, it leaves the thinking alone: a client knows which of its changes spoil that."""
+    settings = session.settings
+    if changes := settings.differing(wanted):
+        draft = Draft(session.view(), "settings", foreign=True)
+        draft.change(settings=replace(settings, **changes))
+        values = {name: value for name, value in changes.items() if name not in _NOT_SHOWN}
+        draft.data |= {"changed": list(changes), "values": values}
+        session.apply(draft)
+
+
+def is_steered_since(session: Session, step: int) -> bool:
+    """Whether the person has changed a managed prompt after that step."""
+    return session.layout.truth.is_managed and any(
+        event.kind not in ("compaction", "epoch")
+        or event.data.get("trigger") == "manual"
+        or event.data.get("reason") == _CARRIED_OVER
+        for event in session.ledger.marks(*_CHANGES, first=step + 1)
+    )
+
+
+def adopt_steering(branch: Session, source: Session, step: int) -> None:
+    """Going back to `step` of the source takes back the client's turns, but not what the person has changed since.
+
+    Any draft has the strikes and rules of all branches. Summaries come along if they cover only what both share,
+    even those that nobody asked for: a client that edits its last message in every call would pay for them each time.
+    """
+    if not source.layout.truth.is_managed:
+        return
+    steered, shared = source.view(), source.ledger.event(step).position
+    can_share = all(summary.last <= shared for summary in steered.summaries)
+    is_folded_further = can_share and steered.layout.summaries != branch.layout.summaries
+    if not (is_folded_further or is_steered_since(source, step)):
+        return
+    draft = Draft(branch.view(), "epoch")
+    draft.change(pins=tuple(position for position in steered.layout.pins if position <= shared))
+    if can_share:
+        draft.dag.unsaved |= {summary.id: summary for summary in steered.dag.walk(steered.summaries)}
+        draft.set_summaries(steered.summaries)
+        draft.set_stand_ins({at: each for at, each in steered.layout.stand_ins.items() if at <= shared})
+        draft.set_note(steered.layout.note(name_index.KIND) or Note.of(name_index.KIND, ""))
+    draft.data["reason"] = _CARRIED_OVER
+    branch.apply(draft)
+
+
+def adopt_summary(session: Session, last: int, text: str, kept: Collection[int]) -> None:
+    """The client's summary of the messages up to `last`, beside which those in `kept` stayed. 0 is its own place."""
+    if not session.layout.truth.is_managed:
+        recorded.record_compaction(session, last, text or None, kept)
+        return
+    # The prompt is still ours to make, so the task, the pins and the person's words outlive this summary too.
+    draft = Draft(session.view(), "compaction")
+    draft.data["trigger"] = "recorded"
+    draft.set_summaries([summary for summary in draft.summaries if summary.last <= last])
+    if covered := [item for item in draft.context if item.last <= last]:
+        draft.put(draft.make_summary(covered, Written(text, RECORDED) if text else _SEALED))
+        session.apply(draft)
+
+
+# A client's history and the session that holds it.
 
 NO_POSITION = 0
 """Of a part that is no message of the session: the client's own summary, and the words around it."""
@@ -91,7 +239,7 @@ class Conversation:
     def announce(self) -> None:
         """Raises Busy if another proxy serves the session."""
         self.used = time.monotonic()
-        self._withdraw = self._withdraw or running.announce(self.ledger)
+        self._withdraw = self._withdraw or processes.announce(self.ledger)
 
     def withdraw(self) -> None:
         if withdraw := self._withdraw:

@@ -11,18 +11,18 @@ from pathlib import Path
 from typing import TypeVar
 
 from lcm_tui.core.errors import BadInput, Interrupted, LcmError, StoreError
-from lcm_tui.core.text import one_line
-from lcm_tui.core.truth import Truth
+from lcm_tui.core.session_kind import SessionKind
+from lcm_tui.core.strings import one_line
+from lcm_tui.dialects import responses
+from lcm_tui.dialects.dialect import Answer, Dialect
+from lcm_tui.dialects.fields import Json, as_text
 from lcm_tui.proxy.callers import Caller, purpose_of
 from lcm_tui.proxy.calls import Call, Failure
 from lcm_tui.proxy.directory import Directory, Options
 from lcm_tui.proxy.encodings import decoded
 from lcm_tui.proxy.history import History, items_of
+from lcm_tui.store import processes
 from lcm_tui.store.database import Store
-from lcm_tui.store.processes import mailbox
-from lcm_tui.wire import responses
-from lcm_tui.wire.dialect import Answer, Dialect
-from lcm_tui.wire.fields import Json, as_text
 
 T = TypeVar("T")
 _PATIENCE = 2.0
@@ -65,7 +65,7 @@ class Desk:
     def may_hold(self) -> bool:
         """Whether a request might be changed or stopped at a breakpoint."""
         directory = self._directory
-        return self.options.manage or directory is None or mailbox.has_orders(directory.store)
+        return self.options.manage or directory is None or processes.has_orders(directory.store)
 
     def arrive(
         self, dialect: Dialect, headers: Mapping[str, str], data: bytes, *, ahead: bool
@@ -151,7 +151,7 @@ class Desk:
             if self.options.manage:
                 self._tell("The upstream keeps this client's history, so it is recorded but cannot be managed.")
         history = History(dialect, body, items, directory.earlier(dialect, items, caller))
-        truth = Truth.MANAGED if self.options.manage and is_whole else Truth.PROXIED
+        truth = SessionKind.MANAGED if self.options.manage and is_whole else SessionKind.PROXIED
         call = Call(directory, body, history, caller, purpose_of(headers, body, history, caller), truth)
         try:
             with directory.store.transaction():

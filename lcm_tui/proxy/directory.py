@@ -7,22 +7,18 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from lcm_tui.core.errors import Busy, NotFound
-from lcm_tui.core.event_data import EventData
-from lcm_tui.core.events import Lineage
+from lcm_tui.core.events import EventData, Lineage
+from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.core.settings import SettingChanges, Settings
-from lcm_tui.core.truth import Truth
+from lcm_tui.dialects import anthropic
+from lcm_tui.dialects.dialect import Dialect
+from lcm_tui.dialects.fields import Json
 from lcm_tui.engine.session import Session
-from lcm_tui.proxy.adopting import adopt_steering
 from lcm_tui.proxy.callers import CODEX, Caller, folder_of, own_limits
-from lcm_tui.proxy.conversation import Conversation
-from lcm_tui.proxy.history import History
-from lcm_tui.proxy.matching import Kind, Match, has_reply
+from lcm_tui.proxy.conversation import Conversation, adopt_steering
+from lcm_tui.proxy.history import History, Kind, Match, has_reply
 from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
-from lcm_tui.store.processes import proxied
-from lcm_tui.wire import anthropic
-from lcm_tui.wire.dialect import Dialect
-from lcm_tui.wire.fields import Json
 
 _MOST_IN_MEMORY = 64
 _MOST_LOADED = 12
@@ -62,7 +58,7 @@ class Directory:
         self.retire(-1)
 
     def note_aside(
-        self, conversation: Conversation | None, caller: Caller, truth: Truth, spending: EventData
+        self, conversation: Conversation | None, caller: Caller, truth: SessionKind, spending: EventData
     ) -> Conversation | None:
         """Record what a side request cost. A title is often asked for before its session has begun."""
         conversation = conversation or self.latest(caller.conversation, truth)
@@ -89,24 +85,24 @@ class Directory:
         read = [c.history for c in reversed(self._open.values()) if c.history and c.name == caller.conversation]
         return max((history for history in read if history.dialect is dialect), key=likeness, default=None)
 
-    def latest(self, name: str, truth: Truth) -> Conversation | None:
+    def latest(self, name: str, truth: SessionKind) -> Conversation | None:
         """The conversation of that name that was used last, and the main one if side work shares the name."""
         found = [each for each in self._of(truth) if each.name == name]
-        found = found or (self._load(proxied.named(self.store, truth, name, _MOST_LOADED)) if name else [])
+        found = found or (self._load(catalog.named(self.store, truth, name, _MOST_LOADED)) if name else [])
         return min(found, key=lambda each: (each.is_child, not each.has_tools), default=None)
 
-    def best(self, history: History, caller: Caller, truth: Truth) -> tuple[Conversation | None, Match]:
+    def best(self, history: History, caller: Caller, truth: SessionKind) -> tuple[Conversation | None, Match]:
         best = self._best(self._of(truth), history, caller)
         if best[1].kind < Kind.REPEATED:
-            ids = proxied.opening_with(self.store, truth, history.firm[0], _MOST_LOADED) if history.firm else []
+            ids = catalog.opening_with(self.store, truth, history.firm[0], _MOST_LOADED) if history.firm else []
             if caller.conversation or history.summary_at is not None:
-                ids += proxied.named(self.store, truth, caller.conversation, _MOST_LOADED)
+                ids += catalog.named(self.store, truth, caller.conversation, _MOST_LOADED)
             if self._load(ids):
                 best = self._best(self._of(truth), history, caller)
         return best
 
     def settle(
-        self, best: Conversation | None, found: Match, history: History, caller: Caller, truth: Truth
+        self, best: Conversation | None, found: Match, history: History, caller: Caller, truth: SessionKind
     ) -> tuple[Conversation, Match]:
         """The conversation in which a turn goes on: the `best` one, a branch of it, or a new one."""
         if best and found.kind >= Kind.COMPACTED and best.name == caller.conversation:
@@ -134,7 +130,7 @@ class Directory:
             conversation.left = source.driver.breakpoints
         return self._introduced(conversation, history, caller)
 
-    def _begin(self, history: History, caller: Caller, truth: Truth) -> Conversation:
+    def _begin(self, history: History, caller: Caller, truth: SessionKind) -> Conversation:
         lineage: Lineage = {"folder": folder_of(history) or self._options.folder}
         if (name := caller.parent or caller.conversation) and (parent := self.latest(name, truth)):
             # Under one name, another first message is the person's new start or, with other instructions, an agent's.
@@ -176,7 +172,7 @@ class Directory:
             self.drop(each)
         return conversation
 
-    def _of(self, truth: Truth) -> list[Conversation]:
+    def _of(self, truth: SessionKind) -> list[Conversation]:
         return [each for each in reversed(self._open.values()) if each.truth is truth]
 
     def _load(self, ids: Iterable[str]) -> list[Conversation]:

@@ -6,7 +6,7 @@ import json
 import zlib
 
 from lcm_tui.core.errors import BadInput
-from lcm_tui.wire.fields import Json
+from lcm_tui.dialects.fields import Json
 
 MAX_BODY = 64 * 2**20
 TOO_LARGE = f"A request or a reply is over the limit of {MAX_BODY // 2**20} MiB."

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cache, partial
@@ -13,16 +13,162 @@ import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
 
+from lcm_tui.dialects import anthropic, chat
+from lcm_tui.dialects.dialect import Answer, Dialect, EventReader, error_in
+from lcm_tui.dialects.fields import Json, as_dict
+from lcm_tui.proxy.callers import CODEX, Caller
 from lcm_tui.proxy.calls import Call, Failure
 from lcm_tui.proxy.desk import Desk
-from lcm_tui.proxy.downstream import EVENT_STREAM, Downstream, error_response
 from lcm_tui.proxy.encodings import MAX_BODY, TOO_LARGE, encoded
-from lcm_tui.proxy.tap import Tap
 from lcm_tui.proxy.upstream import Connections, Upstream, credentials_in, end_to_end
-from lcm_tui.wire import anthropic
-from lcm_tui.wire.dialect import Answer, Dialect
+
+# Reads a response as it passes, to learn the reply or why there is none.
+
+_OPENINGS = ("response.created", "response.queued", "response.in_progress", "keepalive", "ping")
+_ENDINGS = ("message_stop", "response.completed", "response.incomplete")
+_SHORTEST_SECRET = 4
+_HIDDEN = "[hidden]"
+
+
+class Tap:
+    def __init__(self, dialect: Dialect, status: int, is_stream: bool, secrets: Iterable[str]) -> None:
+        """`secrets` are the request's credentials, which a server may repeat in an error."""
+        self.outcome: Answer | Failure | None = None
+        """Set as soon as it is known, which may be before the response ends."""
+        self.is_opening = True
+        """Whether nothing of a reply has come yet."""
+        self._dialect = dialect
+        self._status = status
+        self._secrets = sorted((secret for secret in secrets if len(secret) >= _SHORTEST_SECRET), key=len)[::-1]
+        self._events = EventReader() if is_stream else None
+        self._stream = dialect.Stream()
+        self._pieces: list[bytes] = []
+        self._size = 0
+
+    def feed(self, piece: bytes) -> None:
+        self._size += len(piece)
+        if self.outcome:
+            return
+        if self._size > MAX_BODY:
+            self.outcome, self._pieces = Failure(0, f"{TOO_LARGE} It was passed on unrecorded.", is_ours=True), []
+        elif self._events is None:
+            self._pieces.append(piece)
+        else:
+            try:
+                self._read_events(self._events, piece)
+            except Exception:
+                self.outcome = self._unreadable()
+
+    def _read_events(self, events: EventReader, piece: bytes) -> None:
+        for event in events.feed(piece):
+            if event.get("error") or event.get("type") in ("error", "response.failed"):
+                self.outcome = self._failure(as_dict(event.get("response")) or event)
+                return
+            self._stream.feed(event)
+            self.is_opening = self.is_opening and event.get("type") in _OPENINGS
+            if event.get("type") in _ENDINGS:
+                self.outcome = self._stream.answer()
+                return
+        if self._dialect is chat and events.is_done:
+            self.outcome = self._stream.answer()
+
+    def end(self) -> Answer | Failure:
+        if self.outcome is None:
+            try:
+                self.outcome = self._at_end()
+            except Exception:
+                self.outcome = self._unreadable()
+        return self.outcome
+
+    def _at_end(self) -> Answer | Failure:
+        if self._events:
+            self._read_events(self._events, b"\n\n")
+            return self.outcome or self._stream.answer() or Failure(0, "The upstream ended its reply early.")
+        text = b"".join(self._pieces).decode(errors="replace")
+        try:
+            body = as_dict(json.loads(text))
+        except ValueError:
+            body = {"message": text}
+        if self._status >= 300 or body.get("error"):
+            return self._failure(body)
+        return self._dialect.reply(body)
+
+    def _failure(self, body: Json) -> Failure:
+        if self._status in (401, 403):
+            return Failure(self._status, "it refused the client's credentials.")
+        said, _ = error_in(body)
+        for secret in self._secrets:
+            said = said.replace(secret, _HIDDEN)
+        return Failure(self._status, said)
+
+    def _unreadable(self) -> Failure:
+        return Failure(0, "The reply could not be read. It was passed on unrecorded.", is_ours=True)
+
+
+# The response to a client, which may have to begin before the upstream's does.
 
 T = TypeVar("T")
+EVENT_STREAM = "text/event-stream"
+_LONGEST_SILENCE = 10.0
+_TIMEOUT_HEADERS = ("x-stainless-read-timeout", "x-stainless-timeout")
+
+
+def error_response(status: int, message: str) -> web.Response:
+    """In a shape that the SDKs of all three dialects read."""
+    body = {"type": "error", "error": {"type": "api_error", "message": f"lcm-tui: {message}"}}
+    return web.Response(status=status, body=json.dumps(body).encode(), content_type="application/json")
+
+
+class Downstream:
+    def __init__(self, request: web.BaseRequest) -> None:
+        self._request = request
+        self.response: web.StreamResponse | None = None
+
+    async def begin(self, status: int, headers: Mapping[str, str]) -> None:
+        if self.response is None:
+            self.response = web.StreamResponse(status=status, headers=headers)
+            await self.response.prepare(self._request)
+
+    async def write(self, data: bytes) -> None:
+        if self.response is not None and data:
+            await self.response.write(data)
+
+    def break_off(self) -> web.StreamResponse:
+        """Close the connection as the upstream's was closed, so that half a response is not taken for a whole one."""
+        if transport := self._request.transport:
+            transport.close()
+        return self.response or web.Response(status=502)
+
+    async def keeping_alive(self, work: Awaitable[T], dialect: Dialect, is_stream: bool) -> T:
+        """While the work lasts, send now and then what a client reads and ignores."""
+        filler = self._idle_event(dialect) if is_stream else b" "
+        task = asyncio.ensure_future(work)
+        try:
+            while not (await asyncio.wait([task], timeout=self._silence))[0]:
+                await self.begin(200, {"content-type": EVENT_STREAM if is_stream else "application/json"})
+                await self.write(filler)
+            return task.result()
+        finally:
+            task.cancel()
+
+    def _idle_event(self, dialect: Dialect) -> bytes:
+        """Codex does not count a comment as a sign of life, and OpenAI's SDK takes no event before the first."""
+        is_codex = Caller.of(self._request.headers).agent == CODEX
+        kind = b"ping" if dialect is anthropic else b"keepalive" if is_codex else b""
+        return b'event: %b\ndata: {"type": "%b"}\n\n' % (kind, kind) if kind else b": waiting\n\n"
+
+    @property
+    def _silence(self) -> float:
+        """The official SDKs say how long they will wait."""
+        for name in _TIMEOUT_HEADERS:
+            with suppress(ValueError):
+                if 0 < (seconds := float(self._request.headers.get(name, "")) / 3) < _LONGEST_SILENCE:
+                    return max(seconds, 0.05)
+        return _LONGEST_SILENCE
+
+
+# Carries one request to the upstream and its response back.
+
 _BROKEN = (aiohttp.ClientError, OSError)
 _HEAD_START = 0.05
 _EVENT_ENDS = (b"\n\n", b"\r\n\r\n")

@@ -14,14 +14,13 @@ from types import TracebackType
 from aiohttp import web
 
 from lcm_tui.core.errors import BadInput
-from lcm_tui.core.text import to_bytes
+from lcm_tui.core.strings import to_bytes
+from lcm_tui.dialects import anthropic, chat, responses
+from lcm_tui.dialects.dialect import Dialect
 from lcm_tui.proxy.desk import Desk
 from lcm_tui.proxy.directory import Options
-from lcm_tui.proxy.downstream import error_response
-from lcm_tui.proxy.relay import Relay
+from lcm_tui.proxy.relay import Relay, error_response
 from lcm_tui.proxy.upstream import Connections, Upstream
-from lcm_tui.wire import anthropic, chat, responses
-from lcm_tui.wire.dialect import Dialect
 
 HOST = "127.0.0.1"
 _OUR_NAMES = (HOST, "localhost")

@@ -9,8 +9,8 @@ from typing import Any, Unpack
 
 from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.core.events import Lineage, SessionInfo
-from lcm_tui.core.text import one_line, sendable
-from lcm_tui.core.truth import Truth
+from lcm_tui.core.session_kind import SessionKind
+from lcm_tui.core.strings import one_line, sendable
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
 
@@ -21,7 +21,7 @@ _INFO = """SELECT s.id, title, truth, created, folder, parent, relation, parent_
     ON e.session = s.key AND e.step = (SELECT max(step) FROM events WHERE session = s.key)"""
 
 
-def new_info(title: str, truth: Truth, **lineage: Unpack[Lineage]) -> SessionInfo:
+def new_info(title: str, truth: SessionKind, **lineage: Unpack[Lineage]) -> SessionInfo:
     return SessionInfo(secrets.token_hex(6), title, truth, time.time(), **lineage)
 
 
@@ -106,8 +106,24 @@ def rename(ledger: Ledger, title: str, *, only_if_untitled: bool = False) -> Non
 
 def _info(row: Sequence[Any]) -> SessionInfo:
     id, title, truth, *rest = row
-    return SessionInfo(id, title, Truth(truth), *rest)
+    return SessionInfo(id, title, SessionKind(truth), *rest)
 
 
 def _clean(title: str) -> str:
     return sendable(one_line(title, 100))
+
+
+# Finds the sessions that a proxy's client may be carrying on.
+
+_CLIENTS = """SELECT s.id FROM sessions s CROSS JOIN events e INDEXED BY marks ON e.session = s.key
+    WHERE truth = ? AND kind NOT IN ('message', 'call') AND kind = 'client' AND json_extract(data, ?) = ?
+    GROUP BY s.key ORDER BY (SELECT time FROM events WHERE session = s.key ORDER BY step DESC LIMIT 1) DESC LIMIT ?"""
+
+
+def named(store: Store, truth: SessionKind, conversation: str, most: int) -> list[str]:
+    """The ids of the sessions that a client's headers called so, those used last first."""
+    return [id for (id,) in store.rows(_CLIENTS, [truth, "$.conversation", conversation, most])]
+
+
+def opening_with(store: Store, truth: SessionKind, mark: str, most: int) -> list[str]:
+    return [id for (id,) in store.rows(_CLIENTS, [truth, "$.opening", mark, most])]

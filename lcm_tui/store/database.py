@@ -1,5 +1,6 @@
 """The store's file: connections, transactions, and SQLite's failures in plain words."""
 
+import os
 import sqlite3
 import threading
 from collections.abc import Iterator, Sequence
@@ -8,11 +9,94 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lcm_tui.core.errors import StoreError
-from lcm_tui.store import identity, schema
 from lcm_tui.store.compression import unpacked
 
 if TYPE_CHECKING:
     from sqlite_utils import Database
+if TYPE_CHECKING:
+    from sqlite_utils import Database
+
+# Which file the store is, and which file its write-ahead log belongs to.
+# SQLite pairs the two by name alone. If a backup is moved over a store that is open, or whose process was killed, it
+# would play the old log into the backup and destroy it.
+
+_SUFFIXES = ("", "-wal", "-shm")
+SET_ASIDE = "replaced-wal"
+
+
+def file_number(path: Path | str) -> int:
+    """The inode, or 0 if there is no such file."""
+    try:
+        return os.stat(path).st_ino
+    except OSError:
+        return 0
+
+
+def _numbers(path: Path) -> list[str]:
+    return [str(file_number(f"{path}{suffix}")) for suffix in _SUFFIXES]
+
+
+def note_pairing(path: Path, folder: Path) -> None:
+    """Call it once the log is open."""
+    with suppress(OSError):
+        if (numbers := _numbers(path)) != _noted(folder):
+            folder.mkdir(mode=0o700, exist_ok=True)
+            (folder / "pairing").touch(mode=0o600)
+            (folder / "pairing").write_text(" ".join(numbers), "ascii")
+
+
+def part_stale_log(path: Path, folder: Path) -> None:
+    """Take away a log that stayed while its store went. In a copy of the whole folder all three files are new."""
+    now, noted = _numbers(path), _noted(folder)
+    if now[1] != "0" and now[1:] == noted[1:] and now[0] != noted[0]:
+        with suppress(FileNotFoundError):
+            (folder / "pairing").unlink()  # Only one of several processes gets past this.
+            os.unlink(f"{path}-shm")
+            os.replace(f"{path}-wal", folder / SET_ASIDE)
+
+
+def _noted(folder: Path) -> list[str]:
+    try:
+        return (folder / "pairing").read_text("ascii", "replace").split()
+    except OSError:
+        return []
+
+
+# Named migrations: the SQL files in `migrations/`, applied in the order of their names.
+
+APPLICATION_ID = 0x4C434D54  # "LCMT"
+_SCRIPTS = sorted(Path(__file__).with_name("migrations").glob("*.sql"))
+
+
+def is_current(db: sqlite3.Connection, path: Path) -> bool:
+    """Whether the store needs no migration. Refuses another program's database and a newer store."""
+    application, objects = db.execute(
+        "SELECT application_id, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id"
+    ).fetchone()
+    if application != APPLICATION_ID:
+        if application or objects:
+            raise StoreError(f"{path} is another program's database, not an lcm-tui store; choose another --db.")
+        if path.stat().st_size == 1:  # SQLite takes a file of one byte for an empty one, and would overwrite it.
+            raise StoreError(f"{path} is not an lcm-tui store; choose another --db.")
+        return False
+    applied = {name for (name,) in db.execute("SELECT name FROM _sqlite_migrations")}
+    known = {script.stem for script in _SCRIPTS}
+    if applied - known:
+        raise StoreError(f"{path} was written by a newer lcm-tui; upgrade to open it.")
+    return applied == known
+
+
+def migrate(db: "Database") -> None:
+    from sqlite_utils import Migrations
+
+    migrations = Migrations("lcm")
+    for script in _SCRIPTS:
+        migrations(name=script.stem)(lambda db, script=script: db.executescript(script.read_text("utf-8")))
+    db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    migrations.apply(db)
+
+
+# The store's file: connections, transactions, and SQLite's failures in plain words.
 
 _JOINED = nullcontext()
 _BUSY_SECONDS = 120
@@ -52,17 +136,17 @@ class Store:
         self._unwritable: StoreError | None = None
         """Why the store could only be opened for reading."""
         try:
-            identity.part_stale_log(self.path, self.lock_folder)
+            part_stale_log(self.path, self.lock_folder)
             if not self.path.exists():
                 if not create:
                     raise StoreError(f"There is no store {self.path}; check --db.")
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
                 self.path.touch(mode=0o600)
-            self._file_number = identity.file_number(self.path)
+            self._file_number = file_number(self.path)
             if not self.path.is_file():
                 raise StoreError(f"The store {self.path} is not a file; give --db a file's path.")
             self._prepare()
-            identity.note_pairing(self.path, self.lock_folder)
+            note_pairing(self.path, self.lock_folder)
         except StoreError:
             self.close()
             raise
@@ -84,11 +168,11 @@ class Store:
             self.path.chmod(0o600)
             self.db.enable_wal()
             with self.transaction():
-                schema.migrate(self.db)
+                migrate(self.db)
 
     def _is_current(self) -> bool:
         try:
-            return schema.is_current(self.connection, self.path)
+            return is_current(self.connection, self.path)
         except sqlite3.OperationalError as error:
             # Even a reader makes the log's files. Without them the file alone is the store, if no log is left over.
             log = Path(f"{self.path}-wal")
@@ -96,7 +180,7 @@ class Store:
                 raise
             self.close()
             self._unwritable = self._explained(error)
-            return schema.is_current(self.connection, self.path)
+            return is_current(self.connection, self.path)
 
     @property
     def is_read_only(self) -> bool:
@@ -112,14 +196,14 @@ class Store:
 
     def check_file(self) -> None:
         """Raises StoreError if the file was deleted, moved or replaced since it was opened."""
-        if (number := identity.file_number(self.path)) == self._file_number:
+        if (number := file_number(self.path)) == self._file_number:
             return
         if connection := self._local.connection:
             with suppress(sqlite3.Error):  # Into the file that we opened, which may only have been moved.
                 connection.execute("PRAGMA busy_timeout = 0")
                 connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         with suppress(OSError):
-            identity.part_stale_log(self.path, self.lock_folder)
+            part_stale_log(self.path, self.lock_folder)
         fate = "replaced by another file" if number else "deleted or moved"
         raise StoreError(f"The store {self.path} was {fate} while open, so nothing more is saved; start lcm-tui again.")
 

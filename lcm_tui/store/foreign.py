@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lcm_tui.core.errors import BadInput
-from lcm_tui.core.text import one_line
+from lcm_tui.core.strings import one_line
 
 MAGIC = b"SQLite format 3\0"
 

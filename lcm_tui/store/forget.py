@@ -6,14 +6,11 @@ from dataclasses import dataclass
 
 from lcm_tui.core.errors import StoreError
 from lcm_tui.core.events import SessionInfo
-from lcm_tui.store import catalog, identity
-from lcm_tui.store.attached import files, maps, requests
+from lcm_tui.store import catalog, database, files, maps, reports, requests, search
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.store.packing import to_json
-from lcm_tui.store.processes.locks import driving
-from lcm_tui.store.reports import cache
-from lcm_tui.store.search import word_index
+from lcm_tui.store.processes import driving
 
 _CHOSEN = "(SELECT key FROM sessions WHERE id IN (SELECT value FROM json_each(?1)))"
 _UNUSED_MESSAGE = "key NOT IN (SELECT message FROM events WHERE message IS NOT NULL)"
@@ -113,7 +110,7 @@ def _delete(store: Store, ids: list[str]) -> None:
         store.execute(f"DELETE FROM {table} WHERE session IN {_CHOSEN}", [to_json(ids)])
     store.execute(f"DELETE FROM placements WHERE root IN {_CHOSEN}", [to_json(ids)])
     store.execute(f"DELETE FROM sessions WHERE key IN {_CHOSEN}", [to_json(ids)])
-    word_index.remove(store, _UNUSED_MESSAGE)
+    search.remove(store, _UNUSED_MESSAGE)
     store.execute(f"DELETE FROM messages WHERE {_UNUSED_MESSAGE}")
     for table in set(_tables_with(store, "message")) - {"events"}:
         store.execute(f"DELETE FROM {table} WHERE message NOT IN (SELECT key FROM messages)")
@@ -123,7 +120,7 @@ def _delete(store: Store, ids: list[str]) -> None:
     files.forget_unused(store)
     maps.forget_unused(store)
     requests.forget_unused(store)
-    cache.clear(store)
+    reports.clear(store)
 
 
 def _tables_with(store: Store, column: str) -> list[str]:
@@ -133,7 +130,7 @@ def _tables_with(store: Store, column: str) -> list[str]:
 
 def _scrub(store: Store) -> None:
     """Rewrite the file without its free pages, then empty the write-ahead log."""
-    (store.lock_folder / identity.SET_ASIDE).unlink(missing_ok=True)
+    (store.lock_folder / database.SET_ASIDE).unlink(missing_ok=True)
     try:
         store.execute("VACUUM")
         if store.value("PRAGMA wal_checkpoint(TRUNCATE)"):

@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 from lcm_tui.core.errors import StoreError
 from lcm_tui.core.progress import Progress
-from lcm_tui.store.attached import files, maps, originals, requests
+from lcm_tui.store import files, maps, originals, requests, search
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
-from lcm_tui.store.search import word_index
 
 _DANGLING = {
     "events belong to no session": "events WHERE session NOT IN (SELECT key FROM sessions)",
@@ -37,7 +36,7 @@ def table_problems(store: Store, progress: Progress) -> list[str]:
     for done, check in enumerate(checks, 1):
         problems += check(store)
         progress(done, 2 * len(checks))
-    if not word_index.is_intact(store, lambda done, total: progress(total + done, 2 * total)):
+    if not search.is_intact(store, lambda done, total: progress(total + done, 2 * total)):
         problems.append("The word index does not match the messages.")
     return problems
 

@@ -9,7 +9,7 @@ import zlib
 from functools import lru_cache
 
 from lcm_tui.core.messages import Block, map_text, text_block
-from lcm_tui.core.text import from_bytes, to_bytes
+from lcm_tui.core.strings import from_bytes, to_bytes
 from lcm_tui.store.compression import MARK, packed, unpacked
 
 to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode

@@ -10,16 +10,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from lcm_tui.clients import homes
+from lcm_tui.clients.codex import rollouts
+from lcm_tui.clients.reader import Home
+from lcm_tui.clients.sources import opening
+from lcm_tui.clients.sources.opening import is_database, opened, sessions_in, stamp_of
+from lcm_tui.clients.sources.rows import Listed
 from lcm_tui.core.errors import LcmError
-from lcm_tui.core.text import one_line
-from lcm_tui.transcripts.readers import homes
-from lcm_tui.transcripts.readers.base import Home
-from lcm_tui.transcripts.readers.codex import rollouts
-from lcm_tui.transcripts.sources import databases
-from lcm_tui.transcripts.sources.opening import is_database, opened, sessions_in, stamp_of
-from lcm_tui.transcripts.sources.rows import Listed
+from lcm_tui.core.strings import one_line
+from lcm_tui.dialects.fields import as_time
 from lcm_tui.transcripts.transcript import Transcript
-from lcm_tui.wire.fields import as_time
 
 _HEAD_SIZES = (32 << 10, 128 << 10, 1 << 20)
 """A longer head is read only if the shorter one ends before the first request."""
@@ -84,9 +84,7 @@ class Found:
             return list(self.spawned)
         found = []
         with suppress(OSError, LcmError):
-            paths = (
-                [member.path for member, _ in databases.children(self.path)] if self.listed else self._head.subagents
-            )
+            paths = [member.path for member, _ in opening.children(self.path)] if self.listed else self._head.subagents
             for path in paths:
                 stamp = stamp_of(path)
                 found.append(Found(str(path), self.agent, stamp.size, stamp.modified))
@@ -168,9 +166,7 @@ def _in_home(home: Home, folder: str, depth: int) -> Iterator[Found]:
 
 def _in_database(file: Path) -> list[Found]:
     agent, sessions = sessions_in(file)
-    return [
-        Found(str(databases.Member(file, each.id).path), agent, each.size, each.modified, each) for each in sessions
-    ]
+    return [Found(str(opening.Member(file, each.id).path), agent, each.size, each.modified, each) for each in sessions]
 
 
 def _newest_first(found: list[Found]) -> list[Found]:

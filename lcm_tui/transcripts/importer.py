@@ -1,20 +1,21 @@
 """Stores another agent's transcript as it was recorded."""
 
-from collections.abc import Iterator
+import threading
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
+from lcm_tui.clients.sources.lines import Lines, is_document, read_document
+from lcm_tui.clients.sources.opening import opened
 from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.core.progress import Progress
-from lcm_tui.store.attached import originals
+from lcm_tui.store import originals
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.transcripts import native
+from lcm_tui.transcripts.discovery import Found, found_in
 from lcm_tui.transcripts.mirror import Mirror
-from lcm_tui.transcripts.sources.documents import is_document, read_document
-from lcm_tui.transcripts.sources.lines import Lines
-from lcm_tui.transcripts.sources.opening import opened
 from lcm_tui.transcripts.transcript import IsExport
 
 
@@ -83,3 +84,98 @@ def _restored(ledger: Ledger) -> ImportReport:
     entries = ledger.entries()
     calls, results = sum(entry.calls for entry in entries), sum(entry.results for entry in entries)
     return ImportReport(ledger.id, native.FORMAT, len(entries), calls, results, len(ledger.mark_steps("compaction")))
+
+
+# Imports many sessions, each by itself, so that a bad one is skipped and an interrupted run loses nothing.
+
+
+@dataclass
+class Batch:
+    reports: dict[str, ImportReport] = field(default_factory=dict)
+    """By the sessions' paths."""
+    problems: list[str] = field(default_factory=list)
+
+
+def import_all(store: Store, paths: Iterable[Path], progress: Progress) -> Batch:
+    """`paths` are of files, folders and databases."""
+    batch = Batch()
+    found: dict[str, Found] = {}
+    for path in paths:
+        try:
+            # In this order a session comes before the files of its sub-agents, which it brings with it.
+            inside = sorted(found_in(path), key=lambda each: (len(each.path.parts), each.location))
+        except (BadInput, NotFound) as error:
+            batch.problems.append(str(error))
+        else:
+            found |= {each.location: each for each in inside}
+    for done, each in enumerate(found.values()):
+        progress(done, len(found))
+        try:
+            if not originals.is_subagent(store, each.path):
+                batch.reports[each.location] = import_file(store, each.path)
+        except (BadInput, NotFound) as error:
+            batch.problems.append(str(error))
+    return batch
+
+
+# Follows the transcript of an agent that is still running.
+
+_QUIET_MS = 20
+_LONGEST_BURST_MS = 80
+_RECHECK_MS = 500
+
+
+class Follower:
+    def __init__(self, store: Store, path: Path | str) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self.session: str | None = None
+        """The session to show. It changes when the file is replaced, or when its agent goes back to an earlier turn."""
+        self.problem = ""
+        """Why the file cannot be read just now."""
+        self._mirror = Mirror(store, self.path)
+        self._lock = threading.Lock()
+
+    @property
+    def warnings(self) -> list[str]:
+        transcript = self._mirror.transcript
+        return (transcript.warnings if transcript else []) + self._mirror.notes
+
+    def poll(self) -> str | None:
+        """Store what is new. Returns the session to show if anything changed, else None.
+
+        A file that is missing, empty or half written is waited for.
+        """
+        with self._lock:
+            try:
+                changed = self._mirror.sync(growing=True)
+            except (BadInput, NotFound) as error:
+                self.problem = str(error)
+                return None
+            ledger, shown, self.problem = self._mirror.ledger, self.session, ""
+            self.session = ledger.id if ledger else None
+            return self.session if changed or self.session != shown else None
+
+    def run(self, stop: threading.Event, on_change: Callable[[str], object]) -> None:
+        """Block until `stop` is set, calling `on_change` with the session to show after each change."""
+        from watchfiles import watch
+
+        target = self.path.resolve()
+        while not stop.is_set():
+            if session := self.poll():
+                on_change(session)
+            if not target.parent.is_dir():
+                stop.wait(_RECHECK_MS / 1000)
+                continue
+            # The folder, since a watch on the file ends when it is replaced. The timeout finds sub-agents' lines.
+            for _ in watch(
+                target.parent,
+                watch_filter=None,
+                debounce=_LONGEST_BURST_MS,
+                step=_QUIET_MS,
+                stop_event=stop,
+                rust_timeout=_RECHECK_MS,
+                yield_on_timeout=True,
+                recursive=False,
+            ):
+                if session := self.poll():
+                    on_change(session)

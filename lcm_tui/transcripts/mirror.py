@@ -10,23 +10,56 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
+from lcm_tui.clients.reader import Said, SubagentFile
+from lcm_tui.clients.sources.opening import Stamp, opened, stamp_of
 from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.core.events import Lineage
 from lcm_tui.core.messages import Usage
 from lcm_tui.core.progress import Progress
+from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.core.settings import SettingChanges, Settings
-from lcm_tui.core.truth import Truth
 from lcm_tui.engine.session import Session
-from lcm_tui.store import catalog
-from lcm_tui.store.attached import originals
+from lcm_tui.store import catalog, originals
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
-from lcm_tui.transcripts import earlier
-from lcm_tui.transcripts.readers.base import Said, SubagentFile
-from lcm_tui.transcripts.sources.opening import Stamp, opened, stamp_of
 from lcm_tui.transcripts.transcript import Transcript
-from lcm_tui.transcripts.tree import Place
+from lcm_tui.transcripts.tree import Place, merged, unstored_path
 from lcm_tui.transcripts.writing import write_tree
+
+# Files that an earlier release imported. What it stored stays, and is continued only if we read it the same way.
+
+READING = 2
+"""Raise it in a release whose readers make something else of the same file."""
+
+
+def reads_alike(root: Ledger, transcript: Transcript) -> bool:
+    """Whether an import is one plain run of messages, and just the one that the file gives today."""
+    header, settings = transcript.reader.header, root.layout(root.head()).settings
+    if (header.system, header.tools) != (settings.system, settings.tools):
+        return False
+    if any(child.is_part for child in catalog.children(root)):
+        return False
+    stored = {number for placement in originals.placements(root) for number in placement.steps}
+    last = max(stored, default=0)
+    path = [node for node in unstored_path(transcript.tree.tip) if node.parent and node.number <= last]
+    if {node.number for node in path} != stored:
+        return False
+    acts = [step.act for step in merged(path)] if path else []
+    said = [act for act in acts if isinstance(act, Said) and not (act.unsent or act.request)]
+    ids = [act.message.id_at(position) for position, act in enumerate(said, 1)]
+    if len(said) < len(acts) or ids != [entry.id for entry in root.entries()]:
+        return False
+    return [act.usage for act in said if act.reply] == [call.usage for call in root.calls()]
+
+
+def notice(earlier: Ledger) -> str:
+    return (
+        f"An earlier lcm-tui imported this file as session {earlier.id}, which stays as it is. This new session is "
+        f"the corrected reading; `lcm-tui forget {earlier.id}` removes the old one."
+    )
+
+
+# Keeps the store in step with one file: a first import, a later one and following are the same work.
 
 _EDGE = 512
 _READING_SHARE = 0.25
@@ -112,9 +145,7 @@ class Mirror:
             self._describe(root, transcript)
             if is_new:
                 digests = transcript.digests or [""]
-                originals.register(
-                    root, self.path, transcript.fingerprint, earlier.READING, len(digests) - 1, digests[-1]
-                )
+                originals.register(root, self.path, transcript.fingerprint, READING, len(digests) - 1, digests[-1])
             with _keeping_original(file, root, transcript):
                 changed = write_tree(transcript.tree, root, growing, tick)
             changed |= _record_bills(Session(self.ledger or root), transcript.reader.header.bills)
@@ -131,13 +162,13 @@ class Mirror:
         if self._host and imports:
             parents = self._host.mirror._session_ids()
             imports = [known for known in imports if known.parent in parents]
-        old = [known for known in imports if known.reading < earlier.READING]
+        old = [known for known in imports if known.reading < READING]
         if found := self._holding([known for known in imports if known not in old], file, transcript):
             return found
-        if (found := self._holding(old, file, transcript)) and earlier.reads_alike(found, transcript):
+        if (found := self._holding(old, file, transcript)) and reads_alike(found, transcript):
             return found
         if found := found or next((known.ledger for known in old if known.path == self.path), None):
-            self._notes.append(earlier.notice(found))
+            self._notes.append(notice(found))
         return None
 
     def _holding(self, imports: list[originals.Import], file: BinaryIO, transcript: Transcript) -> Ledger | None:
@@ -166,7 +197,7 @@ class Mirror:
             ledger, step = self._host.mirror._origin_of(self._host.file, transcript)
             lineage |= {"parent": ledger.id, "relation": "subagent", "parent_step": step}
         time = transcript.first_time or modified or None
-        return Session.create(self.store, settings, "", Truth.RECORDED, time=time, **lineage).ledger
+        return Session.create(self.store, settings, "", SessionKind.RECORDED, time=time, **lineage).ledger
 
     def _recall(self, root: Ledger, transcript: Transcript) -> None:
         """Learn which records are stored already, by an earlier import or by another process."""

@@ -12,16 +12,15 @@ from lcm_tui.core.ids import digest
 from lcm_tui.core.layout import Layout
 from lcm_tui.core.messages import Message
 from lcm_tui.core.meter import Meter
+from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.core.stored import stored_fields
+from lcm_tui.core.strings import one_line
 from lcm_tui.core.summaries import Summary
-from lcm_tui.core.text import one_line
-from lcm_tui.core.truth import Truth
+from lcm_tui.dialects.fields import as_dict
 from lcm_tui.engine.verify import session_problems
-from lcm_tui.store import catalog
-from lcm_tui.store.attached import files, maps, requests
+from lcm_tui.store import catalog, files, maps, requests
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import END, Ledger
-from lcm_tui.wire.fields import as_dict
 
 FORMAT = "lcm-tui"
 VERSION = 2
@@ -140,7 +139,7 @@ def _damaged(cause: str) -> BadInput:
 def _restore_record(store: Store, record: Record, sessions: dict[str, "_Restoring"]) -> None:
     if record["type"] == "session":
         info = SessionInfo(**{name: record[name] for name in _INFO_FIELDS})
-        info = replace(info, truth=Truth(info.truth))
+        info = replace(info, truth=SessionKind(info.truth))
         if not _SESSION_ID.fullmatch(info.id):
             raise ValueError("its id is not a session's")
         if info.parent in sessions:

@@ -7,21 +7,20 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO
 
+from lcm_tui.clients import reader_for
+from lcm_tui.clients.reader import Compacted, Reader, Reading, Said, Spent, SubagentFile
+from lcm_tui.clients.sources import opening
+from lcm_tui.clients.sources.lines import Lines, is_document, read_document
+from lcm_tui.clients.sources.records import Record, Unreadable
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.ids import digest
 from lcm_tui.core.meter import expected_scale
 from lcm_tui.core.settings import DEFAULT_WINDOW, MAX_WINDOW, MIN_WINDOW, Settings
-from lcm_tui.core.text import counted, one_line
+from lcm_tui.core.strings import counted, one_line
 from lcm_tui.core.tokens import message_tokens
+from lcm_tui.dialects.fields import as_dict, as_text
 from lcm_tui.transcripts.native import is_native
-from lcm_tui.transcripts.readers import reader_for
-from lcm_tui.transcripts.readers.base import Compacted, Reader, Reading, Said, Spent, SubagentFile
-from lcm_tui.transcripts.sources import databases
-from lcm_tui.transcripts.sources.documents import is_document, read_document
-from lcm_tui.transcripts.sources.lines import Lines
-from lcm_tui.transcripts.sources.records import Record, Unreadable
 from lcm_tui.transcripts.tree import Tree
-from lcm_tui.wire.fields import as_dict, as_text
 
 _FIRST_INHERITED = -(1 << 40)
 """Records from other files are numbered before the file's own."""
@@ -142,7 +141,7 @@ class Transcript:
 
     def subagents(self, path: Path) -> list[SubagentFile]:
         """Those of the session at `path`: in its database, or else in the files that its reader finds."""
-        beside = [SubagentFile(member.path, member.id, title) for member, title in databases.children(path)]
+        beside = [SubagentFile(member.path, member.id, title) for member, title in opening.children(path)]
         return beside or self.reader.subagents(path)
 
     @property

@@ -5,21 +5,18 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from itertools import takewhile
 
-from lcm_tui.core.event_data import EventData
-from lcm_tui.core.events import Event, Lineage
+from lcm_tui.clients.reader import Compacted, Configured, Edited, Masked, Rewound, Said, Spent
+from lcm_tui.core.events import Event, EventData, Lineage
 from lcm_tui.core.layout import StandIn
 from lcm_tui.core.messages import Message
 from lcm_tui.core.meter import expected_scale
-from lcm_tui.core.truth import Truth
+from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.engine import recorded
 from lcm_tui.engine.session import Session
-from lcm_tui.extract.authorship import typed_text
-from lcm_tui.store import catalog
-from lcm_tui.store.attached import originals, requests
+from lcm_tui.store import catalog, originals, requests
 from lcm_tui.store.ledger import END, Ledger
-from lcm_tui.transcripts.merging import Step, merged, settled
-from lcm_tui.transcripts.readers.base import Compacted, Configured, Edited, Masked, Rewound, Said, Spent
-from lcm_tui.transcripts.tree import Node, Place, Tree, unstored_path
+from lcm_tui.text.authorship import typed_text
+from lcm_tui.transcripts.tree import Node, Place, Step, Tree, merged, settled, unstored_path
 
 _TICK = 200
 _TAG = re.compile(r"</?[\w-]+>")
@@ -68,10 +65,10 @@ def _session_for(path: list[Node], root: Ledger, most_copied: int) -> Session:
         "relation": "branch" if first.parent else "subagent",
     }
     if first.parent and step <= most_copied:
-        return Session(catalog.branch(ledger, step, catalog.new_info(title, Truth.RECORDED, **lineage)))
+        return Session(catalog.branch(ledger, step, catalog.new_info(title, SessionKind.RECORDED, **lineage)))
     settings = replace(Session(root).settings, system="", tools=[])
     lineage |= {"parent": ledger.id, "parent_step": step}
-    return Session.create(root.store, settings, title, Truth.RECORDED, time=first.time, **lineage)
+    return Session.create(root.store, settings, title, SessionKind.RECORDED, time=first.time, **lineage)
 
 
 def _title(path: list[Node]) -> str:

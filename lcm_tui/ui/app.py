@@ -1,8 +1,15 @@
 """The app: its themes, its command palette, and what it opens first."""
 
+import gc
+import os
+import sys
 import time
+import traceback
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 
 from textual import events
 from textual.actions import ActionParseResult
@@ -12,17 +19,102 @@ from textual.screen import Screen
 from textual.worker import WorkerFailed
 
 from lcm_tui.agent.options import ChatOptions
-from lcm_tui.core.errors import LcmError, StoreError
-from lcm_tui.core.text import counted, displayable
+from lcm_tui.core.errors import Busy, LcmError, NotFound, StoreError
+from lcm_tui.core.strings import counted, displayable
+from lcm_tui.engine.replay import Replay
+from lcm_tui.engine.session import Session
 from lcm_tui.hooks.faults import untold
+from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
+from lcm_tui.store.ledger import Ledger
 from lcm_tui.ui import faults
 from lcm_tui.ui.keys import KEYS
-from lcm_tui.ui.look.palette import DARK, LIGHT
-from lcm_tui.ui.navigator import Navigator
+from lcm_tui.ui.look.lines import DARK, LIGHT
+from lcm_tui.ui.scene import Selection
 from lcm_tui.ui.screens.panes import PAGES
 from lcm_tui.ui.screens.session import SessionScreen
 from lcm_tui.ui.work import tell
+
+# Opens screens. Each goes on top of the last, and escape comes back.
+
+_DEMO_HINTS = {
+    "opened": ("This agent forgot a rule", "Press t, then enter, to see where."),
+    "traced": ("Now see the engine keep the rule", "Press L, then enter, to replay it."),
+}
+_DEMO_SECONDS = 20
+
+
+class Navigator:
+    def __init__(self, app: App[None], store: Store, options: ChatOptions) -> None:
+        self.app = app
+        self.store = store
+        self.options = options
+        self.unsent: dict[str, str] = {}
+        """What was left in the chat box of a closed screen, by session."""
+
+    def pick(self) -> None:
+        from lcm_tui.ui.screens.picker import Picker
+
+        self.app.push_screen(Picker(self))
+
+    def open(self, ledger: Ledger, *, chatting: bool = False, selection: Selection | None = None) -> SessionScreen:
+        """A session that is open already is returned to, so that one agent drives it."""
+        stack = [screen for screen in self.app.screen_stack if isinstance(screen, SessionScreen)]
+        for index, screen in enumerate(stack):
+            if screen.ledger.id == ledger.id:
+                if any(above.controls.chat.is_working for above in stack[index + 1 :]):
+                    tell(screen, "Going back there would close a session whose agent is working; stop it first.")
+                else:
+                    screen.pop_until_active()
+                return screen
+        screen = SessionScreen(self, ledger, replay=self._resumed(ledger), chatting=chatting, selection=selection)
+        self.app.push_screen(screen)
+        return screen
+
+    def _resumed(self, ledger: Ledger) -> Replay | None:
+        """None unless it is a replay whose source is still stored."""
+        if (info := catalog.info(ledger)).relation != "replay":
+            return None
+        try:
+            return Replay(catalog.find(self.store, info.parent or ""), Session(ledger))
+        except NotFound:
+            return None
+
+    def play(self, replay: Replay) -> None:
+        screen = SessionScreen(self, replay.session.ledger, replay=replay)
+        self.app.push_screen(screen)
+        screen.call_after_refresh(screen.controls.player.play)
+
+    def demo(self, ledger: Ledger) -> None:
+        """Each hint is given once, and makes way for whatever the person opens."""
+        screen, unsaid, is_shown = self.open(ledger), dict(_DEMO_HINTS), False
+
+        def guide() -> None:
+            nonlocal is_shown
+            if screen.is_active and (hint := unsaid.pop("traced" if screen.panes.trace.source else "opened", None)):
+                is_shown = True
+                self.app.notify(hint[1], title=hint[0], timeout=_DEMO_SECONDS)
+            elif is_shown and not screen.is_active:
+                is_shown = False
+                self.app.clear_notifications()
+
+        screen.after_poll.append(guide)
+
+    def new_chat(self, window: int | None = None) -> None:
+        from lcm_tui.agent.setup import open_chat
+
+        self.open(
+            open_chat(self.store, replace(self.options, window=window or self.options.window)).ledger, chatting=True
+        )
+
+    def follow(self, ledger: Ledger, path: Path, *, in_place: bool = False) -> SessionScreen:
+        """`in_place` closes the screen that is on top."""
+        screen = SessionScreen(self, ledger, followed=path)
+        self.app.switch_screen(screen) if in_place else self.app.push_screen(screen)
+        return screen
+
+
+# The app: its themes, its command palette, and what it opens first.
 
 _REPEAT_SECONDS = 10
 _HOOK_CHECK_SECONDS = 5
@@ -99,3 +191,71 @@ class LcmApp(App[None]):
             for page in pages:
                 title = f"Show: {tab.label}" + f", {page.label}" * (len(pages) > 1)
                 yield SystemCommand(title, page.key, partial(screen.action_pane, page.pane))
+
+
+# The ways in from the command line. Each runs the app and returns when it closes.
+
+_ALLOCATIONS_PER_COLLECTION = 5000
+_THREAD_SWITCH_SECONDS = 0.0005
+"""Drawing gives up the interpreter at each query; at the default 5 ms a busy thread would make keys lag."""
+
+
+def pick(store: Store, options: ChatOptions) -> None:
+    _run(store, options, Navigator.pick)
+
+
+def chat(store: Store, options: ChatOptions, session: Session | None, prompt: str = "") -> None:
+    from lcm_tui.agent.setup import open_chat
+
+    with suppress(Busy):  # The screen says so, and shows the session read-only.
+        session = open_chat(store, options, session)
+    assert session
+    ledger = session.ledger
+
+    def start(navigator: Navigator) -> None:
+        screen = navigator.open(ledger, chatting=True)
+        if prompt.strip():
+            screen.call_after_refresh(screen.submit, prompt)
+
+    _run(store, options, start)
+
+
+def inspect(
+    store: Store, options: ChatOptions, ledger: Ledger, follow: Path | None = None, step: int | None = None
+) -> None:
+    def start(navigator: Navigator) -> None:
+        screen = navigator.follow(ledger, follow) if follow else navigator.open(ledger)
+        if step:
+            screen.call_after_refresh(screen.go_to, step)
+
+    _run(store, options, start)
+
+
+def demo(store: Store, options: ChatOptions, ledger: Ledger) -> None:
+    _run(store, options, lambda navigator: navigator.demo(ledger))
+
+
+def play(store: Store, options: ChatOptions, replay: Replay) -> None:
+    _run(store, options, lambda navigator: navigator.play(replay))
+
+
+def make_app(store: Store, options: ChatOptions, start: Callable[[Navigator], object]) -> LcmApp:
+    sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
+    # A full collection takes several frames' time, so it skips the imported modules and comes less often.
+    gc.freeze()
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    return LcmApp(store, options, start)
+
+
+def _run(store: Store, options: ChatOptions, start: Callable[[Navigator], object]) -> None:
+    app = make_app(store, options, start)
+    app.run()
+    for session, text in app.navigator.unsent.items():
+        print(f"Not sent in session {session}:\n{displayable(text)}", file=sys.stderr)
+    for line, error in app.faults.items():
+        details = "".join(traceback.format_exception(error)) if os.environ.get("LCM_DEBUG") else line
+        print(displayable(details), file=sys.stderr)
+    if app.failure:
+        raise app.failure
+    if app.return_code:
+        sys.exit(app.return_code)

@@ -7,7 +7,7 @@ from textual.message import Message
 from textual.message_pump import MessagePump
 
 from lcm_tui.core.errors import NO_MEMORY, LcmError
-from lcm_tui.core.text import one_line
+from lcm_tui.core.strings import one_line
 
 _dispatch = MessagePump._dispatch_message
 

@@ -10,7 +10,7 @@ from textual.worker import Worker
 
 from lcm_tui.core.errors import Interrupted, LcmError
 from lcm_tui.core.progress import Progress
-from lcm_tui.core.text import displayable
+from lcm_tui.core.strings import displayable
 from lcm_tui.engine import background
 
 T = TypeVar("T")

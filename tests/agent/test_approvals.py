@@ -1,7 +1,6 @@
 import pytest
 
-from lcm_tui.agent.approvals import No
-from lcm_tui.agent.programs import sole_program
+from lcm_tui.agent.approvals import No, sole_program
 from tests.support.agents import use
 from tests.support.server import Server, in_order, tool
 

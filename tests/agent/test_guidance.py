@@ -3,9 +3,8 @@
 import pytest
 
 from lcm_tui.agent.notes import find_skills
-from lcm_tui.agent.options import DEFAULT_MODEL, DEFAULT_SUMMARIZER, ChatOptions
+from lcm_tui.agent.options import DEFAULT_MODEL, DEFAULT_SUMMARIZER, ChatOptions, is_planning
 from lcm_tui.agent.setup import SYSTEM, open_chat
-from lcm_tui.agent.turn_state import is_planning
 from lcm_tui.core.errors import LcmError
 from lcm_tui.store import catalog
 from tests.support.server import Server, in_order, thinking, tool

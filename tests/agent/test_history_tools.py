@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from lcm_tui.agent.role import Role
+from lcm_tui.agent.options import Role
 from lcm_tui.analysis import recall
 from lcm_tui.core.messages import Message
 from lcm_tui.engine.session import Session

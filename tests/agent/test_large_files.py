@@ -7,15 +7,15 @@ from contextlib import closing
 
 import pytest
 
-from lcm_tui.agent.files import shelf
-from lcm_tui.agent.files.pages import describe_file
+from lcm_tui.agent import large_files
+from lcm_tui.agent.large_files import describe_file
 from lcm_tui.analysis.activity import files_at
 from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.core.settings import Settings
 from lcm_tui.core.tokens import text_tokens
 from lcm_tui.engine import steering
 from lcm_tui.engine.session import Session
-from lcm_tui.store.attached import files
+from lcm_tui.store import files
 from lcm_tui.store.database import Store
 from tests.support.server import Server, in_order, tool
 from tests.support.sessions import turns
@@ -31,7 +31,7 @@ def session(store, folder):
 def shelve(session, path, data=None):
     if data is not None:
         path.write_bytes(data.encode())
-    said = shelf.shelve(session, path, path.name, 2000)
+    said = large_files.shelve(session, path, path.name, 2000)
     return re.search(r"file_\w+", said)[0], said
 
 
@@ -79,7 +79,7 @@ def test_a_later_edit_loses_nothing(session, folder):
 
 
 def test_above_the_limit_a_file_is_read_from_disk_until_it_changes(session, folder, store, monkeypatch):
-    monkeypatch.setattr(shelf, "LARGEST_STORED", 1000)
+    monkeypatch.setattr(large_files, "LARGEST_STORED", 1000)
     id, said = shelve(session, folder / "a.txt", TEXT)
     assert "only the path and hash" in said and not list(files.export_records(session.ledger))
     os.utime(folder / "a.txt", (1, 1))
@@ -89,7 +89,7 @@ def test_above_the_limit_a_file_is_read_from_disk_until_it_changes(session, fold
 
 
 def test_memory_does_not_grow_with_a_file_that_is_not_stored(session, folder, monkeypatch):
-    monkeypatch.setattr(shelf, "LARGEST_STORED", 1000)
+    monkeypatch.setattr(large_files, "LARGEST_STORED", 1000)
     (folder / "a.json").write_text(json.dumps({"rows": [{"text": "x" * 10_000}] * 2000}))
     tracemalloc.start()
     _, said = shelve(session, folder / "a.json")

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from lcm_tui.agent import events
-from lcm_tui.agent.role import Role
+from lcm_tui.agent.options import Role
 from lcm_tui.agent.setup import reconfigure
 from lcm_tui.agent.spending import CapReached
 from lcm_tui.core.errors import BadInput, Busy, LcmError

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from lcm_tui.agent.maps import items as items_module
+from lcm_tui.agent.maps import job as items_module
 from lcm_tui.agent.maps.checking import Checker, InvalidOutput
-from lcm_tui.agent.maps.items import Items
-from lcm_tui.agent.maps.throttle import Throttle
+from lcm_tui.agent.maps.job import Items
+from lcm_tui.agent.maps.run import Throttle
 from lcm_tui.core.errors import BadInput
 from lcm_tui.llm.replies import RateLimited
 

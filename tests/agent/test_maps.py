@@ -4,12 +4,11 @@ import threading
 
 import pytest
 
-from lcm_tui.agent.maps import pool, throttle
+from lcm_tui.agent.maps import run
 from lcm_tui.agent.spending import CapReached
 from lcm_tui.analysis.activity import maps_at
 from lcm_tui.core.tokens import text_tokens
-from lcm_tui.store import catalog
-from lcm_tui.store.attached import maps
+from lcm_tui.store import catalog, maps
 from lcm_tui.store.database import Store
 from tests.support.agents import cancel, until
 from tests.support.maps import BUSY, MAP, crash_trial, output_of, right_answer, ticket_in, write_tickets
@@ -33,7 +32,7 @@ def item_calls(server):
 
 @pytest.fixture(autouse=True)
 def no_waits(monkeypatch):
-    monkeypatch.setattr(pool, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(run, "RETRY_SECONDS", 0)
 
 
 def test_a_million_tokens_add_up_exactly_despite_invalid_outputs_rate_limits_and_a_kill(tmp_path):
@@ -156,8 +155,8 @@ async def test_a_map_stops_at_the_cap_on_tokens(make_agent, folder):
 
 @pytest.mark.parametrize("failure", [Failure(404, "no such model"), BUSY])
 async def test_a_server_that_never_answers_stops_the_map(make_agent, folder, monkeypatch, failure):
-    monkeypatch.setattr(pool, "MOST_UNANSWERED", 4)
-    monkeypatch.setattr(throttle, "PATIENCE", 0.05)
+    monkeypatch.setattr(run, "MOST_UNANSWERED", 4)
+    monkeypatch.setattr(run, "PATIENCE", 0.05)
     write_tickets(folder, 100)
     with Server(mapping(lambda request: failure, workers=2)) as server:
         report = await make_agent(yes=True).turn("Go.")

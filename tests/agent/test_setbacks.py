@@ -4,13 +4,13 @@ import asyncio
 
 import pytest
 
-from lcm_tui.agent import calling, events
+from lcm_tui.agent import events, loop
 from lcm_tui.agent.spending import CapReached
 from lcm_tui.core.errors import LcmError, StoreError
 from lcm_tui.engine import steering
 from lcm_tui.engine.prompt.assembly import build_request
 from lcm_tui.engine.verify import verify
-from lcm_tui.llm import backend, failures
+from lcm_tui.llm import backend, replies
 from lcm_tui.llm.anthropic_backend import AnthropicBackend
 from tests.support.agents import cancel, until
 from tests.support.maps import MAP, write_tickets
@@ -83,8 +83,8 @@ async def test_retries_wait_longer_each_time_and_are_told_before_they_wait(make_
     async def sleep(seconds):
         seen.append(seconds)
 
-    monkeypatch.setattr(failures, "FIRST_WAIT", 1)
-    monkeypatch.setattr(calling, "sleep", sleep)
+    monkeypatch.setattr(replies, "FIRST_WAIT", 1)
+    monkeypatch.setattr(loop, "sleep", sleep)
     busy = Answer("Half", breaks="overloaded")
     with Server(in_order(busy, busy, Failure(529, headers={"retry-after": "7"}), "Whole.")):
         await make_agent(on_event=seen.append).turn("Hi")

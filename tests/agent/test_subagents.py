@@ -3,8 +3,9 @@ import threading
 
 import pytest
 
+from lcm_tui.agent import subagents
 from lcm_tui.agent.spending import CapReached
-from lcm_tui.agent.subagents import children, guard
+from lcm_tui.agent.tools import base
 from lcm_tui.engine import steering
 from lcm_tui.store import catalog
 from tests.support.agents import cancel, until
@@ -85,12 +86,12 @@ async def test_tasks_overlap_and_one_failure_spares_the_rest(make_agent):
     ],
 )
 async def test_an_agent_that_always_delegates_stops(make_agent, monkeypatch, delegation):
-    monkeypatch.setattr(guard, "MOST_IN_A_TURN", 9)
+    monkeypatch.setattr(base, "MOST_IN_A_TURN", 9)
     with Server(lambda request: delegation()) as server:
         agent = make_agent()
         with pytest.raises(CapReached, match="kept delegating"):
             await agent.turn("Go.")
-        assert len(server.calls) <= 9 + 10 * guard.MOST_REFUSALS and not server.refusals
+        assert len(server.calls) <= 9 + 10 * base.MOST_REFUSALS and not server.refusals
         assert len(catalog.sessions(agent.session.store)) == 10 and depth_below(agent.session.ledger) <= 3
         server.script = in_order(tool("task", prompt="Once more."), "Fine.", echo)
         assert await agent.turn("Try again.") == "Fine."
@@ -107,14 +108,14 @@ async def test_an_agent_that_always_delegates_stops(make_agent, monkeypatch, del
     ],
 )
 def test_a_sub_agent_that_keeps_nothing_is_refused(arguments):
-    with pytest.raises(guard.NotAdmitted, match="kept_work"):
-        guard.Guard(1, guard.Turn(1)).admit(1, arguments)
+    with pytest.raises(base.NotAdmitted, match="kept_work"):
+        base.Guard(1, base.Turn(1)).admit(1, arguments)
 
 
 @pytest.mark.parametrize("kept", ["merge the results", "nothing but the final check", "结果汇总"])
 def test_a_sub_agent_that_keeps_work_may_delegate(kept):
-    turn = guard.Turn(1)
-    guard.Guard(1, turn).admit(2, SCOPE | {"kept_work": kept})
+    turn = base.Turn(1)
+    base.Guard(1, turn).admit(2, SCOPE | {"kept_work": kept})
     assert turn.started == 2
 
 
@@ -122,7 +123,7 @@ def test_a_sub_agent_that_keeps_work_may_delegate(kept):
     ("cap", "value", "cause"), [("MOST_ROUNDS", 3, "3 rounds"), ("MOST_TOKENS", 6000, "6,000 tokens")]
 )
 async def test_a_sub_agent_that_never_answers_stops_and_its_caller_goes_on(make_agent, monkeypatch, cap, value, cause):
-    monkeypatch.setattr(children, cap, value)
+    monkeypatch.setattr(subagents, cap, value)
 
     def script(request):
         if is_child(request):
@@ -147,7 +148,7 @@ async def test_a_read_only_sub_agent_cannot_get_more_rights_by_delegating(make_a
 
 
 async def test_refusals_in_one_reply_leave_room_to_correct_them(make_agent):
-    unscoped = [tool("task", prompt="Part.") for _ in range(guard.MOST_REFUSALS)]
+    unscoped = [tool("task", prompt="Part.") for _ in range(base.MOST_REFUSALS)]
     script = in_order(
         tool("task", prompt="All."), unscoped, tool("task", prompt="Part.", **SCOPE), "Found.", echo, echo
     )

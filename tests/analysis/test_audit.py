@@ -1,9 +1,8 @@
 import pytest
 
-from lcm_tui.analysis.loss.audit import audit, audit_all
-from lcm_tui.analysis.loss.fates import lost_at
-from lcm_tui.analysis.loss.prompts import PromptText
-from lcm_tui.analysis.loss.trace import trace
+from lcm_tui.analysis.audit import audit, audit_all, lost_at
+from lcm_tui.analysis.presence import PromptText
+from lcm_tui.analysis.trace import trace
 from lcm_tui.core.errors import Interrupted
 from lcm_tui.core.messages import Message, Usage
 from lcm_tui.engine import steering
@@ -12,10 +11,10 @@ from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.engine.recorded import record_compaction
 from lcm_tui.engine.replay import Replay
 from lcm_tui.engine.summarize.protocol import Written
-from lcm_tui.extract.kept_words import Edit
-from lcm_tui.extract.named_things import names_of, written_names
-from lcm_tui.present.audit import as_json, headline
+from lcm_tui.present.audit import audit_json, headline
 from lcm_tui.store import catalog
+from lcm_tui.text.kept_words import Edit
+from lcm_tui.text.named_things import names_of, written_names
 from lcm_tui.transcripts.importer import import_file
 from tests.support.sessions import SHARED, call, human, needs_shared, replayed, reply, result, session_with, turns
 
@@ -61,7 +60,7 @@ def test_of_twenty_planted_names_exactly_the_omitted_are_dropped_and_the_invente
     assert len(set(PLANTED)) == 20
     kept, omitted = PLANTED[half::2], PLANTED[1 - half :: 2]
     text = "\n".join(f"- `{name}`" for name in [*kept, "src/net/backoff.py"])
-    report = as_json(audited(store, planted_messages(), text))
+    report = audit_json(audited(store, planted_messages(), text))
     assert sorted(report["kept"]) == sorted(kept)
     assert sorted(report["dropped"]) == sorted(omitted)
     assert report["unsupported"] == ["src/net/backoff.py"]
@@ -159,7 +158,7 @@ def test_a_path_is_one_finding_however_it_is_written(store):
     messages = [reply("/srv/app/src/main.go, src/main.go, main.go and ./src/main.go, but lib/main.go")]
     report = audited(store, messages, "Work.")
     assert texts(report.dropped) == ["/srv/app/src/main.go", "lib/main.go"]
-    assert len(as_json(report)["dropped"]) == 5
+    assert len(audit_json(report)["dropped"]) == 5
     assert texts(audited(store, messages, "Changed src/main.go.").dropped) == ["lib/main.go"]
 
 
@@ -233,7 +232,7 @@ def test_of_an_encrypted_summary_neither_the_audit_nor_the_trace_can_tell(store)
     record_compaction(session, 2, None)
     session.append(reply("lexer_state"))
     [report] = audit_all(session.view())
-    assert not [value for key, value in as_json(report).items() if value and key != "id"]
+    assert not [value for key, value in audit_json(report).items() if value and key != "id"]
     life = trace(session.ledger, "Never touch the lexer.")
     assert "cannot tell" in headline(report) and "cannot tell" in life.verdict and not life.is_certain
 
@@ -256,7 +255,7 @@ def test_auditing_all_at_once_gives_what_each_gives_alone(store):
     view = replayed(store, turns(60), window=4000).view()
     audits = audit_all(view)
     assert max(each.summary.depth for each in audits) > 0
-    assert list(map(as_json, audits)) == [as_json(audit(view, each.summary)) for each in audits]
+    assert list(map(audit_json, audits)) == [audit_json(audit(view, each.summary)) for each in audits]
 
 
 def test_code_that_mentions_errors_has_no_error_lines():

@@ -3,7 +3,7 @@ import pytest
 from lcm_tui.analysis.carry import RECENT_CHARACTERS, Miss, Need, measure, needs_of
 from lcm_tui.engine.compaction.strategies import STRATEGIES
 from lcm_tui.engine.prompt.assembly import row_text
-from lcm_tui.extract.names import names_in
+from lcm_tui.text.names import names_in
 from tests.support.sessions import call, human, replayed, reply, result, session_with, turns
 
 

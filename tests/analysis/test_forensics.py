@@ -2,9 +2,9 @@ import random
 
 import pytest
 
+from lcm_tui.analysis import prices
+from lcm_tui.analysis.costs import spending
 from lcm_tui.analysis.forensics import forensics
-from lcm_tui.analysis.money import prices
-from lcm_tui.analysis.money.spending import spending
 from lcm_tui.analysis.outlook import compaction_outlook
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.messages import Message, Usage

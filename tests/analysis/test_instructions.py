@@ -1,6 +1,6 @@
 import pytest
 
-from lcm_tui.analysis.loss.instructions import possibly_lost
+from lcm_tui.analysis.instructions import possibly_lost
 
 RULE = "Never edit the files under migrations/."
 

@@ -5,10 +5,10 @@ from lcm_tui.engine import steering
 from lcm_tui.engine.prompt.assembly import prompt_holds
 from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.engine.recorded import record_compaction
-from lcm_tui.extract.authorship import typed_text
-from lcm_tui.extract.kept_words import Edit
-from lcm_tui.present.note import memory_lines
+from lcm_tui.present.words import memory_lines
 from lcm_tui.store import catalog
+from lcm_tui.text.authorship import typed_text
+from lcm_tui.text.kept_words import Edit
 from lcm_tui.transcripts.importer import import_file
 from tests.support.commands import Cli
 from tests.support.sessions import SHARED, call, human, needs_shared, reply, result, session_with

@@ -3,7 +3,7 @@ from contextlib import suppress
 
 import pytest
 
-from lcm_tui.analysis.loss.trace import trace
+from lcm_tui.analysis.trace import trace
 from lcm_tui.core.errors import BadInput, OverBudget
 from lcm_tui.core.messages import Message
 from lcm_tui.engine import steering
@@ -12,7 +12,7 @@ from lcm_tui.engine.driver import Driver
 from lcm_tui.engine.prompt.assembly import prompt_holds
 from lcm_tui.engine.recorded import record_compaction, record_masks
 from lcm_tui.engine.summarize.protocol import Written
-from lcm_tui.present.trace import as_json
+from lcm_tui.present.audit import trace_json
 from tests.support.sessions import call, filler, human, reply, result, session_with, turns
 
 
@@ -35,7 +35,7 @@ def test_a_rule_is_carried_dropped_and_pinned_back(store):
     top = fold(session, "Some work.", 2)
     gone = trace(session.ledger, "off the lexer")
     expected = {"in_prompt": False, "first_step": 2, "left_at_step": 7, "covered_by": top.id}
-    assert expected.items() <= as_json(gone).items()
+    assert expected.items() <= trace_json(gone).items()
     assert (gone.carried_by, gone.covering, gone.departure.item) == ([leaf], [top, leaf], top)
     assert "condensed into" in gone.departure.words and not gone.came_back
 

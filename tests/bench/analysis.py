@@ -14,13 +14,13 @@ import time
 from itertools import pairwise
 from pathlib import Path
 
-from lcm_tui.analysis.loss.audit import audit
-from lcm_tui.analysis.loss.trace import trace
+from lcm_tui.analysis.audit import audit
+from lcm_tui.analysis.trace import trace
 from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.engine.search.finding import find
-from lcm_tui.extract.names import paths_in
 from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
+from lcm_tui.text.names import paths_in
 from lcm_tui.transcripts.importer import import_file
 from tests.bench.workload import cpu_seconds, stored_session
 from tests.support.sessions import SHARED

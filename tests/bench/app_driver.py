@@ -163,7 +163,7 @@ def main(mode, output, db="", session="", followed=""):
         from lcm_tui.agent.options import ChatOptions
         from lcm_tui.store import catalog
         from lcm_tui.store.database import Store
-        from lcm_tui.ui.launch import make_app
+        from lcm_tui.ui.app import make_app
 
         ledger, path = catalog.find(Store(db), session), Path(followed)
         options = ChatOptions(Path(output).parent, summarizer="offline", yes=True)

@@ -11,7 +11,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from lcm_tui.analysis.loss.audit import audit_all
+from lcm_tui.analysis.audit import audit_all
 from lcm_tui.core.errors import LcmError
 from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.engine.recorded import record_compaction

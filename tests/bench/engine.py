@@ -38,8 +38,8 @@ from lcm_tui.engine.search import finding
 from lcm_tui.engine.session import Session
 from lcm_tui.engine.summarize.protocol import Written
 from lcm_tui.engine.verify import verify
+from lcm_tui.store import search
 from lcm_tui.store.database import Store
-from lcm_tui.store.search import word_index
 from tests.bench import workload
 from tests.bench.workload import WINDOW, cpu_seconds
 
@@ -88,7 +88,7 @@ def _measure(count, folder):
         session = Session.open(store, id)
         pages = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
         print(f"  store ÷ text          {store.value(pages) / size:7.3f} (target: at most 1.5)")
-        word_index.catch_up(store)
+        search.catch_up(store)
         print(f"  with the word index   {store.value(pages) / size:7.3f}")
         _print_searches(session, floor)
         print(f"  verify                {cpu_seconds(lambda: verify(store)):7.2f} s")
@@ -114,7 +114,7 @@ def _ingest_seconds(folder, messages):
                 seconds[number] += cpu_seconds(partial(ingest, drivers[number], fresh))
             if openlcm:
                 rival += cpu_seconds(partial(asyncio.run, openlcm([_openai_style(message) for message in part])))
-        return *seconds, cpu_seconds(partial(word_index.catch_up, stores[0])), rival
+        return *seconds, cpu_seconds(partial(search.catch_up, stores[0])), rival
 
 
 def _ingest(driver, messages):

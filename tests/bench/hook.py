@@ -20,8 +20,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from lcm_tui.analysis.loss.prompts import PromptText, view_after
 from lcm_tui.analysis.note import note_of
+from lcm_tui.analysis.presence import PromptText, view_after
 from lcm_tui.store.database import Store
 from tests.bench.audit import real_sessions
 from tests.support.commands import PROGRAM

@@ -12,8 +12,7 @@ import tempfile
 from pathlib import Path
 
 from lcm_tui.store.database import Store
-from lcm_tui.transcripts.follow import Follower
-from lcm_tui.transcripts.importer import import_file
+from lcm_tui.transcripts.importer import Follower, import_file
 from tests.bench import workload
 from tests.support.transcripts import ClaudeLog, lines
 

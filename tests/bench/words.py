@@ -22,8 +22,8 @@ from lcm_tui.core.summaries import MODEL
 from lcm_tui.engine.prompt.assembly import prompt_holds
 from lcm_tui.engine.replay import Replay
 from lcm_tui.engine.summarize.protocol import Written
-from lcm_tui.extract.rules import is_rule
-from lcm_tui.extract.typed import sentences_of
+from lcm_tui.text.passages import is_rule
+from lcm_tui.text.typed import sentences_of
 from tests.bench.carry import WINDOW, with_long_transcripts
 from tests.support.sessions import human, session_with
 

@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from lcm_tui.cli import main
-from lcm_tui.cli.commands import sessions_messages_expand
+from lcm_tui.cli.commands import viewing
 from tests.support.commands import DOCS, PROGRAM
 from tests.support.server import Server
 from tests.support.sessions import human, session_with
@@ -102,7 +102,7 @@ def test_no_failure_is_a_traceback(cli, monkeypatch, error, words):
     def fail(store):
         raise error
 
-    monkeypatch.setattr(sessions_messages_expand.catalog, "sessions", fail)
+    monkeypatch.setattr(viewing.catalog, "sessions", fail)
     result = cli("sessions")
     assert (result.exit_code, len(result.stderr.splitlines())) == (1, 1)
     assert words in result.stderr
@@ -138,7 +138,7 @@ def test_a_report_on_everything_says_that_it_starts_a_store(tmp_path):
 @pytest.mark.parametrize(
     ("target", "arguments"),
     [
-        ("lcm_tui.analysis.report.workers.facts_of_file", ["report", __file__]),
+        ("lcm_tui.analysis.report.gathering.facts_of_file", ["report", __file__]),
         ("lcm_tui.store.compression._coders.decompress", ["grep", "line"]),
         ("lcm_tui.store.compression._coders.decompress", ["verify"]),
     ],

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from lcm_tui.analysis.search import everywhere
-from lcm_tui.analysis.search.query import ALL_WORDS, Query
+from lcm_tui.analysis import search
+from lcm_tui.analysis.search import ALL_WORDS, Query
 from lcm_tui.core.settings import Settings
 from lcm_tui.engine import steering
 from lcm_tui.engine.session import Session
@@ -62,7 +62,7 @@ def test_a_command_that_reads_takes_a_file(cli, command):
 
 @pytest.mark.parametrize("is_large", [False, True])
 def test_all_searches_files_without_storing_them(cli, store, monkeypatch, is_large):
-    monkeypatch.setattr(everywhere, "_WORTH_PROCESSES", 0 if is_large else 1 << 30)
+    monkeypatch.setattr(search, "_WORTH_PROCESSES", 0 if is_large else 1 << 30)
     old, new = chat("old", 2, "Plan.", 'The "café" is shut.'), chat("new", 9, 'Is the "café" open?')
     child = put(".claude/projects/shop/other/subagents/agent-1.jsonl", old.read_bytes().replace(b"shut", b"far"))
     chat("other", 5, "Nothing here.")

@@ -45,8 +45,8 @@ def test_working_offline_makes_no_connection_and_loads_nothing_heavy(cli, transc
 
 def test_in_a_terminal_each_command_opens_its_screen(cli, transcript, plain, terminal, monkeypatch):
     launch = Mock()
-    monkeypatch.setitem(sys.modules, "lcm_tui.ui.launch", launch)
-    monkeypatch.setattr("lcm_tui.ui.launch", launch, raising=False)
+    monkeypatch.setitem(sys.modules, "lcm_tui.ui.app", launch)
+    monkeypatch.setattr("lcm_tui.ui.app", launch, raising=False)
     cli.text()
     launch.pick.assert_called_once()
     cli.text("chat", "--session", plain.id, "--plan", "--window", 9000)

@@ -1,9 +1,9 @@
 import pytest
 from click.testing import CliRunner
 
-from lcm_tui.analysis.money import prices
+from lcm_tui.analysis import prices
 from lcm_tui.cli import main
-from lcm_tui.cli.commands.chat_run import chat_options
+from lcm_tui.cli.commands.chat import chat_options
 from lcm_tui.cli.config import config_path
 from lcm_tui.engine.session import Session
 from lcm_tui.store.location import default_path

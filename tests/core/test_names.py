@@ -1,6 +1,6 @@
 import pytest
 
-from lcm_tui.extract.names import frequent_names, is_file, names_and_paths_in, names_in, paths_in
+from lcm_tui.text.names import frequent_names, is_file, names_and_paths_in, names_in, paths_in
 
 
 @pytest.mark.parametrize(

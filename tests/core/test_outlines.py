@@ -5,7 +5,7 @@ import random
 import pytest
 
 from lcm_tui.core.tokens import text_tokens
-from lcm_tui.extract.outlines import outline, outline_text, records
+from lcm_tui.text.outlines import data, outline, outline_text
 from tests.support.sessions import result, session_with
 
 PEOPLE = [{"id": n, "role": ["dev", "ops"][n % 2], **({"tags": ["a"]} if n < 10 else {})} for n in range(40)]
@@ -62,7 +62,7 @@ def test_damage_is_located():
 @pytest.mark.parametrize("indent", [None, 2])
 @pytest.mark.parametrize("block", [64, 101, 1 << 18])
 def test_json_gives_one_outline_whatever_the_buffer(monkeypatch, indent, block):
-    monkeypatch.setattr(records, "_BLOCK", block)
+    monkeypatch.setattr(data, "_BLOCK", block)
     assert lines_of(json.dumps({"people": PEOPLE, "note": "x" * 500, "a b": None}, indent=indent), "")[1:6] == [
         ".people: array of 40",
         f'.note: string like "{"x" * 39}…", up to 500 characters',

@@ -6,7 +6,7 @@ import pytest
 
 from lcm_tui.core.errors import BadInput, Interrupted
 from lcm_tui.engine import steering
-from lcm_tui.engine.search import hybrid
+from lcm_tui.engine.search import finding
 from lcm_tui.engine.search.finding import find, hits
 from lcm_tui.llm import embedding
 from lcm_tui.store.forget import forget
@@ -66,14 +66,14 @@ def test_later_messages_do_not_change_an_earlier_ranking(store, model):
 
 def test_nothing_is_embedded_until_asked_for_and_then_new_messages_are(store, model):
     session, other = session_with(store, chatter(3)), session_with(store, [human("elsewhere")])
-    hybrid.keep_up(session.ledger)
+    finding.keep_up(session.ledger)
     wait_for_background()
     assert model.seen == []
     find(session.ledger, "query", "hybrid")
     model.seen.clear()
     for each in (session, other):
         each.append(human(f"new in {each.id}"))
-        hybrid.keep_up(each.ledger)
+        finding.keep_up(each.ledger)
     wait_for_background()
     find(steering.fork(session.ledger).ledger, "query", "hybrid")
     assert model.seen == [f"new in {session.id}", "query"]
@@ -102,7 +102,7 @@ def test_a_long_message_counts_by_its_best_passage_at_a_bounded_cost(store, mode
 
 def test_passages_lose_nothing_of_a_text_that_fits():
     text = "\n".join(f"Line {number} says something." for number in range(100))
-    pieces = hybrid.passages(text, 16)
+    pieces = finding.passages(text, 16)
     assert "\n".join(pieces) == text and len(pieces) > 2
 
 

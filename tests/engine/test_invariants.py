@@ -12,15 +12,15 @@ from lcm_tui.core.events import Entry
 from lcm_tui.core.ids import digest
 from lcm_tui.core.messages import THINKING, Usage, content_text
 from lcm_tui.core.settings import Settings
-from lcm_tui.core.text import sendable
+from lcm_tui.core.strings import sendable
 from lcm_tui.engine import steering
 from lcm_tui.engine.compaction.strategies import STRATEGIES
 from lcm_tui.engine.driver import Driver
 from lcm_tui.engine.prompt.assembly import build_request
 from lcm_tui.engine.session import Outcome, Session
 from lcm_tui.engine.verify import verify
-from lcm_tui.engine.words.fates import fates
-from lcm_tui.extract.kept_words import Edit
+from lcm_tui.engine.words import fates
+from lcm_tui.text.kept_words import Edit
 from tests.support.sessions import replayed, session_with
 from tests.support.untidy import history
 from tests.support.validity import assert_valid, request_tokens

@@ -7,9 +7,9 @@ from lcm_tui.core.summaries import MODEL, POINTER, Summary
 from lcm_tui.core.tokens import text_tokens
 from lcm_tui.engine.summarize.offline import OfflineSummarizer
 from lcm_tui.engine.summarize.protocol import Brief
-from lcm_tui.extract.actions import action_of
-from lcm_tui.extract.names import names_in
-from lcm_tui.extract.passages import cut, relevance
+from lcm_tui.text.actions import action_of
+from lcm_tui.text.names import names_in
+from lcm_tui.text.passages import cut, relevance
 from tests.support.sessions import call, human, reply, result, session_with, turns
 
 WORK = [

@@ -9,9 +9,9 @@ import pytest
 from lcm_tui.engine import steering
 from lcm_tui.engine.compaction.draft import Draft
 from lcm_tui.engine.verify import verify
+from lcm_tui.store import search
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
-from lcm_tui.store.search import word_index
 from tests.support.format1 import FOLDER
 from tests.support.sessions import human, session_with, turns
 
@@ -41,7 +41,7 @@ def relaid(data, change):
         ("UPDATE summaries SET source_tokens = source_tokens + 1", "the size of the sources of"),
         ("UPDATE session_summaries SET source_tokens = 5", "the size of the sources of"),
         ("UPDATE sessions SET truth = 'recorded' WHERE key = 1", "listed as recorded, but its ledger is not"),
-        ("UPDATE sessions SET truth = 'other'", "not a valid Truth"),
+        ("UPDATE sessions SET truth = 'other'", "not a valid SessionKind"),
         ("UPDATE messages SET text = x'ff00' WHERE key = 3", "message #3 of session"),
         ("UPDATE summaries SET depth = 7", "the depth of"),
         ("UPDATE summaries SET text = x'00'", "is unreadable"),
@@ -61,7 +61,7 @@ def relaid(data, change):
 )
 def test_a_tampered_store_fails(tmp_path, tampering, problem):
     store = Store(shutil.copy(FOLDER / "store.db", tmp_path))
-    word_index.catch_up(store)
+    search.catch_up(store)
     with sqlite3.connect(store.path) as db:
         db.create_function("packed", 1, lambda text: zlib.compress(text.encode()))
         db.create_function("relaid", 2, relaid)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from lcm_tui.analysis.loss.trace import trace
+from lcm_tui.analysis.trace import trace
 from lcm_tui.core.errors import BadInput, NotFound, OverBudget
 from lcm_tui.core.messages import Message
 from lcm_tui.core.summaries import MODEL
@@ -14,11 +14,10 @@ from lcm_tui.engine.replay import Replay
 from lcm_tui.engine.session import Session
 from lcm_tui.engine.summarize.protocol import Written
 from lcm_tui.engine.verify import verify
-from lcm_tui.engine.words.edits import edits_at
-from lcm_tui.engine.words.fates import fates, find_sentence
-from lcm_tui.extract.kept_words import Edit
+from lcm_tui.engine.words import edits_at, fates, find_sentence
 from lcm_tui.store import catalog
 from lcm_tui.store.ledger import Ledger
+from lcm_tui.text.kept_words import Edit
 from lcm_tui.transcripts.importer import import_file
 from tests.support.sessions import call, human, replayed, reply, session_with, turns
 

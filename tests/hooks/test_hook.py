@@ -37,7 +37,7 @@ def test_codex_gets_only_what_its_compaction_did_not_keep(store, tmp_path):
 
 
 def test_it_imports_nothing_that_it_does_not_need(store, log):
-    others = "cli.commands.audit", "cli.render", "cli.config", "engine.driver", "engine.search", "extract.outlines"
+    others = "cli.commands.losses", "cli.render", "cli.config", "engine.driver", "engine.search", "text.outlines"
     unimportable = f"import sys; sys.modules.update(dict.fromkeys('lcm_tui.' + name for name in {others}))"
     assert RULE in note_from(command(store.path, before=f"{unimportable}\n{PATIENT}"), event(log))
 

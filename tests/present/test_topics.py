@@ -1,7 +1,7 @@
 import pytest
 
 from lcm_tui.engine.recorded import record_compaction
-from lcm_tui.present.topics import topic
+from lcm_tui.present.turns import topic
 from tests.support.sessions import call, human, reply, result, session_with
 
 WORK = [call("a", "edit_file", path="src/tax.py"), result("a", "ok")]

@@ -9,7 +9,7 @@ import pytest
 from lcm_tui.engine import steering
 from lcm_tui.engine.breakpoints import Breakpoints
 from lcm_tui.engine.session import Session
-from lcm_tui.proxy import downstream
+from lcm_tui.proxy import relay
 from tests.support.commands import PROGRAM, started
 from tests.support.proxied import AGENTS, AnthropicAgent, ResponsesAgent, Running, reader, texts, until
 from tests.support.responses_server import ResponsesServer
@@ -26,14 +26,14 @@ def holding(proxy):
 @pytest.fixture
 def fillers(monkeypatch):
     """What is sent to clients while they wait, which here is at once and often."""
-    sent, write = [], downstream.Downstream.write
+    sent, write = [], relay.Downstream.write
 
     async def noting(self, data):
         sent.append(data)
         await write(self, data)
 
-    monkeypatch.setattr(downstream, "_LONGEST_SILENCE", 0.02)
-    monkeypatch.setattr(downstream.Downstream, "write", noting)
+    monkeypatch.setattr(relay, "_LONGEST_SILENCE", 0.02)
+    monkeypatch.setattr(relay.Downstream, "write", noting)
     return sent
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from lcm_tui.engine import steering
 from lcm_tui.engine.session import Session
-from lcm_tui.extract.kept_words import Edit
-from lcm_tui.store.attached import requests
+from lcm_tui.store import requests
+from lcm_tui.text.kept_words import Edit
 from tests.support.proxied import (
     AGENTS,
     AnthropicAgent,

@@ -23,7 +23,7 @@ from lcm_tui.proxy import calls, desk, relay
 from lcm_tui.proxy.upstream import Upstream
 from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
-from lcm_tui.store.processes.running import running
+from lcm_tui.store.processes import running
 from tests.support.proxied import AGENTS, HTTP, KEY, AnthropicAgent, Running, proxy_process, reader, texts, until
 from tests.support.server import Answer, Failure, Server, in_order
 

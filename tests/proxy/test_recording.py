@@ -4,13 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from lcm_tui.analysis.money.spending import spending
+from lcm_tui.analysis.costs import spending
 from lcm_tui.core.summaries import OPAQUE, RECORDED
 from lcm_tui.engine import steering
 from lcm_tui.engine.session import Session
-from lcm_tui.store import catalog
-from lcm_tui.store.attached import requests
-from lcm_tui.store.processes.running import running
+from lcm_tui.store import catalog, requests
+from lcm_tui.store.processes import running
 from tests.support.proxied import AGENTS, AnthropicAgent, ResponsesAgent, Running, file_text, reader, texts
 from tests.support.responses_server import ResponsesServer
 from tests.support.server import Failure, Server, blocks, in_order, tool

@@ -1,6 +1,6 @@
 import pytest
 
-from lcm_tui.analysis.money import prices
+from lcm_tui.analysis import prices
 from tests.support.commands import Cli
 
 

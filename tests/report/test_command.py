@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from lcm_tui.analysis.report import gathering, workers
+from lcm_tui.analysis.report import gathering
 from lcm_tui.core.parallel import cores
 from lcm_tui.present.findings import CLEAN
 from lcm_tui.store import catalog
@@ -29,8 +29,8 @@ def logs():
 
 @pytest.fixture
 def reads(monkeypatch):
-    paths, read = [], workers.facts_of_file
-    monkeypatch.setattr(workers, "facts_of_file", lambda path: paths.append(path) or read(path))
+    paths, read = [], gathering.facts_of_file
+    monkeypatch.setattr(gathering, "facts_of_file", lambda path: paths.append(path) or read(path))
     return paths
 
 
@@ -155,7 +155,7 @@ def test_ctrl_c_however_often_ends_all_workers_without_a_traceback(waits_for_wor
 
 def test_workers_give_the_same_facts(logs):
     locations = list(map(str, logs))
-    assert dict(workers.read_all(locations, 1 << 30)) == dict(workers.read_all(locations, 0))
+    assert dict(gathering.read_all(locations, 1 << 30)) == dict(gathering.read_all(locations, 0))
 
 
 def test_forgetting_a_session_or_deleting_its_file_leaves_no_facts(cli, store, logs):

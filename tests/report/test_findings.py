@@ -1,8 +1,8 @@
 import pytest
 
-from lcm_tui.analysis.findings.changes import change_between
+from lcm_tui.analysis.findings.course import change_between
 from lcm_tui.analysis.findings.review import review
-from lcm_tui.analysis.report.reading import facts_of_file, facts_of_ledger
+from lcm_tui.analysis.report.facts import facts_of_file, facts_of_ledger
 from lcm_tui.core.messages import Usage
 from lcm_tui.core.requests import Exact
 from lcm_tui.engine import steering

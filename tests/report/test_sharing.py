@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from lcm_tui.present.report.masking import mask
+from lcm_tui.present.report.privacy import mask
 from tests.support.costs import SONNET, Work, source, troubled
 from tests.support.sessions import replayed, turns
 

@@ -9,7 +9,7 @@ import pytest
 
 from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.engine.verify import verify
-from lcm_tui.server.gate import MAX_BODY
+from lcm_tui.server.web import MAX_BODY
 from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
 from tests.support.commands import DOCS, PROGRAM, Cli, driven_elsewhere, examples, serving, started

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from lcm_tui.server.mcp import serve
-from lcm_tui.server.reach import Listed, OneFile, OneSession, Project
+from lcm_tui.server.mcp import Listed, OneFile, OneSession, Project, serve
 from lcm_tui.store import catalog
 from lcm_tui.transcripts.samples import DEMO_RULE, demo_path
 from tests.support.commands import PROGRAM, examples

@@ -13,10 +13,9 @@ from lcm_tui.engine.replay import Replay
 from lcm_tui.engine.search import finding
 from lcm_tui.engine.session import Session
 from lcm_tui.engine.verify import verify
-from lcm_tui.store import catalog
+from lcm_tui.store import catalog, search
 from lcm_tui.store.database import Store
 from lcm_tui.store.forget import forget, older_than, plan
-from lcm_tui.store.search import word_index
 from lcm_tui.transcripts.importer import import_file
 from tests.support.format1 import FOLDER, prompt_hashes
 from tests.support.sessions import human, replayed, reply, session_with, turns
@@ -47,7 +46,7 @@ def test_no_byte_of_a_forgotten_session_stays_in_any_file(store):
     doomed = session_with(store, [human(f"The password is {SECRET}."), *turns(10, seed=2)], system=SECRET)
     steering.compact(doomed, SECRET)
     doomed.record("state", key="password", value=SECRET, reason="")
-    word_index.catch_up(store)
+    search.catch_up(store)
     doomed.append(human(f"Not indexed yet: {SECRET}."))
     packed = [
         store.value(f"SELECT {c} FROM {t} ORDER BY rowid DESC") for c, t in [("data", "layouts"), ("text", "summaries")]
@@ -65,7 +64,7 @@ def test_no_byte_of_a_forgotten_session_stays_in_any_file(store):
 
 def test_forgetting_everything_empties_every_table(tmp_path):
     store = Store(shutil.copy(FOLDER / "store.db", tmp_path))
-    word_index.catch_up(store)
+    search.catch_up(store)
     assert len(forget(store, older_than(store, float("inf"))).sessions) == 3
     tables = [name for (name,) in store.rows("SELECT name FROM sqlite_master WHERE type = 'table'")]
     left = {table for table in tables if store.value(f"SELECT count(*) FROM {table}")}

@@ -9,8 +9,7 @@ from lcm_tui.engine.driver import Driver
 from lcm_tui.engine.search import finding
 from lcm_tui.engine.session import Session
 from lcm_tui.engine.verify import verify
-from lcm_tui.store import catalog
-from lcm_tui.store.attached import files
+from lcm_tui.store import catalog, files
 from lcm_tui.store.database import Store
 from lcm_tui.transcripts.importer import import_file, original_chunks
 from tests.support.format1 import FILE_CONTENT, FOLDER, TRANSCRIPT, prompt_hashes

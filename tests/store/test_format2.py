@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from lcm_tui.core.truth import Truth
+from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.engine.verify import verify
 from lcm_tui.store import catalog
@@ -37,9 +37,9 @@ def test_the_store_and_its_exports_open_with_the_same_prompts(released, store, t
 
 def test_the_fixture_uses_what_format_2_added(released):
     ledgers = {info.truth: catalog.find(released, info.id) for info in catalog.sessions(released) if not info.is_part}
-    assert b"".join(original_chunks(ledgers[Truth.RECORDED])) == (FOLDER / TRANSCRIPT).read_bytes()
-    assert "words" in view_at(ledgers[Truth.MANAGED]).totals and Truth.PROXIED in ledgers
-    live = ledgers[Truth.LIVE]
+    assert b"".join(original_chunks(ledgers[SessionKind.RECORDED])) == (FOLDER / TRANSCRIPT).read_bytes()
+    assert "words" in view_at(ledgers[SessionKind.MANAGED]).totals and SessionKind.PROXIED in ledgers
+    live = ledgers[SessionKind.LIVE]
     assert "Answer in French." in view_at(live).layout.note("words").text
     assert live.typed()[-1][1] == "use tabs." and "system" in {entry.role for entry in live.entries()}
     assert released.value("SELECT count(*) FROM messages WHERE text >= x'ff'") > 0

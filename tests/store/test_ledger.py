@@ -6,8 +6,8 @@ from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.core.messages import Message
 from lcm_tui.engine.prompt.dag import find_item
 from lcm_tui.engine.prompt.view import view_at
+from lcm_tui.store import search
 from lcm_tui.store.database import Store
-from lcm_tui.store.search import postings, queries, word_index
 from tests.support.sessions import call, human, session_with, turns
 from tests.support.untidy import history
 
@@ -40,7 +40,7 @@ def test_postings_are_a_sessions_own_among_those_of_another(store):
         ours.append(human(f"walrus {n}" if n % 2 else "seal"))
         for _ in range(4):
             other.append(human(f"walrus elsewhere {n}"))
-    asked = postings.Postings(3)
+    asked = search.Postings(3)
     found = [asked.holding(ours.ledger, "walrus", last) for last in (4, 8, 13, 5)]
     assert found == [[3], [7, 5, 3], [13, 11, 9], [5, 3]]
 
@@ -61,10 +61,10 @@ def test_content_that_json_would_change_is_refused(value):
 
 
 def test_the_word_index_ranks_messages_on_both_sides_of_a_batch(store):
-    ledger = session_with(store, [human(f"note\0number{n} \ud83d") for n in range(word_index._BATCH + 3)]).ledger
-    assert [hit.position for hit in queries.ranked(ledger, f"number0 number{word_index._BATCH + 2}")] == [
+    ledger = session_with(store, [human(f"note\0number{n} \ud83d") for n in range(search._BATCH + 3)]).ledger
+    assert [hit.position for hit in search.ranked(ledger, f"number0 number{search._BATCH + 2}")] == [
         1,
-        word_index._BATCH + 3,
+        search._BATCH + 3,
     ]
 
 
@@ -84,9 +84,9 @@ def test_reading_the_end_takes_no_more_work_in_a_long_session(store):
 @pytest.mark.parametrize(
     "look_up",
     [
-        lambda ledger: queries.ranked(ledger, "request"),
-        lambda ledger: queries.holding(ledger, "request", 10_000),
-        lambda ledger: postings.Postings(10_000).holding(ledger, "request", 10_000),
+        lambda ledger: search.ranked(ledger, "request"),
+        lambda ledger: search.holding(ledger, "request", 10_000),
+        lambda ledger: search.Postings(10_000).holding(ledger, "request", 10_000),
         lambda ledger: ledger.entries_with_prefix(ledger.entry(ledger.head().position).id),
     ],
 )
@@ -94,7 +94,7 @@ def test_work_from_a_match_to_its_session_grows_linearly(tmp_path, look_up):
     def work(count):
         store, ticks = Store(tmp_path / f"{count}.db"), []
         ledger = session_with(store, turns(count, result_words=10), "recorded").ledger
-        word_index.catch_up(store)
+        search.catch_up(store)
         store.connection.set_progress_handler(lambda: ticks.append(1), 10)
         assert look_up(ledger)
         store.close()

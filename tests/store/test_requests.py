@@ -7,15 +7,15 @@ import pytest
 from lcm_tui.core import requests as core
 from lcm_tui.core.errors import StoreError
 from lcm_tui.core.requests import Splitter
+from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.core.settings import Settings
-from lcm_tui.core.truth import Truth
 from lcm_tui.engine import steering
-from lcm_tui.engine.prompt.sent import fidelity
+from lcm_tui.engine.prompt.assembly import fidelity
 from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.engine.session import Session
 from lcm_tui.engine.verify import verify
 from lcm_tui.present import shapes
-from lcm_tui.store.attached import requests
+from lcm_tui.store import requests
 from lcm_tui.store.database import Store
 from lcm_tui.store.forget import forget
 from lcm_tui.transcripts import native
@@ -51,7 +51,7 @@ BODIES = {"anthropic-messages": anthropic, "openai-chat": chat, "openai-response
 
 
 def recorded(store, bodies, dialect="anthropic-messages"):
-    session, splitter = Session.create(store, Settings(), truth=Truth.RECORDED), Splitter()
+    session, splitter = Session.create(store, Settings(), truth=SessionKind.RECORDED), Splitter()
     for body in bodies:
         with store.transaction():
             session.record("call", request=requests.put(store, splitter.split(dialect, body)))

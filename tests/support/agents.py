@@ -6,8 +6,7 @@ from lcm_tui.agent.loop import Agent
 from lcm_tui.agent.options import ChatOptions
 from lcm_tui.agent.setup import open_chat
 from lcm_tui.agent.tools.base import ToolContext
-from lcm_tui.agent.tools.dispatch import dispatch
-from lcm_tui.agent.tools.registry import TOOLS
+from lcm_tui.agent.tools.registry import TOOLS, dispatch
 from lcm_tui.engine.prompt.assembly import build_request
 from lcm_tui.engine.prompt.view import view_at
 

@@ -19,6 +19,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 from lcm_tui.core.settings import Settings
+from lcm_tui.dialects import anthropic
+from lcm_tui.dialects.dialect import Answer
 from lcm_tui.engine import steering
 from lcm_tui.engine.driver import Driver
 from lcm_tui.engine.session import Session
@@ -28,8 +30,6 @@ from lcm_tui.proxy.directory import Options
 from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
 from lcm_tui.transcripts.importer import import_file, original_chunks
-from lcm_tui.wire import anthropic
-from lcm_tui.wire.dialect import Answer
 from tests.support.sessions import human, session_with, turns
 from tests.support.validity import assert_valid
 

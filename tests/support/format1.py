@@ -12,7 +12,7 @@ from lcm_tui.engine import steering
 from lcm_tui.engine.driver import Driver
 from lcm_tui.engine.prompt.assembly import build_request
 from lcm_tui.engine.session import Session
-from lcm_tui.store.attached import files
+from lcm_tui.store import files
 from tests.support.sessions import filler, human, reply, result, turns
 
 FOLDER = Path(__file__).parents[1] / "fixtures" / "format1"

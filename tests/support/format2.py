@@ -15,10 +15,10 @@ from lcm_tui.core.messages import Message
 from lcm_tui.engine import steering
 from lcm_tui.engine.driver import Driver
 from lcm_tui.engine.prompt.view import view_at
-from lcm_tui.extract.kept_words import Edit
 from lcm_tui.present import shapes
 from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
+from lcm_tui.text.kept_words import Edit
 from lcm_tui.transcripts import native
 from tests.support.claude_requests import with_requests
 from tests.support.format1 import full_session

@@ -12,8 +12,7 @@ from contextlib import chdir
 
 from lcm_tui.analysis.activity import maps_at
 from lcm_tui.engine.verify import verify
-from lcm_tui.store import catalog
-from lcm_tui.store.attached import maps
+from lcm_tui.store import catalog, maps
 from lcm_tui.store.database import Store
 from tests.support.commands import PROGRAM, Cli
 from tests.support.server import Failure, Server, tool

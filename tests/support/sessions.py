@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from lcm_tui.core.messages import Message
+from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.core.settings import Settings
-from lcm_tui.core.truth import Truth
 from lcm_tui.engine.replay import Replay
 from lcm_tui.engine.session import Session
 
@@ -49,7 +49,7 @@ def turns(count, seed=0, result_words=300):
 
 def session_with(store, messages, truth="live", **settings):
     """A session that holds the messages, with no compaction."""
-    session = Session.create(store, Settings(**settings), truth=Truth(truth))
+    session = Session.create(store, Settings(**settings), truth=SessionKind(truth))
     with store.transaction():
         for message in messages:
             session.append(message)

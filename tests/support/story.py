@@ -3,8 +3,8 @@
 import random
 
 from lcm_tui.core.messages import Usage
+from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.core.settings import Settings
-from lcm_tui.core.truth import Truth
 from lcm_tui.engine.recorded import record_compaction
 from lcm_tui.engine.session import Session
 from tests.support.sessions import call, filler, human, reply, result
@@ -31,7 +31,7 @@ def recorded_story(store):
     """It compacts after the second request and loses the rule; a pause before the last makes the cache expire."""
     rng, now, cached = random.Random(0), BEGAN, 0
     settings = Settings(window=60_000, model="claude-fictional", compacts_at=50_000)
-    session = Session.create(store, settings, "Shipping is charged twice", Truth.RECORDED, time=now)
+    session = Session.create(store, settings, "Shipping is charged twice", SessionKind.RECORDED, time=now)
 
     def answer(message):
         nonlocal now, cached

@@ -3,11 +3,10 @@
 import json
 
 from lcm_tui.core.messages import content_text
-from lcm_tui.engine.prompt.sent import shown_request
+from lcm_tui.engine.prompt.assembly import shown_request
 from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.store import catalog
-from lcm_tui.transcripts.follow import Follower
-from lcm_tui.transcripts.importer import import_file
+from lcm_tui.transcripts.importer import Follower, import_file
 from tests.support import more_agents
 
 

@@ -1,7 +1,6 @@
 import pytest
 
-from lcm_tui.engine.prompt.assembly import prompt_holds
-from lcm_tui.engine.prompt.sent import fidelity
+from lcm_tui.engine.prompt.assembly import fidelity, prompt_holds
 from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.engine.replay import Replay
 from lcm_tui.engine.verify import verify

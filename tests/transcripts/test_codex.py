@@ -3,13 +3,13 @@ from pathlib import Path
 
 import pytest
 
-from lcm_tui.analysis.report.reading import facts_of_file
+from lcm_tui.analysis.report.facts import facts_of_file
 from lcm_tui.engine import steering
 from lcm_tui.engine.driver import Driver
 from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.engine.verify import verify
 from lcm_tui.store import catalog
-from lcm_tui.ui.picking.listing import listings
+from lcm_tui.ui.screens.listing import listings
 from tests.support.transcripts import children, followed, imported, lines, prompt, said, typed
 from tests.support.validity import assert_valid
 

@@ -13,7 +13,7 @@ from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.engine.verify import verify
 from lcm_tui.store import catalog
 from lcm_tui.transcripts.discovery import discover, found_in
-from lcm_tui.transcripts.follow import Follower
+from lcm_tui.transcripts.importer import Follower
 from tests.support.databases import Database, LosslessClawDatabase, OpenClawDatabase, OpenCodeDatabase
 from tests.support.more_agents import opencode, opencode_child, opencode_text, opencode_user
 from tests.support.transcripts import codex, encoded, imported, lines, pi, said

@@ -7,8 +7,7 @@ from pathlib import Path
 import pytest
 
 from lcm_tui.engine.verify import verify
-from lcm_tui.store import catalog
-from lcm_tui.store.attached import originals
+from lcm_tui.store import catalog, originals
 from lcm_tui.store.database import Store
 from lcm_tui.store.forget import forget
 from lcm_tui.transcripts import native

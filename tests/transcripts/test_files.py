@@ -7,13 +7,13 @@ import random
 
 import pytest
 
+from lcm_tui.clients.sources import records
 from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.engine.prompt.assembly import build_request
 from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.engine.verify import verify
 from lcm_tui.store import catalog
 from lcm_tui.transcripts.importer import import_file, original_chunks
-from lcm_tui.transcripts.sources import records
 from tests.support.transcripts import LINE_FORMATS, SAMPLES, codex, encoded, imported, lines, pi, plain_lines, said
 from tests.support.validity import assert_valid
 
@@ -97,8 +97,7 @@ def test_a_huge_file_or_record_is_refused(store, tmp_path, monkeypatch):
         file.truncate(records.MAX_FILE + 1)
     with pytest.raises(BadInput, match="limit of 2 GB"):
         import_file(store, tmp_path / "huge")
-    for source in ("lines", "documents"):
-        monkeypatch.setattr(f"lcm_tui.transcripts.sources.{source}.MAX_RECORD", 1 << 20)
+    monkeypatch.setattr("lcm_tui.clients.sources.lines.MAX_RECORD", 1 << 20)
     messages = [*plain_lines(), {"role": "user", "content": "x" * (1 << 20)}]
     for data in (lines(messages), json.dumps(messages).encode()):
         with pytest.raises(BadInput, match="8 is longer than the limit of 1 MB"):

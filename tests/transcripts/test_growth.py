@@ -11,11 +11,9 @@ from lcm_tui.engine.prompt.assembly import build_request
 from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.engine.prompt.wording import Wording
 from lcm_tui.engine.verify import verify
-from lcm_tui.store import catalog
-from lcm_tui.store.attached import originals
+from lcm_tui.store import catalog, originals
 from lcm_tui.store.database import Store
-from lcm_tui.transcripts.follow import Follower
-from lcm_tui.transcripts.importer import original_chunks
+from lcm_tui.transcripts.importer import Follower, original_chunks
 from tests.support import transcripts as samples
 from tests.support.transcripts import LINE_FORMATS, SAMPLES, ClaudeLog, encoded, imported, lines, said, text, use
 
@@ -155,7 +153,7 @@ def test_following_parses_only_new_lines(store, tmp_path, monkeypatch):
     follower, parsed, decode = Follower(store, path), [], json.JSONDecoder().decode
     follower.poll()
     monkeypatch.setattr(
-        "lcm_tui.transcripts.sources.records.DECODER.decode", lambda line: parsed.append(line) or decode(line)
+        "lcm_tui.clients.sources.records.DECODER.decode", lambda line: parsed.append(line) or decode(line)
     )
     append(path, lines(talk("g")))
     assert follower.poll() and parsed == [lines(talk("g")).decode()]

@@ -1,6 +1,6 @@
 import pytest
 
-from lcm_tui.analysis.loss.trace import trace
+from lcm_tui.analysis.trace import trace
 from lcm_tui.engine import steering
 from lcm_tui.engine.driver import Driver
 from lcm_tui.engine.prompt.view import view_at

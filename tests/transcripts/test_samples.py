@@ -2,13 +2,13 @@ import json
 
 import pytest
 
-from lcm_tui.analysis.loss.audit import audit
-from lcm_tui.analysis.loss.trace import trace
+from lcm_tui.analysis.audit import audit
+from lcm_tui.analysis.trace import trace
 from lcm_tui.engine.prompt.assembly import build_request
 from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.engine.replay import Replay
 from lcm_tui.store import catalog
-from lcm_tui.store.search.queries import exact
+from lcm_tui.store.search import exact
 from lcm_tui.transcripts.importer import import_file
 from lcm_tui.transcripts.samples import DEMO_RULE, DEMO_WINDOW, demo_path, sample_paths
 from tests.support.validity import assert_valid

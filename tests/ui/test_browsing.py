@@ -7,7 +7,7 @@ from lcm_tui.core.messages import Message
 from lcm_tui.core.summaries import Summary
 from lcm_tui.engine.prompt.assembly import build_request
 from lcm_tui.ui.keys import KEYS, PANE_KEYS
-from lcm_tui.ui.look.palette import style
+from lcm_tui.ui.look.lines import style
 from tests.support.app import NARROW, WIDE, viewing
 from tests.support.sessions import call, human, reply, result, session_with
 

@@ -9,10 +9,10 @@ import pytest
 from textual.events import Key
 
 from lcm_tui.agent.events import SubagentChanged, ToolOutput
-from lcm_tui.ui.chat.completion import completed
-from lcm_tui.ui.chat.turn import Turn
+from lcm_tui.ui.chat import completed
+from lcm_tui.ui.control.chat import Turn
+from lcm_tui.ui.look.highlight import rendered
 from lcm_tui.ui.look.lines import plain, width_of
-from lcm_tui.ui.look.markdown import rendered
 from tests.support.app import chatting, viewing
 from tests.support.server import Server, in_order, tool
 from tests.support.sessions import human, reply, session_with, turns

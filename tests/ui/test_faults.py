@@ -23,7 +23,7 @@ def broken(*_):
         ((SessionScreen, "on_select"), ["1", "home"]),
         ((Prompt, "moved_to"), ["3", "down"]),
         ((Prompt, "paint"), ["3", "left", "right"]),
-        (("lcm_tui.ui.panes.diff.diff",), ["d"]),
+        (("lcm_tui.ui.panes.prompt.diff",), ["d"]),
         (("lcm_tui.engine.steering.compact",), ["c"]),
         (("lcm_tui.engine.steering.plan_compaction",), ["C", "enter", "escape"]),
     ],
@@ -54,7 +54,7 @@ async def test_quitting_before_a_job_has_begun_prints_no_warning(store, recwarn)
 def test_an_error_before_the_first_screen_ends_with_one_line(store, tmp_path):
     (tmp_path / "broken_start.py").write_text(
         "from lcm_tui.cli import main\n"
-        "from lcm_tui.ui.navigator import Navigator\n"
+        "from lcm_tui.ui.app import Navigator\n"
         "Navigator.pick = lambda self, private='a local value': 1 / 0\n"
         "main()\n"
     )

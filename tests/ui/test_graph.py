@@ -8,8 +8,8 @@ from lcm_tui.engine import steering
 from lcm_tui.engine.recorded import record_compaction
 from lcm_tui.engine.summarize.offline import OfflineSummarizer
 from lcm_tui.present.turns import turns_of
+from lcm_tui.ui.graph.boxes import Box, Nodes
 from lcm_tui.ui.graph.layout import Focus, lay_out
-from lcm_tui.ui.graph.nodes import Box, Nodes
 from lcm_tui.ui.look.lines import plain
 from tests.support.app import viewing
 from tests.support.sessions import human, reply, session_with, turns

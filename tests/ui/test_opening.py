@@ -1,14 +1,14 @@
 import json
 from pathlib import Path
 
+from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.core.settings import Settings
-from lcm_tui.core.truth import Truth
 from lcm_tui.engine.recorded import record_compaction
 from lcm_tui.engine.session import Session
 from lcm_tui.store import catalog
 from lcm_tui.transcripts import samples
 from lcm_tui.transcripts.importer import import_file
-from lcm_tui.ui.navigator import Navigator
+from lcm_tui.ui.app import Navigator
 from tests.support.app import NARROW, using, viewing
 from tests.support.sessions import SHARED, call, needs_shared, reply, result, session_with, turns
 
@@ -111,7 +111,9 @@ async def test_a_real_transcript_shows_its_own_compactions_and_what_they_dropped
 async def test_sub_agents_open_from_the_message_at_which_they_began(store):
     parent = session_with(store, [call("a", "task")], "recorded")
     for title in ("Count the geese", "Count the ducks"):
-        Session.create(store, Settings(), title, Truth.RECORDED, parent=parent.id, relation="subagent", parent_step=2)
+        Session.create(
+            store, Settings(), title, SessionKind.RECORDED, parent=parent.id, relation="subagent", parent_step=2
+        )
     async with viewing(parent) as person:
         assert "» subagent Count the geese" in person.sees("#chat")
         await person.press("1", "enter", "down", "enter")

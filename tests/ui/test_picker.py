@@ -5,9 +5,9 @@ from pathlib import Path
 from lcm_tui.engine import steering
 from lcm_tui.engine.replay import Replay
 from lcm_tui.store import catalog
-from lcm_tui.store.processes.running import announce
+from lcm_tui.store.processes import announce
 from lcm_tui.transcripts import samples
-from lcm_tui.ui.navigator import Navigator
+from lcm_tui.ui.app import Navigator
 from tests.support.app import NARROW, using, viewing
 from tests.support.sessions import session_with, turns
 from tests.support.transcripts import ClaudeLog, imported, lines, text

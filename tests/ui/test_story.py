@@ -5,8 +5,7 @@ import json
 import pytest
 
 from lcm_tui.core.messages import Message
-from lcm_tui.ui.chart.scale import Scale
-from lcm_tui.ui.chart.stacks import column
+from lcm_tui.ui.timeline import Scale, column
 from tests.support.app import NARROW, viewing
 from tests.support.sessions import human, reply, session_with
 from tests.support.story import RULE, recorded_story

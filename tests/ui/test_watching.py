@@ -7,8 +7,8 @@ import pytest
 from lcm_tui.engine.breakpoints import Breakpoints
 from lcm_tui.engine.verify import verify
 from lcm_tui.store import catalog
-from lcm_tui.store.processes.running import announce
-from lcm_tui.transcripts.follow import Follower
+from lcm_tui.store.processes import announce
+from lcm_tui.transcripts.importer import Follower
 from tests.support.app import using, viewing
 from tests.support.commands import serving
 from tests.support.sessions import human, session_with, turns

@@ -110,7 +110,7 @@ async def _happens(event: asyncio.Event, seconds: float) -> bool:
     return event.is_set()
 
 
-TOOLS = [
+SHELL_TOOLS = [
     Tool(
         "bash",
         "Run a command in a new shell. Background jobs end with it. `timeout` is in seconds.",

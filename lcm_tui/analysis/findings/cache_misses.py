@@ -4,13 +4,13 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from lcm_tui.analysis import prices
+from lcm_tui.analysis.costs import Tariff
 from lcm_tui.analysis.findings.course import Course
 from lcm_tui.analysis.findings.finding import Evidence, Finding
-from lcm_tui.analysis.money import prices
-from lcm_tui.analysis.money.charges import Tariff
 from lcm_tui.core.events import Call
 from lcm_tui.core.messages import Usage, result_blocks
-from lcm_tui.core.text import compact_number, duration
+from lcm_tui.core.strings import compact_number, duration
 from lcm_tui.core.tokens import text_tokens
 
 _FEWEST_TOKENS = 4000

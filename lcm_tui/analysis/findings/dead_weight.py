@@ -6,13 +6,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
-from lcm_tui.analysis.findings.carriage import Carriage
-from lcm_tui.analysis.findings.course import Course, Line, ToolUse
-from lcm_tui.analysis.findings.finding import SUBJECT, Evidence, Finding
-from lcm_tui.analysis.findings.subjects import name_of, shortened
-from lcm_tui.analysis.tool_calls import file_read
+from lcm_tui.analysis.findings.course import Course, Line, ToolUse, file_read, name_of, shortened
+from lcm_tui.analysis.findings.finding import SUBJECT, Carriage, Evidence, Finding
 from lcm_tui.core.messages import content_text
-from lcm_tui.core.text import compact_number, counted
+from lcm_tui.core.strings import compact_number, counted
 from lcm_tui.core.tokens import block_tokens, text_tokens
 from lcm_tui.store.ledger import END
 

@@ -10,16 +10,13 @@ from functools import lru_cache, partial
 from itertools import chain, islice, repeat, takewhile
 from typing import NamedTuple
 
-from lcm_tui.analysis.findings.carriage import Carriage
-from lcm_tui.analysis.findings.course import Course, Cut, Line, Place
-from lcm_tui.analysis.findings.finding import SUBJECT, Evidence, Finding
-from lcm_tui.analysis.findings.subjects import name_of
-from lcm_tui.analysis.money import prices
-from lcm_tui.analysis.tool_calls import file_read
+from lcm_tui.analysis import prices
+from lcm_tui.analysis.findings.course import Course, Cut, Line, Place, file_read, name_of
+from lcm_tui.analysis.findings.finding import SUBJECT, Carriage, Evidence, Finding
 from lcm_tui.core.messages import Block, Message, content_text
-from lcm_tui.core.text import compact_number, counted
+from lcm_tui.core.strings import compact_number, counted
 from lcm_tui.core.tokens import block_tokens
-from lcm_tui.extract.actions import input_text
+from lcm_tui.text.actions import input_text
 
 _SMALLEST_RESULT = 150
 _FEWEST_TOKENS = 1000

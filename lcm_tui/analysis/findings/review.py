@@ -6,17 +6,14 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from lcm_tui.analysis.activity import maps_at
+from lcm_tui.analysis.costs import Charge, Tally, Tariff
 from lcm_tui.analysis.findings.cache_misses import cache_misses
-from lcm_tui.analysis.findings.carriage import Carriage
-from lcm_tui.analysis.findings.course import Course
+from lcm_tui.analysis.findings.course import Course, shortened
 from lcm_tui.analysis.findings.dead_weight import dead_weight
-from lcm_tui.analysis.findings.finding import Evidence, Finding
+from lcm_tui.analysis.findings.finding import Carriage, Evidence, Finding
 from lcm_tui.analysis.findings.rereads import rereads
 from lcm_tui.analysis.findings.stored import course_of_ledger, side_calls
-from lcm_tui.analysis.findings.subjects import shortened
 from lcm_tui.analysis.findings.words import forgotten_words
-from lcm_tui.analysis.money.charges import Charge, Tariff
-from lcm_tui.analysis.money.tally import Tally
 from lcm_tui.core.events import Call
 from lcm_tui.core.progress import Progress
 from lcm_tui.store import catalog

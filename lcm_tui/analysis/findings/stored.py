@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 from functools import lru_cache, partial
 
-from lcm_tui.analysis.findings.changes import change_between
-from lcm_tui.analysis.findings.course import Change, Course, Cut, Line
+from lcm_tui.analysis.findings.course import Change, Course, Cut, Line, change_between
 from lcm_tui.core.events import Call, Entry, Event
 from lcm_tui.core.messages import Message, Usage
 from lcm_tui.core.progress import Progress
 from lcm_tui.core.summaries import OPAQUE, uncovered
-from lcm_tui.engine.words.edits import edits_at
-from lcm_tui.store.attached import requests
+from lcm_tui.engine.words import edits_at
+from lcm_tui.store import requests
 from lcm_tui.store.ledger import Ledger
 
 _REPORT_EVERY = 500

@@ -8,17 +8,15 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 
-from lcm_tui.analysis.findings.changes import change_between
-from lcm_tui.analysis.findings.course import Change, Course, Cut, Line
+from lcm_tui.analysis.findings.course import Change, Course, Cut, Line, change_between
+from lcm_tui.clients.reader import Act, Compacted, Configured, Edited, Header, Masked, Said, Spent
 from lcm_tui.core.events import Call
 from lcm_tui.core.messages import THINKING, Block, Message, result_blocks
 from lcm_tui.core.requests import HISTORY_FIELD, Exact, Sent, links_back
-from lcm_tui.core.text import to_bytes
+from lcm_tui.core.strings import to_bytes
 from lcm_tui.core.tokens import MESSAGE_FRAME, TOOL_CALL_FRAME, block_tokens
-from lcm_tui.transcripts.merging import Step, merged
-from lcm_tui.transcripts.readers.base import Act, Compacted, Configured, Edited, Header, Masked, Said, Spent
 from lcm_tui.transcripts.transcript import Transcript
-from lcm_tui.transcripts.tree import Node
+from lcm_tui.transcripts.tree import Node, Step, merged
 
 _SentAt = dict[int, tuple[Configured, Callable[[], Sent | None] | None]]
 """By a call's step: the system prompt and tools, and its exact request if the file has it."""

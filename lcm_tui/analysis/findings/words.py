@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from itertools import chain, groupby, takewhile
 from typing import NamedTuple
 
-from lcm_tui.analysis.findings.course import Course, Cut
+from lcm_tui.analysis.findings.course import Course, Cut, shortened
 from lcm_tui.analysis.findings.finding import SUBJECT, Evidence, Finding
-from lcm_tui.analysis.findings.subjects import shortened
-from lcm_tui.analysis.loss.instructions import Instruction, given_in, judged
-from lcm_tui.analysis.loss.overlap import content_words
+from lcm_tui.analysis.instructions import Instruction, given_in, judged
+from lcm_tui.analysis.presence import content_words
 from lcm_tui.core.tokens import text_tokens
-from lcm_tui.extract.typed import Sentence, sentences_of
+from lcm_tui.text.typed import Sentence, sentences_of
 
 _FEWEST_WORDS, _FEWEST_WORDS_OF_A_RULE = 6, 3
 _ALIKE, _RULES_ALIKE = 0.75, 0.6

@@ -3,23 +3,59 @@
 A source is the location of a file, or the id of a stored session.
 """
 
+import os
 import time
 import zlib
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cache as once
+from functools import partial
 from pathlib import Path
 
-from lcm_tui.analysis.money import prices
-from lcm_tui.analysis.report.facts import Facts, Glance
+from lcm_tui.analysis import prices
+from lcm_tui.analysis.report.facts import Facts, Glance, facts_of_file, facts_of_ledger
+from lcm_tui.clients.sources.opening import stamp_of
 from lcm_tui.core.errors import LcmError, StoreError
+from lcm_tui.core.events import SessionInfo
 from lcm_tui.core.ids import digest
+from lcm_tui.core.parallel import in_parallel
 from lcm_tui.core.progress import Progress
-from lcm_tui.store import catalog
+from lcm_tui.store import catalog, originals, reports
 from lcm_tui.store.database import Store
-from lcm_tui.store.reports import cache
-from lcm_tui.transcripts.sources.opening import stamp_of
+from lcm_tui.transcripts.discovery import Found, discover
+
+# Reads many files, on several cores where that pays.
+
+_WORTH_PROCESSES = 24 << 20
+"""Fewer bytes are read sooner than processes start."""
+
+
+def read(location: str) -> Facts | str:
+    """The facts, or the line that says why there are none. One bad file must not end a report on hundreds."""
+    try:
+        return facts_of_file(Path(location))
+    except LcmError as error:
+        return str(error)
+    except MemoryError:
+        return f"There is not enough memory to read {location}."
+    except Exception as error:
+        if os.environ.get("LCM_DEBUG"):
+            raise
+        return f"Cannot read {location}: unexpected {type(error).__name__}; set LCM_DEBUG=1 for the details."
+
+
+def read_all(locations: Sequence[str], size: int) -> Generator[tuple[str, Facts | str]]:
+    """`size` is their bytes together."""
+    return in_parallel(partial(_read_at_prices, prices.overrides()), locations, size > _WORTH_PROCESSES)
+
+
+def _read_at_prices(overrides: dict[str, dict[str, float]], location: str) -> tuple[str, Facts | str]:
+    prices.set_overrides(overrides)
+    return location, read(location)
+
+
+# Facts for many sessions: from the cache where it is up to date, and otherwise worked out and kept.
 
 _SECONDS_BETWEEN_SAVES = 0.5
 _CODE = ("analysis", "core", "extract", "transcripts", "wire")
@@ -68,25 +104,22 @@ def gather(store: Store, sources: Sequence[str], progress: Progress | None = Non
 
 def drop_missing(store: Store, found: Iterable[str]) -> None:
     """Forget the facts of files that are no longer there."""
-    others = set(cache.sources(store)).difference(found)
+    others = set(reports.sources(store)).difference(found)
     with suppress(StoreError):
-        cache.drop(store, [source for source in others if not is_stored(source) and not _file_stamp(source)])
+        reports.drop(store, [source for source in others if not is_stored(source) and not _file_stamp(source)])
 
 
 def _work_out(store: Store, source: str) -> Facts | str:
-    from lcm_tui.analysis.report import reading, workers
 
     try:
-        return reading.facts_of_ledger(catalog.find(store, source)) if is_stored(source) else workers.read(source)
+        return facts_of_ledger(catalog.find(store, source)) if is_stored(source) else read(source)
     except LcmError as error:
         return str(error)
 
 
 def _work_out_all(store: Store, sources: list[str]) -> Generator[tuple[str, Facts | str]]:
     if sizes := {source: (_file_stamp(source) or (0, 0))[0] for source in sources if not is_stored(source)}:
-        from lcm_tui.analysis.report import workers
-
-        yield from workers.read_all(sorted(sizes, key=sizes.__getitem__, reverse=True), sum(sizes.values()))
+        yield from read_all(sorted(sizes, key=sizes.__getitem__, reverse=True), sum(sizes.values()))
     yield from ((source, _work_out(store, source)) for source in sources if is_stored(source))
 
 
@@ -95,7 +128,7 @@ class _Shelf:
         self._store = store
         self._edition = digest([_code_edition(), prices.edition()])
         self._steps: dict[str, int] | None = None
-        self._unsaved: list[tuple[str, cache.Cached]] = []
+        self._unsaved: list[tuple[str, reports.Cached]] = []
         self._saved = time.monotonic()
 
     def stamp(self, source: str) -> object:
@@ -107,7 +140,7 @@ class _Shelf:
         return self._steps.get(source)
 
     def get(self, source: str) -> Facts | None:
-        if not (cached := cache.get(self._store, source)):
+        if not (cached := reports.get(self._store, source)):
             return None
         with suppress(ValueError, TypeError, zlib.error):
             facts = Facts.unpack(cached.data, cached.calls)
@@ -117,7 +150,7 @@ class _Shelf:
 
     def put(self, source: str, stamp: object, facts: Facts) -> None:
         data = facts.pack()
-        self._unsaved.append((source, cache.Cached(self._seal(stamp, facts, data), data, facts.packed_calls)))
+        self._unsaved.append((source, reports.Cached(self._seal(stamp, facts, data), data, facts.packed_calls)))
         if time.monotonic() - self._saved > _SECONDS_BETWEEN_SAVES:
             self.save()
 
@@ -125,7 +158,7 @@ class _Shelf:
         rows, self._unsaved, self._saved = self._unsaved, [], time.monotonic()
         if rows:
             with suppress(StoreError):  # A report needs no room on the disk; without it the next is only slower.
-                cache.put(self._store, rows)
+                reports.put(self._store, rows)
 
     def _seal(self, stamp: object, facts: Facts, data: bytes) -> str:
         checks = [zlib.crc32(data), zlib.crc32(facts.packed_calls)]
@@ -157,3 +190,54 @@ def _code_edition() -> list[int]:
     """Another version may read a file differently, and installs from git share a version number."""
     package = Path(__file__).parents[2]
     return sorted(file.stat().st_mtime_ns for folder in _CODE for file in (package / folder).rglob("*.py"))
+
+
+# Which sessions a report covers.
+
+
+def everything(store: Store, since: float | None) -> list[str]:
+    """Every session on disk, and those that only the store has. A replay spent nothing of its own."""
+    files = discover()
+    on_disk = {each.location for each in files}
+    imported = {id for id, path in originals.sources(store).items() if str(path) in on_disk}
+    stored = [
+        info.id
+        for info in catalog.sessions(store)
+        if not (info.is_part or info.truth.is_replay or info.id in imported)
+        and (since is None or max(info.created, info.updated) >= since)
+        and (info.relation != "fork" or _has_carried_on(store, info))
+    ]
+    return locations(files, since) + stored
+
+
+def _has_carried_on(store: Store, fork: SessionInfo) -> bool:
+    return any(event.kind == "call" for event, _ in catalog.find(store, fork.id).history(fork.parent_step + 1))
+
+
+def locations(files: Iterable[Found], since: float | None) -> list[str]:
+    return [each.location for each in files if since is None or each.modified >= since]
+
+
+def imported_ids(store: Store, sources: Sequence[str]) -> dict[str, str]:
+    """The stored session of each file that has one which is up to date."""
+    ids, wanted = {}, set(sources)
+    for path, id in originals.paths(store).items():
+        if str(path) in wanted and path.is_file() and originals.size(catalog.find(store, id)) == path.stat().st_size:
+            ids[str(path)] = id
+    return ids
+
+
+def in_project(folders: Iterable[str], project: str) -> set[str]:
+    """Those of the folders that are at or below a path, or that have a part with this name, or else that contain it."""
+    folders = set(filter(None, folders))
+    if project.startswith((".", "~")) or os.path.isabs(project):
+        typed = Path(os.path.expanduser(project))
+        tops = {typed.absolute(), typed.resolve()}
+        return {folder for folder in folders if any(Path(folder).is_relative_to(top) for top in tops)}
+    name = _slashed(project)
+    named = {folder for folder in folders if name in _slashed(folder)}
+    return named or {folder for folder in folders if name.strip("/") in _slashed(folder)}
+
+
+def _slashed(path: str) -> str:
+    return "/" + path.casefold().replace("\\", "/").strip("/") + "/"

@@ -8,11 +8,10 @@ from datetime import date
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
+from lcm_tui.analysis.costs import Charge, Tally
 from lcm_tui.analysis.findings.finding import Finding
-from lcm_tui.analysis.money.charges import Charge
-from lcm_tui.analysis.money.tally import Tally
 from lcm_tui.analysis.report.facts import Facts, Glance, Spell, spells_of
-from lcm_tui.analysis.report.scope import in_project
+from lcm_tui.analysis.report.gathering import in_project
 
 K = TypeVar("K")
 

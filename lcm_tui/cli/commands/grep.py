@@ -9,13 +9,13 @@ import click
 from lcm_tui.cli import output, render
 from lcm_tui.cli.flags import command
 from lcm_tui.cli.invocation import Invocation
-from lcm_tui.core.text import counted, one_line
+from lcm_tui.core.strings import counted, one_line
 from lcm_tui.engine.search import finding
 from lcm_tui.store import catalog
 from lcm_tui.store.ledger import END
 
 if TYPE_CHECKING:
-    from lcm_tui.analysis.search.matches import Match
+    from lcm_tui.analysis.search import Match
 
 _SHARERS_NAMED = 3
 
@@ -34,8 +34,7 @@ def grep(
     The mode `text` finds an exact substring and `regex` an RE2 pattern, in the newest session first. `words` ranks by
     BM25 and `hybrid` by meaning too, best first.
     """
-    from lcm_tui.analysis.search.everywhere import not_imported, search
-    from lcm_tui.analysis.search.query import Query
+    from lcm_tui.analysis.search import Query, not_imported, search
     from lcm_tui.present import hits
     from lcm_tui.transcripts.discovery import discover
 

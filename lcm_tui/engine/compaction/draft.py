@@ -1,33 +1,52 @@
 """A change to the prompt that is not in the ledger yet. Compactions and edits alike are made, previewed and
-discarded as drafts; `Session.apply` turns one into an event and a new epoch."""
+discarded as drafts; `Session.apply` turns one into an event and a new epoch.
+"""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from operator import attrgetter
 from typing import TypedDict, Unpack
 
 from lcm_tui.core.errors import NotFound
-from lcm_tui.core.event_data import EventData, EventKind
-from lcm_tui.core.events import Entry, Original
+from lcm_tui.core.events import Entry, EventData, EventKind, Original
 from lcm_tui.core.layout import STRATEGY_NOTES, SYSTEM_NOTES, VERSION, Layout, Note, Quote, StandIn
 from lcm_tui.core.messages import Usage
 from lcm_tui.core.meter import Meter
+from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.core.settings import Settings
 from lcm_tui.core.summaries import POINTER, Summary, summary_id
 from lcm_tui.core.tokens import MESSAGE_FRAME, content_tokens, text_tokens
-from lcm_tui.core.truth import Truth
-from lcm_tui.engine.compaction import under_way
+from lcm_tui.engine import words
 from lcm_tui.engine.prompt.budget import Budget
 from lcm_tui.engine.prompt.dag import Dag, Item, fill_gaps, runs
-from lcm_tui.engine.prompt.standing import standing_at
-from lcm_tui.engine.prompt.state import state_at, state_note
+from lcm_tui.engine.prompt.state import standing_at, state_at, state_note
 from lcm_tui.engine.prompt.view import View, item_tokens, shown_message
 from lcm_tui.engine.prompt.wording import wording_of
 from lcm_tui.engine.summarize.offline import OfflineSummarizer
 from lcm_tui.engine.summarize.protocol import Brief, Summarizer, Written
-from lcm_tui.engine.words import keeping
-from lcm_tui.engine.words.edits import edits_at
+from lcm_tui.engine.words import edits_at
+
+# The spans that this process is summarizing just now, so that a screen can show a compaction as it happens.
+
+_spans: dict[str, tuple[int, int]] = {}
+
+
+@contextmanager
+def summarizing(session: str, first: int, last: int) -> Iterator[None]:
+    _spans[session] = (first, last)
+    try:
+        yield
+    finally:
+        _spans.pop(session, None)
+
+
+def being_summarized(session: str) -> tuple[int, int] | None:
+    return _spans.get(session)
+
+
+# A change to the prompt that is not in the ledger yet.
 
 WRAPPER_TOKENS = 60
 OWN_QUOTES = ("task", "pin", "standing")
@@ -38,7 +57,7 @@ _QUOTE_FRAME, _BLOCK_FRAME = 60, 10
 
 class _LayoutChanges(TypedDict, total=False):
     settings: Settings
-    truth: Truth
+    truth: SessionKind
     position: int
     pins: tuple[int, ...]
     stand_ins: dict[int, StandIn]
@@ -82,7 +101,7 @@ class Draft:
         self.edits = [] if foreign else edits_at(self.ledger, view.step)
         self.most_words: int | None = None
         """Set when the person's words must take less than their room, so that the prompt fits."""
-        self._words: tuple[object, keeping.Kept] | None = None
+        self._words: tuple[object, words.Kept] | None = None
         self._entries: dict[int, Entry] = {}
         self._originals: dict[int, Original] = {}
         self._stand_on(view)
@@ -136,21 +155,21 @@ class Draft:
         return self._size_without_words() + self.words.note.tokens
 
     def _size_without_words(self) -> int:
-        notes = sum(note.tokens for note in self.layout.notes if note.kind not in (*SYSTEM_NOTES, keeping.KIND))
+        notes = sum(note.tokens for note in self.layout.notes if note.kind not in (*SYSTEM_NOTES, words.KIND))
         return self.layout.fixed_tokens + notes + self.cost(self.context) + sum(q.tokens for q in self.quotes())
 
     @property
-    def words(self) -> keeping.Kept:
+    def words(self) -> words.Kept:
         """Like the quotes, they follow from the context. The layout's own note is the one that they are made from."""
-        layout, previous = self.layout, self.layout.note(keeping.KIND)
+        layout, previous = self.layout, self.layout.note(words.KIND)
         is_compaction = self.kind == "compaction"
         is_wanted = (layout.truth.is_ours or is_compaction) and (layout.settings.keeps_words or self.edits)
         if self.foreign or not (is_wanted or previous):
-            return keeping.Kept(previous or Note.of(keeping.KIND, ""), [])
-        gone = keeping.gone_from(self.summaries, self.wanted_verbatim())
-        wanted = keeping.Wanted(gone, tuple(self.edits), layout.settings.keeps_words, layout.settings.limit)
-        if previous and self.most_words is None and keeping.is_current(previous, wanted, is_compaction):
-            return keeping.Kept(previous, [])
+            return words.Kept(previous or Note.of(words.KIND, ""), [])
+        gone = words.gone_from(self.summaries, self.wanted_verbatim())
+        wanted = words.Wanted(gone, tuple(self.edits), layout.settings.keeps_words, layout.settings.limit)
+        if previous and self.most_words is None and words.is_current(previous, wanted, is_compaction):
+            return words.Kept(previous, [])
         budget = self.budget
         most = budget.words if self.most_words is None else self.most_words
         if not is_compaction:
@@ -158,7 +177,7 @@ class Draft:
             most = min(most, max(previous.tokens if previous else 0, budget.limit - self._size_without_words()))
         key = (wanted, most, id(previous))
         if not self._words or self._words[0] != key:
-            self._words = key, keeping.keep(self.ledger, previous, wanted, budget.words, most)
+            self._words = key, words.keep(self.ledger, previous, wanted, budget.words, most)
         return self._words[1]
 
     @property
@@ -251,7 +270,7 @@ class Draft:
         return False
 
     def write(self, items: Sequence[Item], target: int, summarizer: Summarizer | None = None) -> Written:
-        with under_way.summarizing(self.ledger.id, items[0].first, items[-1].last):
+        with summarizing(self.ledger.id, items[0].first, items[-1].last):
             written = (summarizer or self.summarizer).write(self._brief(items, target))
         self.usage += written.usage
         return written

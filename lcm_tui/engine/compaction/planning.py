@@ -5,6 +5,7 @@ from collections.abc import Callable
 from lcm_tui.core.errors import OverBudget
 from lcm_tui.core.events import Entry
 from lcm_tui.core.layout import Note
+from lcm_tui.engine import words
 from lcm_tui.engine.compaction.draft import WRAPPER_TOKENS, Draft
 from lcm_tui.engine.compaction.folding import condense, fold_leaves
 from lcm_tui.engine.compaction.strategies import strategy_named
@@ -12,7 +13,6 @@ from lcm_tui.engine.prompt import oversize
 from lcm_tui.engine.prompt.budget import largest_result
 from lcm_tui.engine.prompt.dag import exchanges, runs
 from lcm_tui.engine.prompt.view import stand_in_for
-from lcm_tui.engine.words import keeping
 
 _POINTER_ROOM = 4 * WRAPPER_TOKENS
 _SMALLEST_REFERENCE = 150
@@ -148,7 +148,7 @@ def _unshrinkable(draft: Draft) -> int:
     pins = sum(draft.quote_size(position, "pin") for position in draft.layout.pins)
     standing = sum(draft.quote_size(position, "standing") for position in draft.standing)
     return (
-        draft.layout.fixed_tokens + pins + standing + keeping.least_tokens(draft.edits) + (state.tokens if state else 0)
+        draft.layout.fixed_tokens + pins + standing + words.least_tokens(draft.edits) + (state.tokens if state else 0)
     )
 
 

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.core.events import Entry
+from lcm_tui.core.strings import one_line
 from lcm_tui.core.summaries import Summary
-from lcm_tui.core.text import one_line
 from lcm_tui.store.ledger import Ledger
 
 Item = Summary | Entry

@@ -4,7 +4,7 @@ from lcm_tui.core.layout import StandIn
 from lcm_tui.core.messages import Message, content_text
 from lcm_tui.core.settings import Settings
 from lcm_tui.core.tokens import block_tokens, clip
-from lcm_tui.extract.names import frequent_names
+from lcm_tui.text.names import frequent_names
 
 _LARGEST_OUTLINE = 400
 _MOST_NAME_TOKENS = 700
@@ -17,7 +17,7 @@ def reference(message: Message, id: str, largest: int, settings: Settings) -> St
     advice = f" Read it with {reader}." if reader else " To see part of it, ask for less."
     for block in message.content:
         if block["type"] == "tool_result" and (tokens := block_tokens(block)) > largest:
-            from lcm_tui.extract.outlines import outline_text  # Slow to import, and seldom needed.
+            from lcm_tui.text.outlines import outline_text
 
             text = content_text([block])
             lines = text.count("\n") + 1

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.core.ids import make_id
 from lcm_tui.core.layout import Note
-from lcm_tui.core.text import one_line
+from lcm_tui.core.strings import one_line
+from lcm_tui.engine.prompt.view import View
 from lcm_tui.store.ledger import END, Ledger
 
 _KEYS_LISTED = 30
@@ -70,3 +71,11 @@ def state_note(state: State) -> Note:
         lines.append(f"and {len(current) - _KEYS_LISTED} older keys, which swap_in takes by name")
     lines += [f"\n{version.pointer} {one_line(version.key, 60)} =\n{version.value}" for version in state.swapped_in]
     return Note.of("state", "\n".join(lines))
+
+
+# Which messages are a managed client's standing text. The proxy names them in `standing` events.
+
+
+def standing_at(view: View) -> list[int]:
+    named = view.ledger.marks("standing", last=view.step) if view.layout.truth.is_managed else []
+    return named[-1].data["positions"] if named else []

@@ -4,10 +4,9 @@ from collections import defaultdict
 from weakref import WeakKeyDictionary
 
 from lcm_tui.engine.search import bm25, finding
-from lcm_tui.extract.passages import key_words
 from lcm_tui.store.ledger import Ledger
-from lcm_tui.store.search.postings import Postings
-from lcm_tui.store.search.queries import query_words
+from lcm_tui.store.search import Postings, query_words
+from lcm_tui.text.passages import key_words
 
 _MOST_WORDS = 8
 _MOST_HOLDERS = 150

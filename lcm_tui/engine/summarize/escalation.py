@@ -7,16 +7,15 @@ from functools import partial
 
 from lcm_tui.core.messages import THINKING, Usage, content_text, text_block
 from lcm_tui.core.settings import DEFAULT_WINDOW, OFFLINE, PROVIDERS, Settings
+from lcm_tui.core.strings import one_line, sendable
 from lcm_tui.core.summaries import BULLETS, MODEL, Summary
-from lcm_tui.core.text import one_line, sendable
 from lcm_tui.core.tokens import clip, text_tokens
 from lcm_tui.engine import background
 from lcm_tui.engine.prompt.wording import inert
 from lcm_tui.engine.summarize.offline import OfflineSummarizer
 from lcm_tui.engine.summarize.protocol import Brief, Source, Summarizer, Written
 from lcm_tui.llm.credentials import redact
-from lcm_tui.llm.failures import wait_after
-from lcm_tui.llm.replies import ModelError, PromptTooLong, RateLimited, Reply
+from lcm_tui.llm.replies import ModelError, PromptTooLong, RateLimited, Reply, wait_after
 
 Complete = Callable[[str, str, str, int, float], Reply]
 """(model, system, prompt, max_tokens, timeout)"""

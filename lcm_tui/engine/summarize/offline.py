@@ -32,12 +32,12 @@ from lcm_tui.engine.summarize.excerpts import (
     REQUESTS,
     STATE,
     Excerpt,
+    excerpts_of_messages,
+    excerpts_of_summary,
 )
-from lcm_tui.engine.summarize.from_messages import excerpts_of_messages
-from lcm_tui.engine.summarize.from_summaries import excerpts_of_summary
 from lcm_tui.engine.summarize.protocol import Brief, Written
-from lcm_tui.extract import passages
-from lcm_tui.extract.names import folder_of, is_file, names_in, shared_folder
+from lcm_tui.text import passages
+from lcm_tui.text.names import folder_of, is_file, names_in, shared_folder
 
 # Each heading's share of the target, in the order of their claims. What one leaves goes to the others.
 _SHARES = {

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date, datetime, timedelta
 
-from lcm_tui.analysis.money.prices import dollars
+from lcm_tui.analysis.prices import dollars
 from lcm_tui.analysis.report.report import Covered, Report
-from lcm_tui.core.text import compact_number, counted
+from lcm_tui.core.strings import compact_number, counted
 from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.present.kinds import in_gauge_order, kind_colour, kind_name
 from lcm_tui.present.report import outline

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from html import escape
 
-from lcm_tui.core.text import displayable
+from lcm_tui.core.strings import displayable
 
 
 class Html(str):

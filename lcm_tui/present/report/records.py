@@ -1,15 +1,19 @@
 """A report as JSON, and as the tables of `--sqlite`."""
 
+import os
+import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import TypedDict
 
+from lcm_tui.analysis.costs import Tally
 from lcm_tui.analysis.findings.finding import Kind
-from lcm_tui.analysis.money.tally import Tally
 from lcm_tui.analysis.report.report import Covered, Placed, Report
+from lcm_tui.core.errors import BadInput
 from lcm_tui.present import shapes
 from lcm_tui.present.shapes import timestamp
-from lcm_tui.store.reports import tables
-from lcm_tui.store.reports.tables import Table
+from lcm_tui.store import reports
+from lcm_tui.store.reports import Table, is_another_database
 
 _COUNTS = dict.fromkeys(["input", "cache_read", "cache_write", "output"], int)
 _SESSIONS = {
@@ -110,7 +114,7 @@ def write_tables(report: Report, path: Path) -> None:
         for call in session.calls()
     )
     children = [Table("calls", _CALLS, calls), Table("findings", _FINDINGS, map(_finding, report.findings))]
-    tables.write(path, Table("sessions", _SESSIONS, map(_session, report.sessions)), children)
+    reports.write(path, Table("sessions", _SESSIONS, map(_session, report.sessions)), children)
 
 
 def _spent(tally: Tally) -> SpentJson:
@@ -153,3 +157,33 @@ def _finding(placed: Placed) -> FindingJson:
         "evidence": [f"{each.label}: {each.quote}" if each.quote else each.label for each in finding.evidence],
         "remedy": finding.remedy,
     }
+
+
+# Writes a report's files, each whole or not at all.
+
+_OF_SESSIONS = (".jsonl", ".json", ".traj", ".zst")
+
+
+def check_target(path: Path) -> None:
+    """`report --html session.jsonl` is an easy slip, and must not cost a session or the store."""
+    if path.exists() and not path.is_file():
+        raise BadInput(f"{path} is not a regular file; give the name of a file to write.")
+    if path.is_file() and (path.suffix in _OF_SESSIONS or is_another_database(path)):
+        raise BadInput(f"{path} looks like a session or a database, so it is not overwritten; choose another name.")
+    if not path.absolute().parent.is_dir():
+        raise BadInput(f"There is no folder {path.parent}; create it, or choose another name.")
+
+
+def save(path: Path, write: Callable[[Path], object]) -> None:
+    check_target(path)
+    target = path.resolve()
+    try:
+        with tempfile.TemporaryDirectory(prefix=".lcm-tui-", dir=target.parent) as folder:
+            write(draft := Path(folder, "report"))
+            os.replace(draft, target)
+    except OSError as error:
+        raise BadInput(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def save_text(path: Path, text: str) -> None:
+    save(path, lambda draft: draft.write_bytes(text.encode(errors="replace")))

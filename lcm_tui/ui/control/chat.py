@@ -1,28 +1,185 @@
 """Talking to the live agent."""
 
 import asyncio
+import re
+import time
+from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from textual.widgets import Input, TextArea
+
 from lcm_tui.agent import events
+from lcm_tui.agent.approvals import Answer, Approval
 from lcm_tui.agent.options import SMALL_WINDOW, ChatOptions
+from lcm_tui.analysis.prices import dollars
 from lcm_tui.core.errors import BadInput, Busy, StoreError
-from lcm_tui.core.text import compact_number
+from lcm_tui.core.strings import compact_number, counted, one_line
 from lcm_tui.llm.credentials import has_credentials, how_to_connect
 from lcm_tui.store import catalog
-from lcm_tui.store.processes.locks import driving
+from lcm_tui.store.processes import driving
 from lcm_tui.ui import faults
-from lcm_tui.ui.chat.turn import Turn
-from lcm_tui.ui.control.approvals import Approvals
 from lcm_tui.ui.control.base import Controller
 from lcm_tui.ui.screens.stage import Stage
 from lcm_tui.ui.work import Latest, in_thread, start_worker, tell
 
 if TYPE_CHECKING:
+    from lcm_tui.ui.dialogs.approval import Choice
+if TYPE_CHECKING:
     from lcm_tui.agent.loop import Agent
+
+# What shows of a turn under way, until the ledger holds it.
+
+_OUTPUT_CHARACTERS = 4000
+_OUTPUT_LINES = 8
+_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
+_SIGNS = {"working": "●", "done": "✓", "failed": "✗", "stopped": "■"}
+
+
+@dataclass
+class Turn:
+    session: str
+    activity: str = ""
+    """What the agent is doing; empty between turns."""
+    queued: list[str] = field(default_factory=list)
+    notice: list[tuple[str, str]] = field(default_factory=list)
+    """How it ended, or the question that it waits on."""
+    _thinking: str = ""
+    _reply: str = ""
+    _output: str = ""
+    _children: dict[str, events.SubagentChanged] = field(default_factory=dict)
+
+    def take(self, event: events.AgentEvent) -> None:
+        if isinstance(event, events.SubagentChanged):
+            self._children[event.session] = event
+        if event.session != self.session:
+            self.activity = self.activity if self.activity == "waiting for you" else "waiting for sub-agents"
+        elif isinstance(event, events.TextDelta):
+            self.activity, self._reply = "replying", self._reply + event.text
+        elif isinstance(event, events.ThinkingDelta):
+            self.activity, self._thinking = "thinking", self._thinking + event.text
+        elif isinstance(event, events.ToolStarted):
+            self.activity = f"running {event.name}"
+        elif isinstance(event, events.ToolOutput):
+            self._output = (self._output + event.text)[-_OUTPUT_CHARACTERS:]
+        elif isinstance(event, events.Retrying):
+            self._drop_streamed()
+        elif isinstance(event, events.CallStarted):
+            self.activity, self.queued = "waiting for the model", []
+            self._drop_streamed()
+        elif isinstance(event, events.Stored):
+            self._drop_streamed()
+            self.queued = self.queued if event.role == "assistant" or self.activity.startswith("running") else []
+        elif isinstance(event, events.Waiting):
+            self.activity = "waiting for the model, which is silent"
+        elif isinstance(event, events.Preparing):
+            self.activity = "preparing the prompt"
+
+    def end(self) -> None:
+        self.activity, self.queued = "", []
+        self._drop_streamed()
+
+    def _drop_streamed(self) -> None:
+        self._thinking = self._reply = self._output = ""
+
+    @property
+    def pending(self) -> list[tuple[str, str]]:
+        """(origin, text) of each row to show after the messages."""
+        rows = [("agent", self._reply) if self._reply else ("thinking", self._thinking), ("output", self._last_output)]
+        children = sorted(self._children.values(), key=lambda child: child.state == "working")
+        if len(children) > _OUTPUT_LINES:
+            rows.append(("done", f"{counted(len(children) - _OUTPUT_LINES, 'more sub-agent')}: press 0 to list them"))
+        rows += [(child.state, _described(child)) for child in children[-_OUTPUT_LINES:]]
+        rows += [("queued", f"(queued) {text}") for text in self.queued]
+        return [row for row in rows if row[1]] + self.notice
+
+    @property
+    def _last_output(self) -> str:
+        """A progress bar writes over its line, so only what follows the last return counts."""
+        lines = _COLOUR.sub("", self._output).rstrip().split("\n")[-_OUTPUT_LINES:]
+        return "\n".join(line.rstrip("\r").rpartition("\r")[2] for line in lines)
+
+
+def _described(child: events.SubagentChanged) -> str:
+    cost = [] if child.cost is None else [dollars(child.cost)]
+    facts = [child.state, counted(child.calls, "call"), f"{compact_number(child.tokens)} tokens", *cost]
+    return f"{'  ' * (child.depth - 1)}{_SIGNS[child.state]} {one_line(child.title, 40)} · {' · '.join(facts)}"
+
+
+# Asking the person whether the agent may act, at a moment when they can answer.
+
+_TYPING_PAUSE_SECONDS = 1.0
+
+
+class Approvals(Controller):
+    def __init__(self, screen: Stage, turn: Callable[[], Turn], redraw: Callable[[], None]) -> None:
+        super().__init__(screen)
+        self._turn, self._redraw = turn, redraw
+        self._is_back = asyncio.Event()
+        self._is_back.set()
+        self.typed_at = 0.0
+
+    def come_back(self) -> None:
+        """Ask again what was put off."""
+        self._is_back.set()
+
+    @property
+    def has_question(self) -> bool:
+        """Whether the person put an approval off, to look around."""
+        return not self._is_back.is_set()
+
+    async def approve(self, approval: Approval) -> Answer:
+        self._turn().activity = "waiting for you"
+        try:
+            await self._let_typing_end(approval)
+            while (choice := await self._ask(approval)) == "later":
+                self._is_back.clear()
+                self._turn().notice = [("stopped", f"Waiting for your answer: {approval.title}. Press i to give it.")]
+                self.screen.set_focus(self.screen.panes.conversation)
+                self._redraw()
+                await self._is_back.wait()
+            return choice
+        finally:
+            self._is_back.set()
+            self._turn().activity, self._turn().notice = f"running {approval.tool}", []
+
+    @property
+    def _is_typing(self) -> bool:
+        focused = self.screen.app.focused
+        if (box := self.screen.chat_box) and focused is box:
+            return bool(box.text) or time.monotonic() - self.typed_at < _TYPING_PAUSE_SECONDS
+        return isinstance(focused, Input | TextArea)
+
+    async def _let_typing_end(self, approval: Approval) -> None:
+        """The next letter of a message or a search would count as the answer, and `a` allows everything."""
+        waiting = f"Waiting for your answer: {approval.title}."
+        if self._is_typing and self.screen.focused is not self.screen.chat_box:
+            tell(self.screen, waiting)
+        while self._is_typing:
+            self._turn().notice = [("stopped", f"{waiting} Send your message, or press esc, to give it.")]
+            self._redraw()
+            await asyncio.sleep(0.1)
+        self._turn().notice = []
+        self._redraw()
+
+    async def _ask(self, approval: Approval) -> "Choice":
+        from lcm_tui.ui.dialogs.approval import ApprovalDialog
+
+        answer: asyncio.Future[Choice | None] = asyncio.get_running_loop().create_future()
+        dialog = ApprovalDialog(approval)
+        self.screen.app.clear_notifications()  # They would cover its buttons.
+        self.screen.app.push_screen(dialog, lambda result: None if answer.done() else answer.set_result(result))
+        try:
+            return await answer or "no"
+        finally:
+            if answer.cancelled():
+                dialog.close(None)
+
+
+# Talking to the live agent.
 
 _READ_ONLY = "Read-only: another process is driving this session. f forks it."
 _WELCOME = (

@@ -1,13 +1,10 @@
 """The controllers of one screen, which every key reaches its action through."""
 
 from lcm_tui.ui.control.chat import Chat
-from lcm_tui.ui.control.finder import Finder
-from lcm_tui.ui.control.notes import Notes
+from lcm_tui.ui.control.finder import Finder, Notes, Reviewer, Sharing
 from lcm_tui.ui.control.player import Player
-from lcm_tui.ui.control.reviewer import Reviewer
 from lcm_tui.ui.control.sessions import Sessions
 from lcm_tui.ui.control.settings import Settings
-from lcm_tui.ui.control.sharing import Sharing
 from lcm_tui.ui.control.steering import Steering
 from lcm_tui.ui.control.watcher import Watcher
 from lcm_tui.ui.screens.stage import Stage

@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 from lcm_tui.core.errors import Interrupted, LcmError
 from lcm_tui.engine.replay import Replay
-from lcm_tui.store.processes.locks import driving
+from lcm_tui.store.processes import driving
 from lcm_tui.ui.control.base import Controller
+from lcm_tui.ui.scene import COMPACTIONS
 from lcm_tui.ui.screens.stage import Stage
-from lcm_tui.ui.story import COMPACTIONS
 from lcm_tui.ui.work import in_thread, start_worker, tell
 
 SPEEDS = (1, 2, 4, 8, 16, 40, 100, 400)
@@ -164,7 +164,7 @@ class Player(Controller):
             tell(self.screen, "Nothing is paused. Press b to set a breakpoint.")
 
     def set_breakpoints(self) -> None:
-        from lcm_tui.ui.dialogs.form import Answers, Field, Form
+        from lcm_tui.ui.dialogs.base import Answers, Field, Form
 
         points = self.playback.breakpoints
         truth = self.screen.info.truth

@@ -49,7 +49,7 @@ class Sessions(Controller):
         return str(smaller if self.screen.info.truth.is_imported else window)
 
     def replay(self) -> None:
-        from lcm_tui.ui.dialogs.form import Answers, Field, Form, token_count
+        from lcm_tui.ui.dialogs.base import Answers, Field, Form, token_count
 
         def start(answers: Answers) -> Replay:
             return Replay.start(
@@ -68,7 +68,7 @@ class Sessions(Controller):
         )
 
     def compare(self) -> None:
-        from lcm_tui.ui.dialogs.form import Answers, Field, Form, token_count
+        from lcm_tui.ui.dialogs.base import Answers, Field, Form, token_count
         from lcm_tui.ui.screens.compare import CompareScreen
 
         def chosen(answers: Answers) -> tuple[list[str], list[int]]:

@@ -7,12 +7,12 @@ from typing import Unpack
 from lcm_tui.agent.options import SMALL_WINDOW
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.settings import OFFLINE, SettingChanges, settings_among
-from lcm_tui.core.text import compact_number
+from lcm_tui.core.strings import compact_number
 from lcm_tui.engine.compaction.strategies import STRATEGIES
-from lcm_tui.store.processes.locks import driving
+from lcm_tui.store.processes import driving
 from lcm_tui.ui.control.base import Controller
 from lcm_tui.ui.control.chat import Chat
-from lcm_tui.ui.look.palette import DARK, LIGHT
+from lcm_tui.ui.look.lines import DARK, LIGHT
 from lcm_tui.ui.screens.stage import Stage
 from lcm_tui.ui.work import tell
 
@@ -25,7 +25,7 @@ class Settings(Controller):
         self._chat = chat
 
     def edit(self) -> None:
-        from lcm_tui.ui.dialogs.form import Answers, Field, Form, token_count
+        from lcm_tui.ui.dialogs.base import Answers, Field, Form, token_count
 
         screen, settings = self.screen, self.session.settings
         if screen.info.truth.is_imported:

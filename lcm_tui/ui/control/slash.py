@@ -4,7 +4,7 @@ from typing import assert_never
 
 from lcm_tui.core.errors import BadInput, LcmError
 from lcm_tui.core.events import Entry
-from lcm_tui.ui.chat.completion import Command, command_in
+from lcm_tui.ui.chat import Command, command_in
 from lcm_tui.ui.control.controls import Controls
 from lcm_tui.ui.keys import show_help
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from lcm_tui.core.events import Entry
+from lcm_tui.core.strings import span_label
 from lcm_tui.core.summaries import Summary
-from lcm_tui.core.text import span_label
 from lcm_tui.engine import steering
 from lcm_tui.engine.compaction.draft import Draft
 from lcm_tui.engine.session import Outcome
@@ -24,7 +24,7 @@ class Steering(Controller):
             self._apply("compacting", lambda: steering.compact(self.session, focus))
 
     def preview(self) -> None:
-        from lcm_tui.ui.dialogs.form import Answers, Field, Form
+        from lcm_tui.ui.dialogs.base import Answers, Field, Form
 
         scene, session = self.screen.scene, self.session
         span = scene.span if scene.range_start else None
@@ -52,7 +52,7 @@ class Steering(Controller):
             self._apply("unfolding", lambda: steering.unfold(self.session, summary))
 
     def edit(self) -> None:
-        from lcm_tui.ui.dialogs.form import Field, Form
+        from lcm_tui.ui.dialogs.base import Field, Form
 
         if summary := self._summary():
             fields = [Field("text", "", summary.text, is_long=True)]
@@ -65,7 +65,7 @@ class Steering(Controller):
             self.screen.app.push_screen(form, self._offer)
 
     def redo(self) -> None:
-        from lcm_tui.ui.dialogs.form import Answers, Field, Form
+        from lcm_tui.ui.dialogs.base import Answers, Field, Form
 
         if not (summary := self._summary()):
             return

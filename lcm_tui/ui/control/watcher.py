@@ -11,10 +11,9 @@ from typing import TYPE_CHECKING
 from lcm_tui.analysis.outlook import agent_outlook
 from lcm_tui.core.errors import LcmError
 from lcm_tui.core.events import Event
-from lcm_tui.core.text import compact_number
+from lcm_tui.core.strings import compact_number
 from lcm_tui.engine.breakpoints import Breakpoints
-from lcm_tui.store import catalog
-from lcm_tui.store.attached import originals
+from lcm_tui.store import catalog, originals
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.transcripts import samples
 from lcm_tui.ui import faults
@@ -24,7 +23,7 @@ from lcm_tui.ui.screens.stage import Stage
 from lcm_tui.ui.work import Latest, tell
 
 if TYPE_CHECKING:
-    from lcm_tui.transcripts.follow import Follower
+    from lcm_tui.transcripts.importer import Follower
 
 _ACTIVE_WITHIN_SECONDS = 600
 _LOOK_SECONDS = 1.0
@@ -80,7 +79,7 @@ class Watcher(Controller):
     def _follow(self, path: Path | None) -> None:
         try:
             if path := path or self._growing_file():
-                from lcm_tui.transcripts.follow import Follower
+                from lcm_tui.transcripts.importer import Follower
 
                 self._follower = Follower(self.screen.ledger.store, path)
                 self._follower.run(self._stop, lambda session: self.screen.call_later(self._changed, session))
@@ -91,7 +90,7 @@ class Watcher(Controller):
         # A sample's file is as new as the installation, but no agent writes to it.
         if (path := _file_of(self.screen.ledger)) is None or samples.is_sample(path):
             return None
-        from lcm_tui.transcripts.sources.opening import stamp_of
+        from lcm_tui.clients.sources.opening import stamp_of
 
         info, now = self.screen.info, time.time()
         is_recent = now - self.screen.newest.time < _ACTIVE_WITHIN_SECONDS
@@ -133,7 +132,7 @@ class Watcher(Controller):
                 self._warn_if_near()
 
     def _find_agent(self) -> None:
-        from lcm_tui.store.processes.running import running, running_branch
+        from lcm_tui.store.processes import running, running_branch
 
         screen, was_connected = self.screen, self._is_connected
         ledger, points = self._branch or (screen.ledger, screen.playback.breakpoints)
@@ -178,7 +177,7 @@ class Watcher(Controller):
 
 
 def _lost(ledger: Ledger, event: Event, _: object) -> list[str]:
-    from lcm_tui.analysis.loss.fates import lost_at
+    from lcm_tui.analysis.audit import lost_at
 
     return [instruction.text for instruction in lost_at(ledger, event.step)]
 

@@ -6,12 +6,11 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from lcm_tui.agent.approvals import Answer, Approval, No
-from lcm_tui.core.text import one_line
-from lcm_tui.ui.dialogs.base import Dialog
-from lcm_tui.ui.dialogs.form import Field, Form
-from lcm_tui.ui.look.sections import Body, Section, markdown
+from lcm_tui.core.strings import one_line
+from lcm_tui.ui.dialogs.base import Dialog, Field, Form
+from lcm_tui.ui.look.highlight import Body, Section, markdown
+from lcm_tui.ui.widgets.canvas import Paragraph
 from lcm_tui.ui.widgets.document import Document
-from lcm_tui.ui.widgets.label import Paragraph
 
 Choice = Answer | Literal["later"]
 

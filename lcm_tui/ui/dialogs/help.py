@@ -7,8 +7,8 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
 from lcm_tui.ui.dialogs.base import Dialog
+from lcm_tui.ui.look.highlight import Section
 from lcm_tui.ui.look.lines import Line, fit, key_hints
-from lcm_tui.ui.look.sections import Section
 from lcm_tui.ui.widgets.document import Document
 
 _COLUMN = 58

@@ -8,21 +8,20 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
 
-from lcm_tui.analysis.loss.audit import audit
+from lcm_tui.analysis.audit import audit
 from lcm_tui.core.summaries import Summary
 from lcm_tui.engine import steering
 from lcm_tui.engine.compaction.draft import Draft
+from lcm_tui.present.audit import how_written
 from lcm_tui.present.changes import itemized, signed
-from lcm_tui.present.summaries import how_written
-from lcm_tui.ui.dialogs.base import Dialog
-from lcm_tui.ui.dialogs.form import Field, Form
+from lcm_tui.ui.dialogs.base import Dialog, Field, Form
+from lcm_tui.ui.look.highlight import BLANK, Body, Section, markdown
 from lcm_tui.ui.look.labels import summary_label
 from lcm_tui.ui.look.lines import Line, flowed
-from lcm_tui.ui.look.sections import BLANK, Body, Section, markdown
-from lcm_tui.ui.panes.loss import audit_points
+from lcm_tui.ui.panes.trace import audit_points
+from lcm_tui.ui.widgets.canvas import Paragraph
 from lcm_tui.ui.widgets.document import Document
-from lcm_tui.ui.widgets.label import Paragraph
-from lcm_tui.ui.widgets.report import Report
+from lcm_tui.ui.widgets.rows import Report
 from lcm_tui.ui.work import Latest
 
 _WIDEST, _MARGINS = 130, 6

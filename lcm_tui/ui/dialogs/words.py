@@ -3,25 +3,28 @@
 import asyncio
 from collections.abc import Callable
 from functools import partial
-from typing import ClassVar
+from typing import ClassVar, Literal, NamedTuple
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 
+from lcm_tui.analysis.note import note_of
 from lcm_tui.core.errors import LcmError
-from lcm_tui.core.text import one_line
+from lcm_tui.core.strings import counted, one_line, sendable
 from lcm_tui.engine import steering
 from lcm_tui.engine.session import Outcome, Session
-from lcm_tui.engine.words.edits import undoable_edit
-from lcm_tui.engine.words.fates import Fate, fates
-from lcm_tui.extract.kept_words import Edit, Mark
+from lcm_tui.engine.words import Fate, fates, undoable_edit
+from lcm_tui.hooks import faults
 from lcm_tui.present import words as present
-from lcm_tui.store.ledger import END
-from lcm_tui.ui.dialogs.base import Dialog
-from lcm_tui.ui.dialogs.form import Answers, Field, Form
+from lcm_tui.present.words import about, memory_lines
+from lcm_tui.store.ledger import END, Ledger
+from lcm_tui.text.kept_words import Edit, Mark
+from lcm_tui.ui.dialogs.base import Answers, Dialog, Field, Form
+from lcm_tui.ui.look.highlight import Body
 from lcm_tui.ui.look.lines import Line
-from lcm_tui.ui.widgets.label import Paragraph
-from lcm_tui.ui.widgets.report import Point, Report
+from lcm_tui.ui.widgets.canvas import Paragraph
+from lcm_tui.ui.widgets.document import Document
+from lcm_tui.ui.widgets.rows import Point, Report
 from lcm_tui.ui.work import in_thread, start_worker
 
 _STYLES = {"good": "good", "edited": "bold pin", "lost": "warn", "quiet": "dim"}
@@ -130,3 +133,59 @@ class WordsDialog(Dialog[str]):
             (one_line(sentence.text, 600), style),
         ]
         return Point(line, enter=partial(self.close, sentence.text), indent=width + 11)
+
+
+# The note for another agent, in its three forms. The one on show is also on the clipboard.
+
+FormName = Literal["lost", "all", "rules"]
+
+
+class NoteForm(NamedTuple):
+    text: str
+    about: str
+    use: str
+
+
+def forms_of(ledger: Ledger) -> dict[FormName, NoteForm]:
+    lost, whole = note_of(ledger), note_of(ledger, everything=True)
+    rules = counted(len(whole.rules), "rule") + "." if whole.rules else "No rules found. Press w to pin or add some."
+    return {
+        "lost": NoteForm(lost.text, about(lost), "Paste it to the agent, or let `lcm-tui install` do so for you."),
+        "all": NoteForm(whole.text, about(whole), "Paste it into a new session."),
+        "rules": NoteForm(memory_lines(whole), rules, "Paste those that should last into CLAUDE.md or AGENTS.md."),
+    }
+
+
+class NoteDialog(Dialog[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("1", "copy('lost')"),
+        Binding("2", "copy('all')"),
+        Binding("3", "copy('rules')"),
+        Binding("h", "cancel"),
+    ]
+    buttons = (
+        ("1", "What it lost", "copy('lost')"),
+        ("2", "For a new session", "copy('all')"),
+        ("3", "For CLAUDE.md", "copy('rules')"),
+        ("esc", "Close", "cancel"),
+    )
+
+    def __init__(self, ledger: Ledger, forms: dict[FormName, NoteForm]) -> None:
+        super().__init__("Hand your words back", "large")
+        self._forms = forms
+        self._faults = "".join(f"\n{fault.text}" for fault in faults.of_session(ledger))
+        self._about, self._document = Paragraph(id="about"), Document()
+
+    def body(self) -> ComposeResult:
+        yield from (self._about, self._document)
+
+    def on_mount(self) -> None:
+        self.action_copy("lost" if self._forms["lost"].text else "all")
+
+    def action_copy(self, name: FormName) -> None:
+        text, about, use = self._forms[name]
+        if text:
+            self.app.copy_to_clipboard(sendable(text))
+        said = [("Copied. ", "bold good"), (f"{use} ", ""), (about, "dim")] if text else [(about, "")]
+        self._about.set([*said, (self._faults, "warn")])
+        self._document.set_sections([Body(text)])

@@ -1,19 +1,92 @@
-"""How a box looks: its span and tokens on top, its topic inside, and its state below."""
+"""The graph's nodes, and how each looks."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Literal
+from itertools import count
+from typing import Literal, NamedTuple
 
 from lcm_tui.core.ids import short
-from lcm_tui.core.summaries import OPAQUE
-from lcm_tui.core.text import compact_number, counted, span_label
-from lcm_tui.engine.prompt.view import item_tokens
-from lcm_tui.present.summaries import summary_warning
-from lcm_tui.present.topics import span_topic, topic, topics
-from lcm_tui.ui.graph.nodes import Box, Nodes
+from lcm_tui.core.strings import compact_number, counted, one_line, span_label
+from lcm_tui.core.summaries import OPAQUE, Summary
+from lcm_tui.engine.prompt.view import View, item_tokens
+from lcm_tui.present.audit import summary_warning
+from lcm_tui.present.turns import Turn, Turns, span_topic, topic, topics
 from lcm_tui.ui.look.labels import shrinkage
-from lcm_tui.ui.look.lines import Line, Span, fit, plain, width_of, wrap
+from lcm_tui.ui.look.lines import Line, Span, fit, plain, spread, width_of, wrap
+
+# The graph's nodes. Its roots are what the prompt holds, and every branch ends in the person's turns.
+
+LARGEST_GROUP = 1024
+"""Messages. A longer run of them is split, so that no node is slow to open."""
+
+
+class Box(NamedTuple):
+    kind: Literal["summary", "messages", "coming"]
+    """`messages` groups those that no summary of their own covers; `coming` is a summary still being written."""
+    first: int
+    last: int
+    in_prompt: bool
+    summary: Summary | None = None
+
+
+Node = Box | Turn
+
+
+class Nodes:
+    def __init__(self, view: View, turns: Turns, coming: Sequence[tuple[int, int]] = ()) -> None:
+        """`coming` holds the spans that are being summarized."""
+        self.view = view
+        self.turns = turns
+        self._children: dict[tuple[str, int, int, str], Sequence[Node]] = {}
+        cuts_a_summary = any(s.first < cut <= s.last for s in view.summaries for a, b in coming for cut in (a, b + 1))
+        growing = [] if cuts_a_summary else [Box("coming", a, b, True) for a, b in coming if b <= view.position]
+        whole = [s for s in view.summaries if not any(box.first <= s.first <= box.last for box in growing)]
+        boxes = sorted([*growing, *(_box(summary, True) for summary in whole)], key=lambda box: box.first)
+        self.roots = _with_gaps(boxes, 1, view.position, in_prompt=True)
+
+    def children(self, box: Box) -> Sequence[Node]:
+        """All boxes, or all turns."""
+        key = (box.kind, box.first, box.last, box.summary.id if box.summary else "")
+        if key not in self._children:
+            is_coming = box.kind == "coming"
+            if box.summary:
+                below = self.view.dag.below(box.summary)
+            else:
+                below = [s for s in self.view.summaries if is_coming and box.first <= s.first <= box.last]
+            if below or box.last - box.first >= LARGEST_GROUP:
+                self._children[key] = _with_gaps([_box(s, is_coming) for s in below], box.first, box.last, is_coming)
+            else:
+                self._children[key] = self.turns.between(box.first, box.last)
+        return self._children[key]
+
+    def path(self, position: int) -> list[Node]:
+        """From a root down to the turn that holds a message."""
+        path: list[Node] = []
+        among: Sequence[Node] = self.roots
+        while node := next((node for node in among if node.first <= position <= node.last), None):
+            path.append(node)
+            among = self.children(node) if isinstance(node, Box) else ()
+        return path
+
+
+def _box(summary: Summary, in_prompt: bool) -> Box:
+    return Box("summary", summary.first, summary.last, in_prompt, summary)
+
+
+def _with_gaps(boxes: list[Box], first: int, last: int, in_prompt: bool) -> list[Box]:
+    filled: list[Box] = []
+    for box in [*boxes, None]:
+        end = box.first - 1 if box else last
+        for start in range(first, end + 1, LARGEST_GROUP):
+            filled.append(Box("messages", start, min(end, start + LARGEST_GROUP - 1), in_prompt))
+        if box:
+            filled.append(box)
+            first = box.last + 1
+    return filled
+
+
+# How a box looks: its span and tokens on top, its topic inside, and its state below.
 
 Opening = Literal["open", "folded", "closed"]
 """Whether edges lead to its children, straight to its turns, or nowhere."""
@@ -141,3 +214,88 @@ def _excerpt(text: str, method: str, topic: str) -> str:
     lines = [_LEAD.sub("", line.replace("**", "").replace("`", "")).strip() for line in text[:3000].splitlines()]
     prose = [line for line in lines if line.count(" ") > 4 and not _BOILERPLATE.match(line)]
     return " ".join(line for line in prose if topic[1:20].lower() not in line.lower())[:300]
+
+
+# The person's turns at the end of a branch. The more rows there are, the more is said of each.
+
+_TEXT_LINES = 3
+_WIDTH_FOR_TOKENS, _WIDTH_FOR_FINDING = 44, 60
+
+
+class Leaf(NamedTuple):
+    """One row."""
+
+    line: Line
+    position: int
+    has_edge: bool = False
+
+
+class Leaves:
+    def __init__(self, view: View, turns: Turns, flags: Mapping[str | int, str]) -> None:
+        self._view, self._turns, self._flags = view, turns, flags
+        self._quoted = {quote.position: quote.kind for quote in view.layout.quotes}
+
+    def draw(self, turns: Sequence[Turn], width: int, rows: int, selected: tuple[Turn, str] | None) -> list[Leaf]:
+        """Each turn gets a row, and the rest are shared out. `selected` is a turn and its ground."""
+        margin = len(str(turns[-1].first)) + 4
+        spare = rows - len(turns)
+        wanted = [self._most_rows(turn, width, margin) for turn in turns] if spare > 0 else []
+        shares = [1] * len(turns)
+        for share in count(2):
+            wanting = [index for index, most in enumerate(wanted) if most >= share]
+            if not wanting or spare <= 0:
+                break
+            for index in sorted(wanting, key=lambda index: turns[index].first - turns[index].last)[:spare]:
+                shares[index], spare = share, spare - 1
+        leaves: list[Leaf] = []
+        for turn, share in zip(turns, shares, strict=True):
+            ground = selected[1] if selected and selected[0] == turn else ""
+            for leaf in self._turn(turn, width, margin, share):
+                line = [(text, f"{words} on {ground}") for text, words in fit(leaf.line, width)]
+                leaves.append(leaf._replace(line=line) if ground else leaf)
+        return leaves
+
+    def _turn(self, turn: Turn, width: int, margin: int, rows: int) -> list[Leaf]:
+        if rows == 1:
+            return self._text(turn, width, margin, 1)
+        work = self._work(turn, margin)
+        text = self._text(turn, width, margin, min(_TEXT_LINES, rows - bool(work)))
+        room = min(len(work), rows - len(text))
+        # The first says what was done, and the rest are spread over what the agent said, ending with its last.
+        later = [work[-1 - index * (len(work) - 1) // (room - 1)] for index in reversed(range(room - 1))]
+        return [*text, *work[: min(1, room)], *later]
+
+    def _most_rows(self, turn: Turn, width: int, margin: int) -> int:
+        return len(self._text(turn, width, margin, _TEXT_LINES)) + len(self._work(turn, margin))
+
+    def _work(self, turn: Turn, margin: int) -> list[Leaf]:
+        """What the agent did and said."""
+        indent = (" " * margin, "")
+        did = self._turns.work(turn.first, turn.last)
+        work = [Leaf([indent, (f"↳ {did}", "tool")], turn.first)] if did and turn.text else []
+        said = self._turns.said(turn.first, turn.last)
+        return work + [Leaf([indent, ("↳ ", "agent"), (text.replace("**", ""), "faded")], at) for at, text in said]
+
+    def _text(self, turn: Turn, width: int, margin: int, most: int) -> list[Leaf]:
+        view = self._view
+        quoted = self._quoted.get(turn.first)
+        is_sent = bool(quoted) or not view.covering(turn.first)
+        flagged = [text for at, text in self._flags.items() if isinstance(at, int) and turn.first <= at <= turn.last]
+        right: Line = [(f"⚠ {flagged[0]}" if width >= _WIDTH_FOR_FINDING else "⚠", "warn")] if flagged else []
+        if width >= _WIDTH_FOR_TOKENS:
+            tokens = view.scaled(sum(entry.tokens for entry in self._turns.entries(turn.first, turn.last)))
+            right.append((f"{compact_number(tokens):>6}", "faint"))
+        if turn.text:
+            sign = ("◆", "pin" if quoted == "pin" else "human") if quoted else ("●" if is_sent else "○", "human")
+            body: Line = [(one_line(turn.text, 400), "" if is_sent else "dim")]
+        else:
+            did = self._turns.work(turn.first, turn.last)
+            said = f"the agent {did}" if did else self._turns.opening(turn.first)
+            sign, body, most = ("·", "faint"), [(said, "italic faded")], most if did else 1
+        room = max(4, width - margin - sum(len(text) for text, _ in right) - bool(right))
+        first, *rest = clipped(body, room, most) if most > 1 else [body]
+        head: Line = [sign, (f" #{turn.first}".ljust(margin - 1), "faint")]
+        return [
+            Leaf(spread(head + first, right, width), turn.first, has_edge=True),
+            *(Leaf([(" " * margin, ""), *line], turn.first) for line in rest),
+        ]

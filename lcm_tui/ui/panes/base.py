@@ -11,7 +11,7 @@ from lcm_tui.engine.prompt.view import Row
 from lcm_tui.ui.look.lines import Line, bar
 from lcm_tui.ui.scene import Scene, Select, Selection
 from lcm_tui.ui.widgets.canvas import Canvas
-from lcm_tui.ui.widgets.report import GAP, Point, Report, remark
+from lcm_tui.ui.widgets.rows import GAP, Point, Report, remark
 from lcm_tui.ui.work import Latest
 
 

@@ -7,17 +7,14 @@ from textual.cache import LRUCache
 
 from lcm_tui.core.events import Entry, SessionInfo
 from lcm_tui.core.messages import THINKING, Message
-from lcm_tui.core.text import compact_number, counted
+from lcm_tui.core.strings import compact_number, counted
 from lcm_tui.engine.prompt.view import stand_in_for
 from lcm_tui.present.clock import clock_of
 from lcm_tui.present.kinds import SPEAKERS
-from lcm_tui.present.pictureless import pictureless
-from lcm_tui.ui.look.events import compaction_label
-from lcm_tui.ui.look.highlight import highlight, prose_line, unmarked
-from lcm_tui.ui.look.labels import STAND_INS, block_gist, child_label
+from lcm_tui.present.shapes import pictureless
+from lcm_tui.ui.look.highlight import Body, highlight, markdown, prose_line, rendered, unmarked
+from lcm_tui.ui.look.labels import STAND_INS, block_gist, child_label, compaction_label
 from lcm_tui.ui.look.lines import MATCH, Line, fit, joined, mark, spread, width_of, wrap
-from lcm_tui.ui.look.markdown import rendered
-from lcm_tui.ui.look.sections import Body, markdown
 from lcm_tui.ui.panes.base import Pane
 from lcm_tui.ui.scene import ChooseSession, OpenSession, Scene, Select
 from lcm_tui.ui.widgets.rows import Rows

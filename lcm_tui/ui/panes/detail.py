@@ -2,17 +2,17 @@
 
 from lcm_tui.core.events import Entry
 from lcm_tui.core.messages import Block, content_text
+from lcm_tui.core.strings import counted, span_label
 from lcm_tui.core.summaries import Summary
-from lcm_tui.core.text import counted, span_label
 from lcm_tui.engine.prompt.assembly import row_blocks
 from lcm_tui.engine.prompt.view import Row, View, stand_in_for
+from lcm_tui.present.audit import how_written
 from lcm_tui.present.clock import clock_of
 from lcm_tui.present.kinds import SPEAKERS, kind_name
-from lcm_tui.present.summaries import how_written
-from lcm_tui.present.topics import topic
+from lcm_tui.present.turns import topic
+from lcm_tui.ui.look.highlight import BLANK, Body, Section, heading, markdown, message_sections
 from lcm_tui.ui.look.labels import STAND_INS
 from lcm_tui.ui.look.lines import Line, joined
-from lcm_tui.ui.look.sections import BLANK, Body, Section, heading, markdown, message_sections
 from lcm_tui.ui.panes.base import Pane
 from lcm_tui.ui.scene import Scene, Selection
 from lcm_tui.ui.widgets.document import Document

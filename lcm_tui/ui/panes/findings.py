@@ -5,15 +5,14 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from lcm_tui.core.events import Event
-from lcm_tui.core.text import counted, one_line
+from lcm_tui.core.strings import counted, one_line
 from lcm_tui.present.clock import clock_of
-from lcm_tui.ui.look.events import compaction_label
 from lcm_tui.ui.look.highlight import unmarked
+from lcm_tui.ui.look.labels import compaction_label
 from lcm_tui.ui.look.lines import Line, flowed, wrap
 from lcm_tui.ui.panes.base import ReportPane
-from lcm_tui.ui.scene import Scene, Seek, Select
-from lcm_tui.ui.story import Story
-from lcm_tui.ui.widgets.report import GAP, Point, remark, title
+from lcm_tui.ui.scene import Scene, Seek, Select, Story
+from lcm_tui.ui.widgets.rows import GAP, Point, remark, title
 
 if TYPE_CHECKING:
     from lcm_tui.analysis.findings.finding import Finding

@@ -8,9 +8,8 @@ from textual.binding import Binding, BindingType
 from lcm_tui.core.events import Entry
 from lcm_tui.core.summaries import Summary
 from lcm_tui.present.turns import turns_of
-from lcm_tui.ui.graph.layout import Focus, lay_out
-from lcm_tui.ui.graph.nodes import Box, Node, Nodes
-from lcm_tui.ui.graph.sheet import Sheet, Target
+from lcm_tui.ui.graph.boxes import Box, Node, Nodes
+from lcm_tui.ui.graph.layout import Focus, Sheet, Target, lay_out
 from lcm_tui.ui.look.lines import Line, wrap
 from lcm_tui.ui.panes.base import Pane
 from lcm_tui.ui.scene import Scene, Select, Selection

@@ -1,16 +1,31 @@
-"""The assembled prompt, one row for each part."""
+"""The prompt at one step: its rows, its request, what changed and what fills it."""
 
+import json
 from collections.abc import Hashable
+from functools import partial
 
+from lcm_tui.analysis.costs import Spending
+from lcm_tui.analysis.diff import PromptDiff, default_pair, diff
+from lcm_tui.analysis.forensics import forensics
 from lcm_tui.core.events import Entry
+from lcm_tui.core.ids import digest
+from lcm_tui.core.progress import Progress
+from lcm_tui.core.strings import compact_number, counted
 from lcm_tui.core.summaries import Summary
-from lcm_tui.engine.prompt.view import stand_in_for
+from lcm_tui.engine.prompt.assembly import shown_request
+from lcm_tui.engine.prompt.view import Row, View, stand_in_for, view_at
+from lcm_tui.present.changes import Item, itemized, signed
 from lcm_tui.present.kinds import kind_colour
+from lcm_tui.present.shapes import Pictureless, pictureless
+from lcm_tui.store import requests
+from lcm_tui.ui.look.highlight import BLANK, Body, Section
 from lcm_tui.ui.look.labels import row_label
 from lcm_tui.ui.look.lines import Line, bar, spread
-from lcm_tui.ui.panes.base import Pane, selectable
+from lcm_tui.ui.panes.base import Pane, ReportPane, selectable
 from lcm_tui.ui.scene import Scene, Select
-from lcm_tui.ui.widgets.rows import Rows
+from lcm_tui.ui.widgets.document import Document
+from lcm_tui.ui.widgets.rows import GAP, Point, Rows, remark, title
+from lcm_tui.ui.work import Latest
 
 _BAR = 5
 
@@ -55,3 +70,161 @@ class Prompt(Pane, Rows):
 
     def entered(self, index: int) -> None:
         self.ask(Select(selectable(self.scene.view.rows[index]), enter=True))
+
+
+# The request as JSON, as it is sent, except that an image is shown as its type and size.
+
+
+class Request(Pane, Document):
+    hints = (("↑↓", "scroll"), ("y", "copy"))
+    empty = "The request will be shown here as JSON."
+
+    def __init__(self, scene: Scene, id: str) -> None:
+        super().__init__(scene, id)
+        self._job = Latest(self)
+
+    def update(self, previous: Scene | None) -> None:
+        view = self.scene.view
+        self._job.run(
+            (view.step, self.scene.needle), partial(_rebuilt, pictureless(view.ledger), view.step), self._present
+        )
+
+    def _present(self, rebuilt: tuple[Line, str]) -> None:
+        note, text = rebuilt
+        sections: list[Section] = [note, BLANK, Body(text, "json")]
+        self.set_sections(sections, self.scene.needle, keep_place=not self.scene.needle)
+
+
+def whole_json(view: View) -> str:
+    """With its images."""
+    return json.dumps(shown_request(view_at(view.ledger, view.step)).body, indent=2, ensure_ascii=False)
+
+
+def _rebuilt(ledger: Pictureless, step: int, _: Progress) -> tuple[Line, str]:
+    view = view_at(ledger, step)
+    shown = shown_request(view, ledger.request_part)
+    request, sent = shown.body, view.event.data.get("hash")
+    if shown.is_stored:
+        note = ("✓ The exact request of this call.", "good")
+    elif not view.layout.truth.is_ours and requests.are_kept_near(ledger, step):
+        note = ("The history between two calls. ← finds a call, with its exact request.", "recorded")
+    elif not view.layout.truth.is_ours:
+        note = ("Reconstructed from the transcript, which may not hold all that was sent.", "recorded")
+    elif not sent:
+        note = (
+            "What a call at this step would be sent." + (" ← finds a real one." * view.layout.truth.is_sent),
+            "dim",
+        )
+    elif sent == digest(request):
+        note = ("✓ Exactly what was sent: it matches the stored hash.", "good")
+    elif any(isinstance(row.source, Entry) and row.source.key in ledger.lightened for row in view.rows):
+        note = ("What was sent, with each image as its type and size. `lcm-tui verify` checks all of it.", "dim")
+    else:
+        note = ("✗ This differs from what was sent; run `lcm-tui verify`.", "bad")
+    return [note], json.dumps(request, indent=2, ensure_ascii=False)
+
+
+# How the prompt changed between two steps.
+
+_MOST_ROWS = 200
+
+
+class Diff(ReportPane):
+    hints = (("m", "compare from this step"), ("[ ]", "compactions"))
+    empty = "What changed in the prompt will be listed here."
+
+    def update(self, previous: Scene | None) -> None:
+        scene = self.scene
+        key = (scene.view.step, scene.diff_from, scene.upcoming is not None)
+        self.job.run(key, partial(self._points, scene), partial(self.present, key))
+
+    def _points(self, scene: Scene, _: Progress) -> list[Point]:
+        ledger, step = scene.view.ledger, scene.view.step
+        if scene.upcoming:
+            found, note = diff(view_at(ledger, step), scene.upcoming), "The compaction that comes next."
+        else:
+            first, last = sorted((scene.diff_from, step)) if scene.diff_from else default_pair(ledger, step)
+            found = diff(view_at(ledger, first), view_at(ledger, last))
+            note = f"From the step that you marked, {scene.diff_from}; m there clears it." if scene.diff_from else ""
+        points = [remark(note, "selected")] if note else []
+        points += [remark(found.headline, ""), remark(found.cache_verdict, "warn" if found.breaks_at else "good")]
+        if found.breaks_at:
+            points += [GAP, *map(item_point, itemized(found.before, found.after)), *title("Row by row")]
+        return points + self._changes(found)
+
+    def _changes(self, found: PromptDiff) -> list[Point]:
+        points: list[Point] = []
+        for change in found.changes[:_MOST_ROWS]:
+            if change.kind == "replaced" or not points or points[-1].right is None:
+                points.append(GAP)
+            points += self._rows(found.after, change.added, "+", "good")
+            points += self._rows(found.before, change.removed, "−", "bad")
+            if change.kind == "replaced":
+                points.append(remark(f"  replaced: {change.tokens:+,} tokens"))
+        return points + _more(len(found.changes), "change")
+
+    def _rows(self, view: View, rows: list[Row], sign: str, words: str) -> list[Point]:
+        def label(row: Row) -> Line:
+            return [(f"{sign} ", f"bold {words}"), *row_label(view, row)]
+
+        points = [self.link(row, label(row), [(f"{sign}{row.tokens:,}", words)]) for row in rows[:_MOST_ROWS]]
+        return points + _more(len(rows), "row")
+
+
+def item_point(item: Item) -> Point:
+    return Point([(f"{signed(item.tokens):>9} ", "bold"), (item.what, "")], indent=10)
+
+
+def _more(count: int, noun: str) -> list[Point]:
+    return [remark(f"  and {counted(count - _MOST_ROWS, 'more ' + noun)}")] if count > _MOST_ROWS else []
+
+
+# What fills the budget, and what it has cost.
+
+_BUDGET_BAR = 8
+
+
+class BudgetPane(ReportPane):
+    hints = (("⏎", "open"), ("c", "compact"), (",", "settings"))
+
+    def update(self, previous: Scene | None) -> None:
+        self.job.run(self.scene.view.step, partial(self._points, self.scene), partial(self.present, "budget"))
+
+    def _points(self, scene: Scene, progress: Progress) -> list[Point]:
+        view = view_at(scene.view.ledger, scene.view.step)
+        found = forensics(view, progress)
+        points = [remark(found.outlook, ""), *_spending(found.spending)]
+        if found.heaviest:
+            points += title("Heaviest in the prompt")
+            most = found.heaviest[0].row.tokens
+            for row, label, _ in found.heaviest:
+                points.append(self.link(row, [(label, "")], _amount(row.tokens, most, kind_colour(row.kind))))
+        if found.by_tool:
+            points += title("By tool", note="calls and results")
+            for total in found.by_tool:
+                left: Line = [(total.tool, "tool"), (f" ×{total.calls}", "dim")]
+                points.append(Point(left, _amount(total.tokens, found.by_tool[0].tokens, "tool")))
+        if found.repeated_reads:
+            points += title("Read more than once", "warn", "tokens wasted")
+            for path, positions, wasted in found.repeated_reads:
+                left = [(f"×{len(positions)} ", "warn"), (path, "")]
+                points.append(self.link(view.ledger.entry(positions[0]), left, [(f"{wasted:,}", "dim")]))
+        return points
+
+
+def _amount(tokens: int, most: int, words: str) -> Line:
+    return [(f"{tokens:>7,} ", "dim"), (bar(tokens / max(1, most), _BUDGET_BAR), words)]
+
+
+def _spending(spent: Spending) -> list[Point]:
+    points = title("Cost so far", note=spent.total.cost_in_words)
+    names = ("agent", "summarizer", "side requests", "delegated")
+    for name, tally in zip(names, (spent.agent, spent.summarizer, spent.side, spent.delegated), strict=True):
+        if tally.calls:
+            used = (
+                f"{counted(tally.calls, 'call')}, {compact_number(tally.prompt)} in, {compact_number(tally.output)} out"
+            )
+            points.append(Point([(f"{name} ", ""), (used, "dim")], [(f"{tally.cached_share or 0:.0%} cached", "dim")]))
+    if (last := spent.last_call) and last.prompt:
+        points.append(remark(f"Last call: {last.cache_read:,} of {last.prompt:,} tokens came from the cache."))
+    return points

@@ -1,22 +1,24 @@
 """What the agent keeps outside its prompt: sub-agents, maps, large files and explicit state."""
 
+from collections.abc import Hashable
 from functools import partial
 
+from lcm_tui.analysis import prices
 from lcm_tui.analysis.activity import MapProgress, files_at, maps_at
-from lcm_tui.analysis.money import prices
-from lcm_tui.analysis.money.spending import spending
+from lcm_tui.analysis.costs import spending
 from lcm_tui.core.progress import Progress
-from lcm_tui.core.text import compact_number, one_line
+from lcm_tui.core.strings import compact_number, one_line
 from lcm_tui.engine.prompt.state import state_at
+from lcm_tui.present.clock import clock_of
 from lcm_tui.store import catalog
 from lcm_tui.store.ledger import Ledger
-from lcm_tui.ui.dialogs.reader import Reader
-from lcm_tui.ui.look.labels import child_label
-from lcm_tui.ui.look.lines import Line, bar
-from lcm_tui.ui.look.sections import Body
-from lcm_tui.ui.panes.base import ReportPane
-from lcm_tui.ui.scene import OpenSession, Scene
-from lcm_tui.ui.widgets.report import Point, remark, title
+from lcm_tui.ui.dialogs.base import Reader
+from lcm_tui.ui.look.highlight import Body
+from lcm_tui.ui.look.labels import child_label, event_label, message_label
+from lcm_tui.ui.look.lines import Line, bar, spread, wrap
+from lcm_tui.ui.panes.base import Pane, ReportPane
+from lcm_tui.ui.scene import OpenSession, Scene, Seek, Select
+from lcm_tui.ui.widgets.rows import Point, Rows, remark, title
 
 _MOST_CHILDREN = 500
 _REFRESH_SECONDS = 0.4
@@ -121,3 +123,52 @@ def _map_points(progress: MapProgress) -> list[Point]:
             for index, error in progress.failures[:10]
         ),
     ]
+
+
+# The ledger, one step a row.
+
+_MOST_LINES = 6
+
+
+class Events(Pane, Rows):
+    hints = (("↑↓", "go to that step"), ("⏎", "open"))
+    _steps = 1
+
+    def update(self, previous: Scene | None) -> None:
+        view = self.scene.view
+        self._steps = view.ledger.head().step
+        self.cursor = view.step - 1
+        if previous is None or previous.view.step != view.step:
+            self.reveal(self.cursor)
+
+    @property
+    def count(self) -> int:
+        return self._steps
+
+    def key(self, index: int) -> Hashable:
+        return index, index >= self.scene.view.step, len(str(self._steps))
+
+    def lay_out(self, index: int, width: int) -> list[Line]:
+        view = self.scene.view
+        event, digits = view.ledger.event(index + 1), max(3, len(str(self._steps)))
+        time = f"{at:%H:%M:%S} " if (at := clock_of(view.ledger).of(event)) else ""
+        margin = digits + 1 + len(time)
+        if event.kind == "message":
+            first, rest = message_label(view, view.ledger.entry(event.position)), []
+        else:
+            first, *rest = wrap(event_label(event), width - margin - 6, 2)[:_MOST_LINES]
+        size: Line = [(compact_number(event.meter.tokens), "faint")]
+        lines = [spread([(f"{event.step:>{digits}} ", "faint"), (time, "dim"), *first], size, width)]
+        lines += [[(" " * margin, ""), *line] for line in rest]
+        return [[(text, "faint") for text, _ in line] for line in lines] if event.step > view.step else lines
+
+    def moved_to(self, index: int) -> None:
+        self.ask(Seek(index + 1))
+
+    def entered(self, index: int) -> None:
+        view = self.scene.view
+        event = view.ledger.event(index + 1)
+        if made := event.data.get("summaries"):
+            self.ask(Select(view.dag.get(made[-1]), enter=True))
+        elif event.kind == "message":
+            self.ask(Select(view.ledger.entry(event.position), enter=True))

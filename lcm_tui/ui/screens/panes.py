@@ -7,18 +7,13 @@ from textual.widget import Widget
 
 from lcm_tui.ui.look.lines import Line, key_hints
 from lcm_tui.ui.panes.base import Pane
-from lcm_tui.ui.panes.budget import BudgetPane
 from lcm_tui.ui.panes.conversation import Conversation
 from lcm_tui.ui.panes.detail import Detail
-from lcm_tui.ui.panes.diff import Diff
-from lcm_tui.ui.panes.events import Events
 from lcm_tui.ui.panes.findings import Findings
 from lcm_tui.ui.panes.graph import Graph
-from lcm_tui.ui.panes.loss import Loss
-from lcm_tui.ui.panes.prompt import Prompt
-from lcm_tui.ui.panes.request import Request
-from lcm_tui.ui.panes.trace import TracePane
-from lcm_tui.ui.panes.work import Work
+from lcm_tui.ui.panes.prompt import BudgetPane, Diff, Prompt, Request
+from lcm_tui.ui.panes.trace import Loss, TracePane
+from lcm_tui.ui.panes.work import Events, Work
 from lcm_tui.ui.scene import Scene
 from lcm_tui.ui.widgets.icicle import Icicle
 from lcm_tui.ui.widgets.tabs import Tab, Tabs

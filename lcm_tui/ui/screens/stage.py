@@ -14,22 +14,20 @@ from lcm_tui.core.errors import LcmError
 from lcm_tui.core.events import Entry, SessionInfo
 from lcm_tui.core.summaries import Summary
 from lcm_tui.engine.breakpoints import Pause
-from lcm_tui.engine.compaction.under_way import being_summarized
+from lcm_tui.engine.compaction.draft import being_summarized
 from lcm_tui.engine.prompt.view import Row, View, view_at
 from lcm_tui.engine.replay import Replay
-from lcm_tui.engine.search import hybrid
+from lcm_tui.engine.search import finding
 from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
-from lcm_tui.ui.chart.timeline import Timeline
-from lcm_tui.ui.playback import Playback
-from lcm_tui.ui.scene import Scene, Selection
+from lcm_tui.ui.scene import COMPACTIONS, Playback, Scene, Selection, Story
 from lcm_tui.ui.screens.panes import Panes
-from lcm_tui.ui.story import COMPACTIONS, Story
+from lcm_tui.ui.timeline import Timeline
 from lcm_tui.ui.work import tell
 
 if TYPE_CHECKING:
-    from lcm_tui.ui.chat.box import ChatBox
+    from lcm_tui.ui.chat import ChatBox
 
 _MOST_MESSAGES = 2000
 
@@ -185,7 +183,7 @@ class Stage(Screen[None]):
             self.scene = replace(self.scene, story=replace(story, compactions=[*story.compactions, *new]))
         self.newest, self.info = head, catalog.info(self.ledger)
         self.find_children()
-        hybrid.keep_up(self.ledger)
+        finding.keep_up(self.ledger)
         return True
 
     def find_children(self) -> None:
@@ -209,7 +207,7 @@ class Stage(Screen[None]):
 def _chat_box(info: SessionInfo) -> "ChatBox | None":
     if not info.truth.can_carry_on or info.is_part:
         return None
-    from lcm_tui.ui.chat.box import ChatBox
+    from lcm_tui.ui.chat import ChatBox
 
     return ChatBox()
 

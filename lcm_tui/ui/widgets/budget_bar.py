@@ -1,7 +1,7 @@
 """The window as a stacked bar, with a legend in the same order."""
 
 from lcm_tui.analysis.outlook import compaction_outlook, thresholds
-from lcm_tui.core.text import compact_number
+from lcm_tui.core.strings import compact_number
 from lcm_tui.engine.prompt.view import View
 from lcm_tui.present.kinds import in_gauge_order, kind_colour, kind_name
 from lcm_tui.ui.look.lines import Line, fit, joined, merged, spread, width_of

@@ -2,11 +2,11 @@
 
 from functools import lru_cache
 
-from textual.geometry import Region
+from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
 
-from lcm_tui.ui.look.lines import Line, Span, fit, to_strip
+from lcm_tui.ui.look.lines import Line, Span, fit, spread, to_strip, wrap
 
 
 @lru_cache(maxsize=4096)
@@ -63,3 +63,43 @@ class Canvas(Widget):
             self.app._handle_exception(error)
             strips = [self.strip([("This could not be drawn.", "bad")], width)][:height]
         return strips + [self.strip([], width)] * (height - len(strips))
+
+
+# A few lines of styled text.
+
+
+class Bar(Canvas):
+    """One line, with a part at each edge."""
+
+    DEFAULT_CSS = "Bar { height: 1; }"
+
+    def __init__(self, left: Line | None = None, id: str | None = None) -> None:
+        super().__init__(id)
+        self._parts: tuple[Line, Line] = (left or [], [])
+
+    def set(self, left: Line, right: Line | None = None) -> None:
+        if (parts := (left, right or [])) != self._parts:
+            self._parts = parts
+            self.repaint()
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        return [spread(*self._parts, width)]
+
+
+class Paragraph(Canvas):
+    DEFAULT_CSS = "Paragraph { height: auto; }"
+
+    def __init__(self, line: Line | None = None, id: str | None = None) -> None:
+        super().__init__(id)
+        self._lines = [line] if line else []
+
+    def set(self, *lines: Line) -> None:
+        self._lines = [line for line in lines if line]
+        self.repaint()
+        self.refresh(layout=True)
+
+    def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
+        return len(self.draw(width, 0))
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        return [piece for line in self._lines for piece in wrap(line, width)]

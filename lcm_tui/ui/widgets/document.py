@@ -6,9 +6,8 @@ from itertools import accumulate
 
 from textual.cache import LRUCache
 
-from lcm_tui.ui.look.highlight import highlight
+from lcm_tui.ui.look.highlight import Body, Section, highlight
 from lcm_tui.ui.look.lines import Line, mark, plain, wrap
-from lcm_tui.ui.look.sections import Body, Section
 from lcm_tui.ui.widgets.rows import Rows
 
 _BLOCK = 50

@@ -1,1 +1,0 @@
-"""Large files: an id and an outline in the prompt, the content in the store."""

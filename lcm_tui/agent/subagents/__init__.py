@@ -1,1 +1,0 @@
-"""Sub-agents: child sessions with their own DAG and budget, of which only the answer returns."""

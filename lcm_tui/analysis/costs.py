@@ -1,0 +1,261 @@
+"""What model calls cost: each one, and added up."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from lcm_tui.analysis import prices
+from lcm_tui.analysis.activity import maps_at
+from lcm_tui.analysis.prices import Price
+from lcm_tui.core.events import Call, Event
+from lcm_tui.core.messages import Usage
+from lcm_tui.core.strings import counted
+from lcm_tui.store import catalog
+from lcm_tui.store.ledger import END, Ledger
+
+_DOUBTS_WORTH_SAYING = 0.1
+
+
+class Tally(NamedTuple):
+    calls: int = 0
+    prompt: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    dollars: float = 0.0
+    """For the calls whose price is known."""
+    doubted: int = 0
+    """Calls whose counts cannot be true."""
+    doubted_output: int = 0
+    unpriced: frozenset[str] = frozenset()
+    """The models whose price is unknown."""
+
+    @classmethod
+    def of(cls, model: str, usage: Usage, cost: float | None, is_doubted: bool = False) -> "Tally":
+        unpriced = frozenset([model or "an unnamed model"] if cost is None and (usage.prompt or usage.output) else [])
+        return cls(1, *usage.counts, cost or 0.0, int(is_doubted), usage.output * is_doubted, unpriced)
+
+    @classmethod
+    def sum(cls, tallies: Iterable["Tally"]) -> "Tally":
+        *counts, unpriced = zip(cls(), *tallies, strict=True)
+        return cls._make([*map(sum, counts), frozenset().union(*unpriced)])
+
+    @property
+    def cost(self) -> float | None:
+        """None if there was no call, or the price of any is unknown."""
+        return self.dollars if self.calls and not self.unpriced else None
+
+    @property
+    def known_cost(self) -> float | None:
+        """None if nothing could be priced."""
+        return self.dollars or self.cost
+
+    @property
+    def cached_share(self) -> float | None:
+        return self.cache_read / self.prompt if self.prompt else None
+
+    @property
+    def caveats(self) -> list[str]:
+        """Why the true cost is higher."""
+        caveats = [f"no price for {', '.join(sorted(self.unpriced))}"] if self.unpriced else []
+        if self.doubted and self.doubted >= self.calls * _DOUBTS_WORTH_SAYING:
+            output, calls = counted(self.doubted_output, "output token"), counted(self.doubted, "call")
+            caveats.append(f"{output} in {calls} cannot be true")
+        return caveats
+
+    @property
+    def cost_in_words(self) -> str:
+        if not (caveats := self.caveats):
+            return prices.dollars(self.dollars) if self.calls else "no usage reported"
+        known = f"{prices.dollars(self.dollars)} and more" if self.dollars else "unknown"
+        return f"{known} ({'; '.join(caveats)})"
+
+
+# Each call with its cost. A file's own figures come first, then the settings' prices, then the bundled ones.
+
+Bills = Mapping[str, Usage]
+"""By model, an agent's own totals for a session and its sub-agents, with their cost."""
+
+
+class Charge(NamedTuple):
+    number: int
+    """0 for spending that is none of the session's own calls, such as a summarizer's."""
+    step: int
+    time: float
+    model: str
+    usage: Usage | None
+    cost: float | None
+    is_doubted: bool = False
+
+    @property
+    def is_paid(self) -> bool:
+        return self.usage is not None and not self.usage.copied
+
+    @property
+    def key(self) -> int:
+        """Equal in every copy of the call. Without the provider's id, a copy is known by its time and its counts."""
+        usage = self.usage or Usage(0)
+        mark = (usage.id, usage.prompt) if usage.id else (round(self.time * 1000), *usage.counts)
+        return hash(mark)  # Of whole numbers, so the same in every process.
+
+    @property
+    def tally(self) -> Tally:
+        return Tally.of(self.model, self.usage, self.cost, self.is_doubted) if self.usage and self.is_paid else Tally()
+
+
+class Tariff:
+    """The prices of one session."""
+
+    def __init__(self, bills: Bills | None = None) -> None:
+        self.bills = bills or {}
+        self._billed = {model: _fitted(model, bill, 0) for model, bill in self.bills.items()}
+
+    @classmethod
+    def of(cls, ledger: Ledger) -> "Tariff":
+        """A sub-agent is on its parent's bill."""
+        while not (stated := ledger.marks("bill")):
+            if not (info := catalog.info(ledger)).is_part or not info.parent:
+                return cls()
+            ledger = catalog.find(ledger.store, info.parent)
+        return cls({model: Usage(*values) for model, values in stated[-1].data["bills"].items()})
+
+    def price(self, model: str, usage: Usage) -> Price | None:
+        if usage.billed:
+            return _fitted(model, usage, usage.prompt)
+        return self._billed.get(model) or prices.price(model, usage.prompt)
+
+    def cost(self, model: str, usage: Usage) -> float | None:
+        if usage.copied or usage.billed:
+            return 0.0 if usage.copied else usage.own_cost
+        return rates.of(usage) if (rates := self.price(model, usage)) else None
+
+    def tally(self, model: str, usage: Usage) -> Tally:
+        return Tally() if usage.copied else Tally.of(model, usage, self.cost(model, usage))
+
+    def charge(self, call: Call, is_doubted: bool = False) -> Charge:
+        cost = self.cost(call.model, call.usage) if call.usage else None
+        return Charge(call.number, call.step, call.time, call.model, call.usage, cost, is_doubted)
+
+    def unlisted(self, listed: Iterable[Charge], time: float) -> list[Charge]:
+        """What the bills hold beyond the listed calls: an agent does not log its compactions and side requests."""
+        if not self.bills:
+            return []
+        by_model: dict[str, list[Tally]] = defaultdict(list)
+        for charge in listed:
+            by_model[charge.model].append(charge.tally)
+        # A gateway's replies may name a model differently from the bill, so the sum of all is a bound too.
+        unpaid = sum(bill.own_cost for bill in self.bills.values())
+        unpaid -= sum(tally.dollars for tallies in by_model.values() for tally in tallies)
+        rest = []
+        for model, bill in self.bills.items():
+            seen = Tally.sum(by_model[model])
+            if (cost := min(unpaid, bill.own_cost - seen.dollars)) > 1e-6:
+                unpaid -= cost
+                counts = (max(0, theirs - ours) for theirs, ours in zip(bill.counts, seen[1:5], strict=True))
+                rest.append(Charge(0, 0, time, model, Usage(*counts), cost))
+        return rest
+
+
+def charges(ledger: Ledger) -> list[Charge]:
+    """The session's own calls."""
+    return list(map(Tariff.of(ledger).charge, ledger.calls()))
+
+
+def _fitted(model: str, usage: Usage, prompt: int) -> Price:
+    """The model's prices, or usual ones, in the proportion at which this usage costs what the file says."""
+    rates = prices.price(model, prompt) or prices.USUAL
+    listed = rates.of(usage)
+    return Price(*(rate * usage.own_cost / listed for rate in rates)) if listed else rates
+
+
+# What a session's model calls have used and cost, from the usage that providers reported.
+
+_CHECKPOINT = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Spending:
+    agent: Tally
+    summarizer: Tally
+    side: Tally
+    """A proxied client's requests that are no turn, such as for a title."""
+    delegated: Tally
+    """Maps, and all that the sub-agents begun so far have used."""
+    last_call: Usage | None
+
+    @property
+    def total(self) -> Tally:
+        return Tally.sum([self.agent, self.summarizer, self.side, self.delegated])
+
+
+class _Running(NamedTuple):
+    agent: Tally = Tally()
+    summarizer: Tally = Tally()
+    side: Tally = Tally()
+    last_call: Usage | None = None
+    model: str = ""
+
+
+_checkpoints: WeakKeyDictionary[Ledger, dict[int, _Running]] = WeakKeyDictionary()
+_tariffs: WeakKeyDictionary[Ledger, Tariff] = WeakKeyDictionary()
+_children: WeakKeyDictionary[Ledger, dict[str, Ledger]] = WeakKeyDictionary()
+"""Kept so that their checkpoints are."""
+
+
+def spending(ledger: Ledger, step: int | None = None) -> Spending:
+    """Up to a step. The first call reads the ledger and may load the prices; later ones read a few events."""
+    last = ledger.event(step).step
+    running = _running(ledger, last)
+    delegated = _maps(ledger, last)
+    for child in _subagents(ledger, last):
+        own = _running(child, child.head().step)
+        delegated = Tally.sum([delegated, own.agent, own.summarizer, own.side, _maps(child, END)])
+    return Spending(running.agent, running.summarizer, running.side, delegated, running.last_call)
+
+
+def _maps(ledger: Ledger, last: int) -> Tally:
+    total = Tally()
+    for run in maps_at(ledger, last):
+        unpriced = frozenset([run.model] if run.cost is None and run.calls else [])
+        total = Tally.sum([total, Tally(run.calls, *run.usage.counts, run.cost or 0.0, unpriced=unpriced)])
+    return total
+
+
+def _subagents(ledger: Ledger, last: int = END) -> Iterator[Ledger]:
+    known = _children.setdefault(ledger, {})
+    for info in catalog.children(ledger):
+        if info.relation == "subagent" and info.parent_step <= last:
+            child = known[info.id] = known.get(info.id) or catalog.find(ledger.store, info.id)
+            yield child
+            yield from _subagents(child)
+
+
+def _running(ledger: Ledger, last: int) -> _Running:
+    known = _checkpoints.setdefault(ledger, {0: _Running()})
+    done = min(last // _CHECKPOINT, len(known) - 1) * _CHECKPOINT
+    running, tariff = known[done], _tariffs.get(ledger) or _tariffs.setdefault(ledger, Tariff.of(ledger))
+    for start in range(done, last, _CHECKPOINT):
+        for event in ledger.events(start + 1, min(last, start + _CHECKPOINT)):
+            running = _after(running, event, tariff) if event.data or event.kind == "call" else running
+        if start + _CHECKPOINT <= last:
+            known[start + _CHECKPOINT] = running
+    return running
+
+
+def _after(running: _Running, event: Event, tariff: Tariff) -> _Running:
+    if event.kind == "call":
+        further = (tariff.tally(model, Usage(*values)) for model, values in event.data.get("also", ()))
+        agent = Tally.sum([running.agent, *further]) if "also" in event.data else running.agent
+        return running._replace(agent=agent, model=event.data.get("model", ""))
+    if usage := event.usage:
+        agent = Tally.sum([running.agent, tariff.tally(running.model, usage)])
+        running = running._replace(agent=agent, last_call=usage)
+    for values in event.data.get("spent", ()):
+        tally = tariff.tally(event.data.get("model", ""), Usage(*values))
+        if event.kind == "aside" and event.data.get("reason") != "summary":
+            running = running._replace(side=Tally.sum([running.side, tally]))
+        else:
+            running = running._replace(summarizer=Tally.sum([running.summarizer, tally]))
+    return running

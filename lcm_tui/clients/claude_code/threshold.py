@@ -1,0 +1,44 @@
+"""The size of prompt at which Claude Code compacts by itself."""
+
+import re
+
+from lcm_tui.clients.reader import Header
+
+_VERSION = re.compile(r"claude-[a-z]+-(\d)(?:-(\d)(?!\d))?")
+_BUFFER = 33_000
+"""With the windows below, as `/context` gives it in 2.1.358. It gives none for models before 4.6."""
+
+
+class Threshold:
+    """Keeps a header's `window` and `compacts_at`: the client's default, unless the log shows another."""
+
+    def __init__(self, header: Header) -> None:
+        self._header = header
+        self._is_observed = False
+        self._survived = 0
+        """The largest prompt that another call followed with no compaction between."""
+        self._prompt = 0
+
+    def requested(self, model: str, betas: list[object]) -> None:
+        """Only versions that log their requests are known to have these defaults."""
+        found = _VERSION.search(model)
+        version = (int(found[1]), int(found[2] or 0)) if found else (0, 0)
+        if version >= (4, 6):
+            is_long = any("context-1m" in str(beta) for beta in betas)
+            self._header.window = 400_000 if version > (4, 6) else 1_000_000 if is_long else 200_000
+            if not self._is_observed:
+                self._set(self._header.window - _BUFFER)
+
+    def called(self, prompt: int) -> None:
+        self._survived, self._prompt = max(self._survived, self._prompt), prompt
+        self._set(self._header.compacts_at)
+
+    def compacted(self, tokens: int) -> None:
+        """`tokens` is the prompt's size where the client chose the moment, and else 0."""
+        self._prompt, known = 0, self._header.compacts_at
+        if tokens > self._survived and (not known or tokens < known):
+            self._is_observed = True
+            self._set(tokens)
+
+    def _set(self, tokens: int) -> None:
+        self._header.compacts_at = tokens if tokens > self._survived else 0

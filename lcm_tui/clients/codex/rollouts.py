@@ -1,0 +1,111 @@
+"""Finds the other rollouts that one refers to: its sub-agents', and those that hold the history before it."""
+
+import os
+import re
+from collections.abc import Collection, Iterator
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from pathlib import Path
+
+from lcm_tui.clients.sources.lines import Lines
+from lcm_tui.clients.sources.opening import opened
+from lcm_tui.clients.sources.records import Record
+from lcm_tui.core.errors import BadInput, NotFound
+from lcm_tui.dialects.fields import as_dict, as_text
+
+THREAD_ID = re.compile(r"[0-9a-f-]{36}")
+_NAME = re.compile(r"rollout-.*([0-9a-f-]{36})\.jsonl(?:\.zst)?")
+_STORES = ("sessions", "archived_sessions")
+_TIMED_ID = re.compile(r"(0[0-9a-f]{7})-([0-9a-f]{4})-7")
+_SPAWN = re.compile(rb'"thread_spawn": ?\{[^{}]*?"parent_thread_id": ?"([0-9a-f-]{36})"')
+_META_HEAD = 4096
+"""The first record gives its source before its long instructions."""
+
+
+def begun_after(path: Path, ids: Collection[str]) -> dict[str, Path]:
+    """A rollout is named by its id, in the folder of the day on which it began."""
+    day = path.parent
+    later = [other for other in day.parent.glob("[0-3][0-9]") if other.name >= day.name] if day.name.isdigit() else []
+    found = _named([file for folder in sorted({day, *later}) for file in folder.glob("rollout-*")], ids)
+    if (home := _home_of(path)) and (missing := set(ids) - set(found)):
+        folders = {home / "archived_sessions", *(home / "sessions" / date for id in missing for date in _dates(id))}
+        found |= _named([file for folder in folders for file in folder.glob("rollout-*")], missing)
+    return found
+
+
+def _dates(id: str) -> list[str]:
+    """An id of version 7 begins with its time. The day depends on the zone that Codex ran in."""
+    if not (began := _TIMED_ID.match(id)):
+        return []
+    moment = datetime.fromtimestamp(int(began[1] + began[2], 16) / 1000, UTC)
+    return [f"{moment + timedelta(days):%Y/%m/%d}" for days in (-1, 0, 1)]
+
+
+def _home_of(path: Path) -> Path | None:
+    return next((folder.parent for folder in path.parents if folder.name in _STORES), None)
+
+
+def thread_of(path: str) -> str:
+    """Empty unless the file is named as a rollout is."""
+    return name[1] if (name := _NAME.fullmatch(os.path.basename(path))) else ""
+
+
+@cache
+def spawned_by(path: str) -> str:
+    """The thread whose sub-agent wrote a rollout, or nothing. Raises BadInput or OSError while that cannot be told."""
+    with opened(Path(path), _META_HEAD) if path.endswith(".zst") else open(path, "rb") as file:
+        head = file.read(_META_HEAD)
+    return spawn[1].decode() if (spawn := _SPAWN.search(head.partition(b"\n")[0])) else ""
+
+
+def earlier_records(path: Path, base: Record, warnings: list[str]) -> Iterator[Record]:
+    """A fork or a revert holds only what is new. Its `history_base` names the beginning of another rollout."""
+    chain: dict[Path, Record] = {}
+    try:
+        while base:
+            file = _anywhere(path, as_text(base.get("thread_id")))
+            if file == path or file in chain:
+                break
+            chain[file] = base
+            base = as_dict(as_dict(next(_records(file, {}, []), {}).get("payload")).get("history_base"))
+    except (BadInput, NotFound) as error:
+        warnings.append(f"The history before this fork is incomplete. {error}")
+    for file, end in reversed(chain.items()):
+        try:
+            yield from _records(file, end, warnings)
+        except (BadInput, NotFound) as error:
+            warnings.append(f"The history before this fork is incomplete. {error}")
+
+
+def _anywhere(path: Path, id: str) -> Path:
+    if not THREAD_ID.fullmatch(id):
+        raise BadInput("Its history_base names no rollout.")
+    home = _home_of(path)
+    found = _named(list(path.parent.glob(f"rollout-*{id}.*")), [id])
+    for name in _STORES if home and not found else ():
+        found |= _named(list((home or path.parent).joinpath(name).rglob(f"rollout-*{id}.*")), [id])
+    if not found:
+        raise NotFound(f"It is in the rollout {id}, which is neither beside this file nor among Codex's sessions.")
+    return found[id]
+
+
+def _named(files: list[Path], ids: Collection[str]) -> dict[str, Path]:
+    """Where a rollout is there both ways, the plain one is the newer."""
+    names = ((_NAME.fullmatch(file.name), file) for file in sorted(files, key=lambda f: (f.suffix != ".zst", f)))
+    return {name[1]: file for name, file in names if name and name[1] in ids}
+
+
+def _records(path: Path, end: Record, warnings: list[str]) -> Iterator[Record]:
+    last, size, lines = end.get("end_ordinal_exclusive"), end.get("end_byte_offset"), Lines()
+    with opened(path) as file:
+        for number, record in lines.read(file):
+            ordinal = record and record.get("ordinal")
+            if isinstance(ordinal, int) and isinstance(last, int):
+                if ordinal >= last:
+                    return
+            elif isinstance(size, int) and lines.offset > size:
+                return
+            if record is None:
+                warnings.append(f"Skipped line {number} of {path.name}, which is damaged.")
+            else:
+                yield record

@@ -1,0 +1,197 @@
+"""The event logs of GitHub Copilot CLI. Sub-agents write into their parent's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from lcm_tui.clients.reader import ROOT, Act, Compacted, Header, Home, Reader, Reading, Said, Standing, folder_from
+from lcm_tui.clients.sources.records import Record
+from lcm_tui.core.messages import Message, Usage
+from lcm_tui.dialects.fields import (
+    as_count,
+    as_dict,
+    as_dicts,
+    as_text,
+    as_time,
+    blocks_of,
+    call_block,
+    result_block,
+    thinking_of,
+)
+from lcm_tui.text.authorship import authored, typed_text
+
+_FAMILIES = (
+    "session.", "assistant.", "tool.", "tool_search.", "model.", "subagent.", "hook.", "permission.", "skill.",
+    "external_tool.", "human_response.", "mcp.", "abort",
+)  # fmt: skip
+_INJECTED = ("system.notification", "skill.context_delivered", "session.mode_notice_delivered")
+_FEEDBACK = "The user rejected this tool call. User feedback: "
+_ANSWERS = ("User responded: ", "User selected: ")
+
+
+@dataclass
+class _Agent:
+    """The session's own, or a sub-agent."""
+
+    last: str | None
+    """The key of its newest record."""
+    spawned_at: int = 0
+    model: str = ""
+    usage: Usage | None = None
+    """It is logged before the reply that it belongs to."""
+    compacting_from: int | None = None
+    requests: list[tuple[int, str]] = field(default_factory=list)
+
+
+class Copilot(Reader):
+    format = "copilot-cli"
+
+    def __init__(self, envelope: Record) -> None:
+        self.header = Header()
+        self._standing = Standing(self.header)
+        self._main = _Agent(None)
+        self._subagents: dict[str, _Agent] = {}
+        """By their ids, and by those of the calls that started them."""
+        self._calls: dict[str, tuple[int, str]] = {}
+
+    @staticmethod
+    def recognizes(envelope: Record, records: Sequence[Record]) -> bool:
+        kinds = ("session.start", "user.message", "assistant.message")
+        return any(record.get("type") in kinds and isinstance(record.get("data"), dict) for record in records)
+
+    @staticmethod
+    def homes() -> list[Home]:
+        folder = folder_from("COPILOT_HOME", Path.home() / ".copilot") / "session-state"
+        return [Home("Copilot CLI", folder, 1, r"(events|[0-9a-f-]{36})\.jsonl")]
+
+    def read(self, number: int, record: Record) -> Reading | None:
+        kind, data = as_text(record.get("type")), as_dict(record.get("data"))
+        agent = self._agent_of(record, data)
+        acts: Sequence[Act] = []
+        if kind == "user.message":
+            acts = self._request(number, agent, data)
+        elif kind == "assistant.message":
+            acts = self._reply(number, agent, data)
+        elif kind == "tool.execution_complete":
+            acts = self._result(data)
+        elif kind in _INJECTED:
+            acts = [Said(Message.of("user", text, "injected"))] if (text := as_text(data.get("content"))) else []
+        elif kind in ("session.compaction_complete", "session.context_cleared"):
+            acts = self._compaction(number, agent, data) if data.get("success", True) else []
+        elif kind == "system.message":
+            acts = self._standing.change(as_text(data.get("content"))) if agent is self._main else []
+        elif kind.startswith(_FAMILIES):
+            self._note(number, kind, agent, data)
+        else:
+            return None
+        reading = Reading(acts, as_time(record.get("timestamp")), parent=agent.last, aside=agent is not self._main)
+        if acts and reading.aside:
+            if agent.last == ROOT and isinstance(first := acts[0], Said):
+                self.header.spawns[first.message.prose] = agent.spawned_at
+            reading.key = agent.last = str(number)
+        return reading
+
+    def _agent_of(self, record: Record, data: Record) -> _Agent:
+        call = as_text(data.get("toolCallId" if record.get("type") == "subagent.started" else "parentToolCallId"))
+        names = [name for name in (as_text(record.get("agentId")), call) if name]
+        if not names:
+            return self._main
+        agent = next((self._subagents[name] for name in names if name in self._subagents), None)
+        agent = agent or _Agent(ROOT, self._calls.get(call, (0, ""))[0])
+        self._subagents |= dict.fromkeys(names, agent)
+        return agent
+
+    def _note(self, number: int, kind: str, agent: _Agent, data: Record) -> None:
+        header = self.header
+        if kind == "session.usage_record":
+            counts = as_dict(data.get("usage"))
+            agent.usage = _usage(counts)
+            if agent is self._main and (prompt := as_count(counts.get("maxPromptTokens"))):
+                header.window = prompt + as_count(counts.get("maxOutputTokens"))
+        elif kind == "session.compaction_start":
+            agent.compacting_from = number
+        elif kind == "session.model_change":
+            agent.model = as_text(data.get("newModel"))
+        elif agent is not self._main:
+            return
+        elif kind == "session.start":
+            header.folder = as_text(as_dict(data.get("context")).get("cwd"))
+            agent.model = as_text(data.get("selectedModel"))
+        elif kind == "session.shutdown":
+            bills = {model: _bill(as_dict(metrics)) for model, metrics in as_dict(data.get("modelMetrics")).items()}
+            header.bills = header.bills | {model: bill for model, bill in bills.items() if bill.billed}
+        elif kind == "session.truncation" and (count := as_count(data.get("messagesRemovedDuringTruncation"))):
+            header.warnings.append(
+                f"At line {number} Copilot dropped {count:,} of its messages without saying which; all are shown."
+            )
+
+    def _request(self, number: int, agent: _Agent, data: Record) -> list[Act]:
+        text = as_text(data.get("content"))
+        if not (blocks := blocks_of(as_text(data.get("transformedContent")) or text)):
+            return []
+        for attachment in as_dicts(data.get("attachments")):
+            if as_text(attachment.get("mimeType")).startswith("image/") and as_text(attachment.get("data")):
+                blocks += blocks_of([{"type": "image", "mimeType": attachment["mimeType"], "data": attachment["data"]}])
+        message = Message.of("user", blocks, "injected")
+        if agent is self._main and data.get("source") in (None, "user") and not data.get("isAutopilotContinuation"):
+            message = authored(message.content, typed_text(text))
+            self.header.note_request(message.typed)
+        if message.origin == "human" or agent.last == ROOT:
+            agent.requests.append((number, message.prose))
+        return [Said(message)]
+
+    def _reply(self, number: int, agent: _Agent, data: Record) -> list[Act]:
+        calls = [
+            call_block(call.get("toolCallId"), call.get("name"), call.get("arguments"))
+            for call in as_dicts(data.get("toolRequests"))
+        ]
+        signed = as_dict(data.get("reasoningBlocks"))
+        thinking = as_dicts(signed.get("blocks")) if signed.get("provider") == "anthropic-messages" else []
+        blocks = [
+            *(thinking or thinking_of(data.get("reasoningText"))),
+            *blocks_of(as_text(data.get("content"))),
+            *calls,
+        ]
+        self._calls |= {call["id"]: (number, call["name"]) for call in calls}
+        usage, agent.usage = agent.usage, None
+        self._standing.is_in_use |= agent is self._main
+        reply = f"{len(agent.requests)} {as_text(data.get('apiCallId')) or number}"
+        said = Said(Message.of("assistant", blocks), reply, as_text(data.get("model")) or agent.model, usage)
+        return [said] if blocks or usage else []
+
+    def _result(self, data: Record) -> list[Act]:
+        id, failed = as_text(data.get("toolCallId")), not data.get("success", True)
+        text = as_text(as_dict(data.get("result")).get("content")) or as_text(as_dict(data.get("error")).get("message"))
+        if id not in self._calls and data.get("isUserRequested"):
+            return [Said(Message.of("user", text, "injected"))] if text else []
+        openings = (_FEEDBACK,) if failed else _ANSWERS if self._calls.get(id, (0, ""))[1] == "ask_user" else ()
+        typed = next((text.removeprefix(opening) for opening in openings if text.startswith(opening)), "")
+        return [Said(authored([result_block(id, text, failed)], typed))]
+
+    def _compaction(self, number: int, agent: _Agent, data: Record) -> list[Act]:
+        """It runs in the background, so what came since it began stays. So does all that the person had said."""
+        kept_from, agent.compacting_from = agent.compacting_from, None
+        if "messagesCleared" in data:
+            agent.requests.clear()
+        kept = [text for record, text in agent.requests if record < (kept_from or number)]
+        self.header.window = self.header.window or as_count(data.get("tokenLimit"))
+        counts = as_dict(data.get("compactionTokensUsed"))
+        model = as_text(counts.get("model")) or agent.model
+        return [
+            Compacted(as_text(data.get("summaryContent")), kept_from, [*kept, None], usage=_usage(counts), model=model)
+        ]
+
+
+def _bill(metrics: Record) -> Usage:
+    """One model's total, which many versions give in place of each call's counts. An AI credit is a cent."""
+    details, names = as_dict(metrics.get("tokenDetails")), ("input", "output", "cache_read", "cache_write")
+    fresh, output, read, write = (as_count(as_dict(details.get(name)).get("tokenCount")) for name in names)
+    nano_credits = metrics.get("totalNanoAiu")
+    dollars = nano_credits / 10**11 if isinstance(nano_credits, int) and 0 < nano_credits < 10**18 else None
+    return Usage(fresh + read + write, output, read, write).with_receipt(dollars=dollars)
+
+
+def _usage(counts: Record) -> Usage | None:
+    names = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens")
+    usage = Usage(*(as_count(counts.get(name)) for name in names))
+    return usage.with_receipt(counts.get("apiCallId")) if usage.prompt else None

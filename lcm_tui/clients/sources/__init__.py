@@ -1,0 +1,1 @@
+"""Where records come from: lines, documents and database rows."""

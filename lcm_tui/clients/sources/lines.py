@@ -1,0 +1,122 @@
+"""A session's records: JSON Lines, read on from where the last reading stopped, or one JSON document, read whole."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import BinaryIO
+
+from lcm_tui.clients.sources.records import BLANK, MAX_RECORD, OverLimit, Record, Unreadable, parsed, too_deep
+from lcm_tui.dialects.fields import DECODER, as_dict, as_list, is_too_deep
+
+
+class Lines:
+    """A position in a JSON Lines file."""
+
+    def __init__(self) -> None:
+        self.offset = 0
+        self.number = 1
+        self.seen = 0
+        """How far the file was read: beyond `offset` while its last line is half written."""
+
+    def read(self, file: BinaryIO) -> Iterator[tuple[int, Record | None]]:
+        """Each further line's number and record, or None if it is damaged. A half-written line is left unread."""
+        file.seek(self.offset)
+        while line := file.readline(MAX_RECORD + 1):
+            number, ended = self.number, line.endswith(b"\n")
+            if len(line) > MAX_RECORD:
+                raise OverLimit(f"line {number:,} is longer than the limit of {MAX_RECORD >> 20} MB")
+            self.seen = self.offset + len(line)
+            value = parsed(line, f"line {number}")
+            record = value if isinstance(value, dict) else None
+            blank = record is None and not line.strip(BLANK)
+            if not (ended or blank or record is not None):
+                return
+            self.offset, self.number = self.seen, number + ended
+            if not blank:
+                yield number, record
+
+
+# A file that is one JSON document, and so is read whole.
+
+_SHORT_LINE = 1 << 20
+_LISTS = ("messages", "history", "steps")
+_OPENS_LIST = re.compile(rb'\A\W{0,8}\[|"(?:messages|history|steps)"\s*:\s*\[')
+_VISIBLE = re.compile(r"\S")
+
+
+@dataclass(frozen=True)
+class Document:
+    envelope: Record
+    """What surrounds the records, such as a request's `system`."""
+    records: list[object]
+
+
+def is_document(file: BinaryIO) -> bool:
+    """Whether the file has to be parsed whole. A damaged first line does not make it so."""
+    file.seek(0)
+    lines = (line for line in iter(lambda: file.readline(MAX_RECORD + 1), b"") if line.strip(BLANK))
+    first = next(lines, b"")
+    if len(first) > MAX_RECORD or (len(first) > _SHORT_LINE and _OPENS_LIST.match(first)):
+        return bool(_OPENS_LIST.search(first))
+    if isinstance(value := parsed(first, "line 1"), dict):
+        return _list_key(value) is not None
+    if not (rest := list(islice(lines, 3))):
+        return bool(_OPENS_LIST.search(first))
+    if len(rest) > 1 and all(map(_is_object, rest[:2])):
+        return False  # In a document there would be a comma between them.
+    head = b"".join([first, *rest]).decode("utf-8-sig", "replace").strip()
+    if first.strip(BLANK) in (b"[", b"{"):
+        return True
+    try:
+        return isinstance(DECODER.raw_decode(head)[0], dict | list)
+    except json.JSONDecodeError as error:
+        return error.pos >= len(head)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _is_object(line: bytes) -> bool:
+    return isinstance(parsed(line, "it"), dict)
+
+
+def read_document(data: bytes) -> Document:
+    """An array, an object around one, or indented records one after another."""
+    values = []
+    try:
+        text, end = data.decode("utf-8-sig"), 0
+        while start := _VISIBLE.search(text, end):
+            value, end = DECODER.raw_decode(text, start.start())
+            values.append(value)
+    except json.JSONDecodeError as error:
+        raise Unreadable(f"its JSON is damaged or cut off at line {error.lineno:,}, column {error.colno:,}") from None
+    except ValueError:
+        raise Unreadable("it is not JSON in UTF-8") from None
+    except RecursionError:
+        raise too_deep("it") from None
+    document = _document(values)
+    if is_too_deep(document.envelope):
+        raise too_deep("it")
+    for number, record in enumerate(document.records, 1):
+        if is_too_deep(record):
+            raise too_deep(f"record {number}")
+        if len(data) > MAX_RECORD and len(json.dumps(record, ensure_ascii=False)) > MAX_RECORD:
+            raise OverLimit(f"record {number:,} is longer than the limit of {MAX_RECORD >> 20} MB")
+    return document
+
+
+def _document(values: list[object]) -> Document:
+    first = values[0] if values else None
+    key = _list_key(first)
+    if not (key or isinstance(first, list)):
+        return Document({}, values)
+    if len(values) > 1:
+        raise Unreadable(f"it holds {len(values):,} documents; save each conversation in a file of its own")
+    return Document(as_dict(first), as_dict(first).pop(key)) if key else Document({}, as_list(first))
+
+
+def _list_key(value: object) -> str | None:
+    if not isinstance(value, dict) or "role" in value:
+        return None
+    return next((key for key in _LISTS if isinstance(value.get(key), list)), None)

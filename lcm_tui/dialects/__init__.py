@@ -1,0 +1,1 @@
+"""The providers' APIs, to and from our messages."""

@@ -1,0 +1,140 @@
+"""OpenAI Responses. One reply is several items: its reasoning, its text and each of its calls."""
+
+import json
+from typing import Final, cast
+
+from lcm_tui.core.errors import BadInput
+from lcm_tui.core.messages import THINKING, Block, Message, Usage, content_text, result_blocks, text_block
+from lcm_tui.dialects.dialect import Answer
+from lcm_tui.dialects.fields import (
+    Json,
+    as_count,
+    as_dict,
+    as_dicts,
+    as_text,
+    blocks_of,
+    call_block,
+    prose_of,
+    result_block,
+    thinking_of,
+    tools_of,
+    usage_of,
+)
+
+NAME: Final = "openai-responses"
+ROUTE = "/responses"
+
+_ENDINGS = ("response.completed", "response.incomplete")
+_ENCRYPTED = "[encrypted]"
+
+
+def preamble(body: Json) -> tuple[str, list[Json]]:
+    return prose_of(body.get("instructions")), tools_of(body.get("tools"))
+
+
+def tools_in(item: Json) -> list[Json]:
+    """Newer models get their tools as an item of the history, grouped into namespaces."""
+    tools = as_dicts(item.get("tools")) if item.get("type") == "additional_tools" else []
+    return tools_of([inner for tool in tools for inner in as_dicts(tool.get("tools")) or [tool]])
+
+
+def read(item: Json) -> Message:
+    """An item of a kind that we do not know is kept whole, as one injected block."""
+    kind, role = as_text(item.get("type")) or "message", item.get("role")
+    if kind == "message":
+        blocks = blocks_of(item.get("content"))
+        return Message.of("system", blocks, "injected") if role in ("system", "developer") else Message.of(role, blocks)
+    if kind == "agent_message":
+        parts = [
+            text_block(_ENCRYPTED) if "encrypted_content" in part else part for part in as_dicts(item.get("content"))
+        ]
+        return Message.of("user", blocks_of(parts or item.get("content")), "injected")
+    if kind.endswith("_output") and "call_id" in item:
+        output = item.get("output", item.get("tools"))
+        return Message.of("user", [result_block(item["call_id"], as_dict(output).get("content", output))])
+    if (made := _made_by_model(kind, item)) is not None:
+        return Message.of("assistant", made)
+    return Message.of("system" if role else "user", [cast(Block, item)], "injected")
+
+
+def _made_by_model(kind: str, item: Json) -> list[Block] | None:
+    if kind == "reasoning":
+        return thinking_of(prose_of(item.get("content")) or prose_of(item.get("summary")))
+    if kind == "custom_tool_call":
+        return [call_block(item.get("call_id"), item.get("name"), {"input": item.get("input")})]
+    if kind.endswith("_call") and item.get("call_id"):
+        arguments = item.get("arguments", item.get("action", item.get("operation")))
+        return [call_block(item["call_id"], item.get("name") or kind.removesuffix("_call"), arguments)]
+    if kind.endswith("_call"):
+        # The provider ran it, so no result follows.
+        action, name = as_dict(item.get("action")), kind.removesuffix("_call").replace("_", " ")
+        return [text_block(f"[{name}] {as_text(action.get('query') or action.get('url') or item.get('name'))}".strip())]
+    return None
+
+
+def write(message: Message) -> list[Json]:
+    """Thinking is left out: only the item that the provider made can be sent back."""
+    items: list[Json] = []
+    for block in message.content:
+        if block["type"] == "tool_use":
+            arguments = json.dumps(block.get("input", {}), ensure_ascii=False)
+            items.append(
+                {"type": "function_call", "call_id": block["id"], "name": block["name"], "arguments": arguments}
+            )
+        elif block["type"] == "tool_result":
+            inner = result_blocks(block)
+            is_text = all(each["type"] == "text" for each in inner)
+            output = content_text(inner) if is_text else [_part(each, "user") for each in inner]
+            items.append({"type": "function_call_output", "call_id": block["tool_use_id"], "output": output})
+        elif block["type"] not in THINKING:
+            if not items or items[-1]["type"] != "message":
+                role = "developer" if message.role == "system" else message.role
+                items.append({"type": "message", "role": role, "content": []})
+            items[-1]["content"].append(_part(block, message.role))
+    return items
+
+
+def _part(block: Block, role: str) -> Json:
+    if block["type"] == "image":
+        source = as_dict(block.get("source"))
+        url = source.get("url") or f"data:{source.get('media_type')};base64,{source.get('data')}"
+        return {"type": "input_image", "image_url": url}
+    if block["type"].startswith("input_"):
+        return dict(block)
+    text = block["text"] if block["type"] == "text" else json.dumps(block, ensure_ascii=False)
+    return {"type": "output_text" if role == "assistant" else "input_text", "text": text}
+
+
+def usage(counts: object) -> Usage | None:
+    found = as_dict(counts)
+    cached = as_dict(found.get("input_tokens_details")).get("cached_tokens")
+    return usage_of(found.get("input_tokens"), found.get("output_tokens"), cached)
+
+
+def reply(body: Json) -> Answer:
+    if "output" not in body or body.get("status") in ("failed", "cancelled", "queued", "in_progress"):
+        raise BadInput("The response holds no finished reply.")
+    read_items = [read(item) for item in as_dicts(body["output"])]
+    blocks = [block for message in read_items if message.role == "assistant" for block in message.content]
+    stop = as_text(as_dict(body.get("incomplete_details")).get("reason")) or as_text(body.get("status"))
+    model, id = as_text(body.get("model")), as_text(body.get("id"))
+    return Answer(Message.of("assistant", blocks), usage(body.get("usage")), model, stop, id)
+
+
+class Stream:
+    def __init__(self) -> None:
+        self._items: list[tuple[int, Json]] = []
+        self._response: Json | None = None
+
+    def feed(self, event: Json) -> None:
+        if event.get("type") == "response.output_item.done":
+            self._items.append((as_count(event.get("output_index")), as_dict(event.get("item"))))
+        elif event.get("type") in _ENDINGS:
+            self._response = as_dict(event.get("response"))
+
+    def answer(self) -> Answer | None:
+        if self._response is None:
+            return None
+        # Some servers do not repeat the items at the end.
+        items = [item for _, item in sorted(self._items, key=lambda pair: pair[0])]
+        return reply(self._response | {"output": self._response.get("output") or items})

@@ -1,1 +1,0 @@
-"""What reports keep in the store, and the tables that they write for other programs."""

@@ -1,1 +1,0 @@
-"""Finding messages: by scanning their text, by the word index and by embeddings."""

@@ -1,0 +1,322 @@
+"""Cuts an agent's prose into passages and judges them by their wording.
+
+The cues are English; other text is judged by its place.
+"""
+
+import re
+from collections.abc import Iterator
+from itertools import pairwise
+
+from lcm_tui.core.strings import translation
+
+NOTHING = "(Nothing to quote.)"
+WORTHWHILE = 1.0
+_LONGEST_PASSAGE = 280
+_LONGEST_LIST, _LONGEST_ITEM = 420, 170
+_LONGEST_HEADING = 60
+_FEWEST_FOLDERS = 3
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_CONCLUDING = _words("cause caused culprit decided decision chose agreed verdict conclusion")
+_EXPLAINING = _CONCLUDING | _words(
+    "because instead found turns means bug root reason missing confirmed problem issue why"
+)
+_REPORTING = _words("""fix fixed fixes added removed renamed moved changed updated implemented created replaced
+    passes pass passed passing fails failing still done committed pushed merged completed split verified opened""")
+_CUES = _EXPLAINING | _REPORTING
+_DIAGNOSING = _words("cause caused culprit bug issue problem")
+_SUPPOSING = _words("would could should might maybe probably if option options let's pros cons")
+_NARRATION = re.compile(
+    r"let's|let me|now (?:let|i|we|add|update|fix|run|check|the)|next,|first,? |i(?:'ll|'m|'ve got| will| need to) "
+    r"|here(?:'s| is)|you're (?:\w+ )?right|good (?:point|catch|question|thinking|idea)"
+    r"|that's much|that makes|the fix is|i see\b|yes, that|want me|if you want|waiting "
+)
+_UNDERTAKING = re.compile(r"(?:I(?:['’]ll| will|['’]m)|Let me|(?:The|My|Our) (?:goal|plan|task) is) ")
+_RETRACTING = re.compile(r"(?:actual|real) (?:bug|cause|issue|problem)|misdiagnos|I was wrong")
+_ASIDE = re.compile(r"(?:now|;|so|and) i'm |i'll ")
+_AHEAD = re.compile(
+    r"\W*(?:next\b|remaining|still (?:to|open|needed)|to ?do\b|open (?:items|questions)|not (?:yet )?done|follow-up"
+    r"|what(?:'s| is) (?:left|next)|what remains|left to"
+    r"|pending\W*:|what [\w ']{0,20}(?:not done|still|missing)[\w ]{0,30}:)",
+    re.IGNORECASE,
+)
+_OFFERS = ("Want me", "Would you", "If you want", "Should I", "Do you want", "Shall I")
+_REFUSAL = re.compile(r"\W*(?:no\b|nope|wait\b|actually\b|wtf|revert|undo\b|that's not|why\b|.{,20}\bwrong\b)", re.I)
+_CONSENT = re.compile(r"\W*(?:ok|yes|yeah|yep|alright|good|great|perfect|sounds|looks|go ahead|do it|agreed)", re.I)
+_COMMON = _words("""a about after all also am an and any are as at be been but by can could did do does for from get go
+    had has have how i if in into is it its just let like make me more my no not now of ok on one or our out please
+    should so some than that the their them then there these they this to up us use was we were what when where which
+    who why will with would yes you your""")
+
+_PUNCTUATION = translation('.,;:!?()"*`', " ")
+_WORD = re.compile(r"\w+")
+_LIST_MARK = re.compile(r"(?:[-*•>]|\d{1,2}[.)]) +")
+_SENTENCE_END = re.compile(r"[.!?。！？](?:(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.)(?<!\.\.) +|(?<=[。！？]))")
+_FOLDER_IN_TREE = re.compile(r"([\s│├└─]*)([\w.@/-]+/)(?:\s|$)")
+_LINK = re.compile(r"\[([^\]\n]{1,200})\]\( ?/[^)\n]{1,400}\)")
+_LAST_BREAK = re.compile(r".*(?:(?=\s)|(?<=[\u3000-\u9fff]))", re.DOTALL)
+
+
+def cut(text: str, width: int) -> str:
+    """At most `width` characters, ending between words, so that no name is cut into another."""
+    if len(text) <= width:
+        return text
+    head = _LAST_BREAK.match(text, 0, width)
+    return head[0].rstrip() + "…" if head and head[0].strip() else ""
+
+
+def passages_of(text: str) -> list[str]:
+    """The sentences of prose, without code blocks and tables. A list is one passage with the line that leads to it."""
+    found: list[str] = []
+    lead = ""
+    items: list[str] = []
+    for line in [*_prose_lines(text), ""]:
+        if mark := _LIST_MARK.match(line):
+            if lead:
+                items.append(cut(line[mark.end() :].rstrip(".:"), _LONGEST_ITEM))
+                continue
+            line = line[mark.end() :]
+        if items:
+            found.append(_listed(lead, items))
+        elif lead and line and len(lead) < _LONGEST_HEADING and may_matter(lead) and not line.startswith("#"):
+            line = f"{lead} {line}"
+        lead, items = "", []
+        if line.startswith("#"):
+            lead = line.strip("#: ") + ":"
+        elif line:
+            found += [
+                one if len(one) <= _LONGEST_PASSAGE else cut(one, _LONGEST_PASSAGE) for one in split_sentences(line)
+            ]
+            lead = found.pop() if line.endswith(":") and not mark else ""
+    return list(filter(None, found))
+
+
+def _listed(lead: str, items: list[str]) -> str:
+    text = f"{lead} {'; '.join(items)}"
+    if len(text) > _LONGEST_LIST and (end := text.rfind("; ", len(lead), _LONGEST_LIST - 2)) > 0:
+        return f"{text[:end].removesuffix('…')}…"
+    return cut(text, _LONGEST_LIST)
+
+
+def _prose_lines(text: str) -> Iterator[str]:
+    """Without Markdown's emphasis and links to files. A table or code is an empty line; a tree, a list item."""
+    code: list[str] | None = None
+    for whole in (_LINK.sub(r"\1", text) if "](" in text else text).replace("**", "").split("\n"):
+        if (line := whole.strip()).startswith("```"):
+            if code is not None:
+                yield f"- {folders}" if (folders := _folders_of(code)) else ""
+            code = [] if code is None else None
+        elif code is not None:
+            code.append(whole)
+        elif line:
+            yield "" if line.startswith(("|", "---")) else line
+
+
+def _folders_of(lines: list[str]) -> str:
+    """Those of a drawn tree, on one line: `src/{core/{tools/}, utils/}`."""
+    found = list(filter(None, map(_FOLDER_IN_TREE.match, lines))) if any("├─" in line for line in lines) else []
+    text, indents = "", list[int]()
+    for folder in found if len(found) >= _FEWEST_FOLDERS else ():
+        while len(indents) > 1 and len(folder[1]) < indents[-1]:
+            text += "}"
+            indents.pop()
+        if not indents or len(folder[1]) > indents[-1]:
+            text += "{" * bool(indents) + folder[2]
+            indents.append(len(folder[1]))
+        else:
+            text += f", {folder[2]}"
+    return text + "}" * (len(indents) - 1)
+
+
+def is_layout(passage: str) -> bool:
+    return "/{" in passage and "/}" in passage
+
+
+def split_sentences(line: str) -> list[str]:
+    ends = [end.end() for end in _SENTENCE_END.finditer(line)]
+    return [line[start:end].rstrip() for start, end in pairwise([0, *ends, len(line)])] if ends else [line]
+
+
+def _plain_words(text: str) -> list[str]:
+    return text.lower().translate(_PUNCTUATION).split()
+
+
+class Statement:
+    """A passage that the agent wrote, and what its wording says of it."""
+
+    __slots__ = ("explains", "is_tentative", "reports", "worth")
+
+    def __init__(self, text: str, index: int) -> None:
+        lowered = text.lower().replace("’", "'")
+        words = lowered.translate(_PUNCTUATION).split()
+        explaining, reporting = len(_EXPLAINING.intersection(words)), len(_REPORTING.intersection(words))
+        self.explains = explaining >= max(1, reporting)
+        self.reports = reporting > 0
+        self.is_tentative = not _SUPPOSING.isdisjoint(words)
+        worth = 0.65 + 0.7 / (1 + index) + 0.8 * min(2, explaining + reporting) + 0.5 * ("`" in text or "_" in text)
+        if _NARRATION.match(lowered) or "let me " in lowered or ("i'" in lowered and _ASIDE.search(lowered)):
+            worth -= 2.5
+        worth -= len(text) / 700 + text.startswith("(") + 1.2 * text.endswith((":", "?"))
+        self.worth = worth - 2 * (len(words) < 5 and text.isascii())
+
+
+def may_conclude(passage: str) -> bool:
+    """Whether it names a cause or a choice, and not just in passing at the end of a long list."""
+    return not _CONCLUDING.isdisjoint(_plain_words(passage[:_LONGEST_ITEM]))
+
+
+def may_matter(passage: str) -> bool:
+    """A quick look for anything that gives a passage more worth than its place does."""
+    return not _CUES.isdisjoint(_plain_words(passage)) or "/{" in passage
+
+
+def only_announces(passage: str) -> bool:
+    """Such as "Found it!" or "All done."."""
+    return len(passage) < 30 and passage.isascii() and "`" not in passage
+
+
+def is_undertaking(passage: str) -> bool:
+    return _UNDERTAKING.match(passage) is not None
+
+
+def diagnoses(passage: str) -> bool:
+    return not _DIAGNOSING.isdisjoint(_plain_words(passage))
+
+
+def retracts(passage: str) -> bool:
+    """Whether it says that an earlier finding was wrong."""
+    return _RETRACTING.search(passage) is not None
+
+
+def is_ahead(passage: str) -> bool:
+    """Whether it says what is left to do."""
+    return _AHEAD.match(passage) is not None or is_offer(passage)
+
+
+def is_offer(passage: str) -> bool:
+    return passage.startswith(_OFFERS)
+
+
+def reception(answer: str) -> int:
+    """What the person's next message makes of the agent's reply: 1 if it agrees, -1 if it objects."""
+    return -1 if _REFUSAL.match(answer) else 1 if _CONSENT.match(answer) else 0
+
+
+def key_words(text: str) -> list[str]:
+    """The words that say what a text is about, in lower case, each once."""
+    return [word for word in dict.fromkeys(_WORD.findall(text.lower())) if len(word) > 1 and word not in _COMMON]
+
+
+def relevance(passage: str, focus: frozenset[str]) -> int:
+    """How many of the words it has whole, as a plural, or as part of a snake_case or CamelCase name."""
+    lowered = passage.lower()
+    cased = passage if len(lowered) == len(passage) else lowered
+    return sum([_has_word(cased, lowered, word) for word in focus if word in lowered])
+
+
+def _has_word(text: str, lowered: str, word: str) -> bool:
+    start = lowered.find(word)
+    while start >= 0:
+        end = start + len(word)
+        if _is_break(text, start) and (_is_break(text, end) or (lowered[end] == "s" and _is_break(text, end + 1))):
+            return True
+        start = lowered.find(word, start + 1)
+    return False
+
+
+def _is_break(text: str, at: int) -> bool:
+    """Scripts that are written without spaces can break anywhere."""
+    if not 0 < at < len(text):
+        return True
+    before, after = text[at - 1], text[at]
+    is_joined = before.isalnum() and after.isalnum() and max(before, after) < "\u0e00"
+    return not is_joined or (after.isupper() and not before.isupper())
+
+
+# Whether a sentence tells the agent how to work, judged by its wording.
+# Cues find only the plainer rules, so nothing may depend on them alone: they decide what goes last when the person's
+# words do not all fit, and what the audit shows first.
+
+RULE = 2.0
+"""The standing at which a sentence counts as a rule."""
+
+
+def _weights(by_weight: dict[float, str]) -> dict[str, float]:
+    return {word: weight for weight, words in by_weight.items() for word in words.split()}
+
+
+_RULE_CUES = _weights(
+    {
+        2.2: """never always must mustn't avoid ensure remember forbidden prohibited banned frozen off-limits
+            mandatory whenever prefer henceforth
+            nie niemals immer stets jamais toujours nunca siempre sempre mai nooit altijd nigdy zawsze
+            никогда всегда нельзя обязательно""",
+        1.0: """only keep should shouldn't unless without every stick stay stays leave rule rules policy convention
+            important allowed required require requires instead rather stop anymore longer until except cannot untouched
+            nicht kein keine nur muss müssen pas uniquement doit doivent solo sólo debe deben não apenas deve non
+            не только должен должны""",
+        0.5: """no not nothing none any anything all each everything before after when use using want ask confirm
+            approval permission limit under within least most max maximum exactly ever may need needs has write
+            reply respond answer treat assume ours our me my prefix style format""",
+        -0.5: """this that these those here there now again still just seems looks think guess maybe was were did
+            didn't got had tried failed failing fails broken error why wow thanks ok okay alright yes yeah let's""",
+    }
+)
+_PHRASES = re.compile(
+    r"\b(?:(?<!\bi )(?<!\bthey )(?<!\bthat )(?:do not|don'?t)(?! (?:know|think|see|get|understand|worry|have|care)\b)"
+    r"|i (?:do not|don'?t) (?:want|like)|make sure|be sure|from (?:now|here) on|going forward|for the rest of"
+    r"|under no|not allowed|hands off|off limits|(?:only use|use only)|(?:ask|check with|tell) me (?:first|be)"
+    r"|leave (?:\S+ ){1,5}(?:alone|untouched|as it is)|should (?:not|only)|at all times|ab jetzt|désormais|a partir de)"
+)
+_PHRASE_HINTS = frozenset(
+    "not don't dont sure on forward rest no off only me leave times jetzt désormais partir".split()  # noqa: SIM905
+)
+_OPENING_CUES = frozenset(("keep", "only", "no", "stick", "stop", "important"))
+_GOING_ON = frozenset(("going", "just", "i", "it", "that", "this", "we", "you", "problem", "need", "idea"))
+_UNSPACED_CUES = re.compile(
+    "不要|不得|不准|不能|禁止|必须|必須|务必|始终|永远|一律|只能|ないで|必ず|絶対|常に|지 마|반드시|항상|절대"
+)
+_TOLD_OF = re.compile(
+    r"\b(?:i|it|that|this|they|you)(?:'ve| have| has)? (?:never|always|remember)\b|never mind|must have been"
+)
+_ENGLISH = frozenset("the and is are to of it that this for with on you we i be not".split())  # noqa: SIM905
+_UNREAD = 1.0
+"""In a language that the cues cannot read, their silence is no evidence."""
+_OBLIGING = re.compile(r", so (?!(?:i|it|the|that|this|we|they)\b)|\b(?:ha(?:s|ve) to|can't|(?:if|when|before) you)\b")
+_POLITE = ("can you", "could you", "would you", "will you", "can we", "could we", "please")
+_SIGNS = translation('.,;:!?()"*`', " ") | {ord("’"): ord("'")}
+
+
+def standing(sentence: str) -> float:
+    """How much a sentence reads like something that holds from then on, rather than a report or a single request."""
+    words = (lowered := sentence.lower()).translate(_SIGNS).split()
+    cued = _RULE_CUES.keys() & words
+    score = sum([_RULE_CUES[word] for word in cued])
+    if not _ENGLISH.isdisjoint(words):
+        score += _OBLIGING.search(lowered) is not None
+    elif not sentence.isascii() or (len(words) > 3 and sentence.endswith(".")):
+        score = max(score, _UNREAD)
+    plain = max(-1.0, min(RULE - 0.1, score))
+    is_rule = any(_RULE_CUES[word] > RULE for word in cued) and not _TOLD_OF.search(" ".join(words))
+    if not is_rule:
+        is_rule = (
+            (
+                len(words) > 2
+                and words[0] in _OPENING_CUES
+                and sentence[len(words[0])] != ","
+                and words[1] not in _GOING_ON
+            )
+            or (not _PHRASE_HINTS.isdisjoint(words) and _PHRASES.search(" ".join(words)) is not None)
+            or (not sentence.isascii() and _UNSPACED_CUES.search(sentence) is not None)
+        )
+    if sentence.endswith(("?", "？")) and not (is_rule and " ".join(words[:3]).startswith(_POLITE)):
+        return plain / 2 - 1
+    return RULE + 0.5 + plain / 4 if is_rule else plain
+
+
+def is_rule(sentence: str) -> bool:
+    return standing(sentence) >= RULE

@@ -1,1 +1,0 @@
-"""Where records come from: JSON Lines, documents and databases."""

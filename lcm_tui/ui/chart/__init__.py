@@ -1,1 +1,0 @@
-"""The chart under the panes: the prompt's size, or each call's cost, over the session."""

@@ -1,1 +1,0 @@
-"""What the picker lists, finds and draws."""

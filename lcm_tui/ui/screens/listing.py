@@ -1,0 +1,208 @@
+"""Stored sessions and those in other agents' folders as one list, in which each comes once."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import NamedTuple
+
+from lcm_tui.analysis import search
+from lcm_tui.analysis.report.facts import Glance
+from lcm_tui.analysis.search import ALL_WORDS, Match, Query, not_imported
+from lcm_tui.core.events import SessionInfo
+from lcm_tui.core.progress import Progress
+from lcm_tui.core.strings import compact_number
+from lcm_tui.engine.session import Session
+from lcm_tui.store import catalog, originals
+from lcm_tui.store.database import Store
+from lcm_tui.store.processes import running
+from lcm_tui.transcripts import samples
+from lcm_tui.transcripts.discovery import Found, discover, with_subagents_inside
+from lcm_tui.ui.look.labels import TRUTHS
+
+_ACTIVE_SECONDS = 120
+
+
+@dataclass(eq=False)
+class Listing:
+    """A session that is stored, or in its agent's folder, or both. Drawing one never touches the disk."""
+
+    info: SessionInfo | None
+    found: Found | None
+    time: float
+    """Of its last message."""
+    title: str | None = None
+    """None until it is read."""
+    folder: str = ""
+    agent: str = ""
+    glance: Glance | None = None
+    is_running: bool = False
+    lineage: str = ""
+    """How it came from the session that it is listed under."""
+    derived: list["Listing"] = field(default_factory=list)
+    parts: list[SessionInfo] = field(default_factory=list)
+    """Its stored branches and sub-agents."""
+
+    @property
+    def source(self) -> str:
+        """Its path if it has one, else its id."""
+        return self.found.location if self.found else self.info.id if self.info else ""
+
+    @property
+    def maker(self) -> str:
+        """The agent. Of a file outside the agents' folders, only the format is known."""
+        is_elsewhere = self.info and self.info.truth.is_imported and not self.found
+        return (is_elsewhere and self.glance and self.glance.format) or self.agent
+
+    @property
+    def is_active(self) -> bool:
+        return self.is_running or (self.found is not None and abs(time.time() - self.time) < _ACTIVE_SECONDS)
+
+    def read_title(self) -> None:
+        if self.title is None and self.found:
+            self.folder, self.title = self.found.folder, self.found.title
+
+    def learn(self, glance: Glance) -> None:
+        self.glance, self.folder = glance, self.folder or glance.project
+        if self.found:
+            self.title, self.time = glance.title or self.title, glance.ended or self.time
+
+
+def listings(store: Store, earlier: Mapping[Found, Listing]) -> list[Listing]:
+    """Running agents first, then the newest. What was read for the `earlier` ones is not read again."""
+    everything = {info.id: info for info in catalog.sessions(store)}
+    paths, live = originals.sources(store), running(store)
+    by_id = {
+        id: _stored(store, info)
+        for id, info in everything.items()
+        if not info.is_part and (info.messages or id in live)
+    }
+    for info in everything.values():
+        if owner := by_id.get(_ancestor(info, everything, while_part=True).id):
+            owner.is_running |= info.id in live
+            owner.parts += [info] if info.is_part else []
+            owner.time = max(owner.time, info.last_active)
+    newest = {str(path): by_id[id] for id, path in paths.items() if id in by_id}
+    subagents = {str(path) for id, path in paths.items() if id in everything and everything[id].is_part}
+    roots = []
+    for found in with_subagents_inside(discover()):
+        if found.location in newest:
+            _join(newest[found.location], found, earlier.get(found))
+        elif found.location not in subagents:
+            roots.append(_join(Listing(None, None, 0), found, earlier.get(found)))
+    for id, listing in by_id.items():
+        info, origin = everything[id], _ancestor(everything[id], everything).id
+        is_sample = origin in paths and samples.is_sample(paths[origin])
+        # A fork in which nothing happened adds nothing, and the demo has a row of its own.
+        if info.is_unused_fork or (is_sample and info.relation != "fork"):
+            continue
+        source = newest.get(str(paths.get(origin))) or by_id.get(origin, listing)
+        if source is listing or is_sample or listing.is_running:
+            roots.append(listing)
+        else:
+            listing.lineage = _lineage(store, info)
+            source.derived.append(listing)
+    return sorted(roots, key=lambda each: (each.is_running, worked_on(each)), reverse=True)
+
+
+def worked_on(listing: Listing) -> float:
+    """The time by which it is listed: a fork in which the talk went on counts, and a replay does not."""
+    forks = (each.info for each in listing.derived if each.info and each.info.relation == "fork")
+    return max([listing.time, *(fork.last_message for fork in forks)])
+
+
+def flattened(roots: Iterable[Listing]) -> Iterator[Listing]:
+    for root in roots:
+        yield from (root, *root.derived)
+
+
+def _stored(store: Store, info: SessionInfo) -> Listing:
+    clients = catalog.find(store, info.id).marks("client") if info.truth.is_proxied else []
+    agent = next((event.data.get("agent") for event in clients), "") or TRUTHS[info.truth]
+    return Listing(info, None, info.last_active, info.title, info.folder, agent)
+
+
+def _join(listing: Listing, found: Found, earlier: Listing | None) -> Listing:
+    listing.found, listing.agent = earlier.found if earlier else found, found.agent
+    if earlier:
+        listing.time, listing.title, listing.folder = earlier.time, earlier.title, earlier.folder
+        listing.glance = earlier.glance
+    else:
+        listing.time = max(listing.time, found.last_active)
+    return listing
+
+
+def _ancestor(info: SessionInfo, everything: Mapping[str, SessionInfo], while_part: bool = False) -> SessionInfo:
+    seen = {info.id}
+    while info.parent in everything and info.parent not in seen and (info.is_part or not while_part):
+        info = everything[info.parent or ""]
+        seen.add(info.id)
+    return info
+
+
+def _lineage(store: Store, info: SessionInfo) -> str:
+    if info.relation == "replay":
+        settings = Session.open(store, info.id).settings
+        return f"replay under {settings.strategy}, window {compact_number(settings.window)}"
+    return f"fork at step {info.parent_step:,}" if info.relation == "fork" else "as it was when imported before"
+
+
+# What is typed in the picker is looked for in titles first, and then in what was said.
+
+_SHORTEST = 3
+"""Fewer letters than this are in every session."""
+_SPEAKERS = ("human", "agent", "tool")
+_MOST_WEIGHED = 200
+
+
+class Mention(NamedTuple):
+    listing: Listing
+    query: Query
+    match: Match
+
+
+def by_title(roots: Sequence[Listing], words: Sequence[str], progress: Progress) -> list[Listing]:
+    """A fork or a replay is listed by itself only where its source does not match."""
+    matching = []
+    for count, root in enumerate(roots):
+        progress(count, len(roots))
+        root.read_title()
+        matching += [root] if not _lacking(root, words) else [e for e in root.derived if not _lacking(e, words)]
+    return matching
+
+
+def by_content(store: Store, roots: Sequence[Listing], words: Sequence[str], progress: Progress) -> Iterator[Mention]:
+    """For each session, a message with those of the words that its title and project lack."""
+    unread = set(not_imported(store, [root.found for root in roots if root.found]))
+    for count, root in enumerate(roots):
+        progress(count, len(roots))
+        for listing in flattened([root]):
+            if len(pattern := " ".join(_lacking(listing, words))) < _SHORTEST:
+                break
+            query = Query(pattern, ALL_WORDS)
+            if listing.found and listing.found in unread:
+                match = _most_telling(search.in_file(query, listing.found).matches)
+            elif listing.info and listing.info.relation != "replay":
+                match = in_stored(store, [listing.info, *listing.parts], query)
+            else:
+                continue
+            if match:
+                yield Mention(listing, query, match)
+                break
+
+
+def in_stored(store: Store, sessions: Sequence[SessionInfo], query: Query) -> Match | None:
+    found = (search.in_messages(catalog.find(store, info.id), search.place_of(info), query) for info in sessions)
+    return _most_telling(islice(chain.from_iterable(found), _MOST_WEIGHED))
+
+
+def _most_telling(matches: Iterable[Match]) -> Match | None:
+    """What a client adds by itself is the same in all its sessions, so it tells none apart."""
+    said = [match for match in matches if match.origin in _SPEAKERS]
+    return min(said, key=lambda match: _SPEAKERS.index(match.origin), default=None)
+
+
+def _lacking(listing: Listing, words: Sequence[str]) -> list[str]:
+    about = [listing.title or "", listing.folder, listing.agent, listing.lineage]
+    text, id = " ".join(about).lower(), listing.info.id if listing.info else ""
+    return [word for word in words if word not in text and not (len(word) >= _SHORTEST and id.startswith(word))]
