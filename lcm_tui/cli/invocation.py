@@ -17,6 +17,7 @@ from lcm_tui.store.ledger import Ledger
 from lcm_tui.store.location import default_path
 
 if TYPE_CHECKING:
+    from lcm_tui.present.document import Document
     from lcm_tui.transcripts.importer import ImportReport
 
 
@@ -120,6 +121,11 @@ class Invocation:
             output.print_json(value)
         else:
             output.print_lines(for_people())
+
+    def answer(self, value: object, document: Callable[[], "Document"]) -> None:
+        from lcm_tui.cli import terminal
+
+        self.report(value, lambda: terminal.lines(document()))
 
     @property
     def has_screen(self) -> bool:

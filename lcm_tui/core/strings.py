@@ -4,6 +4,7 @@ import re
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])")
 
 
 def to_bytes(text: str) -> bytes:
@@ -30,6 +31,11 @@ def sendable(text: str) -> str:
 def displayable(text: str) -> str:
     """Text that cannot steer a terminal: every control character but newline and tab becomes a visible sign."""
     return _UNSAFE.sub(_sign, text.replace("\r\n", "\n"))
+
+
+def without_escapes(text: str) -> str:
+    """A program's output without its colours, titles and cursor movements."""
+    return _ESCAPE.sub("", text)
 
 
 def _sign(match: re.Match[str]) -> str:

@@ -1,16 +1,36 @@
 """Findings as a person reads them: those of one kind and cause folded into one line."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from lcm_tui.analysis.costs import Charge, Tally
-from lcm_tui.analysis.findings.finding import Finding, Kind
+from lcm_tui.analysis.findings.finding import SUBJECT, Finding, Kind
 from lcm_tui.analysis.prices import dollars
 from lcm_tui.core.strings import compact_number, counted, duration
+from lcm_tui.present.document import (
+    Advice,
+    Block,
+    Card,
+    Figure,
+    Figures,
+    Moment,
+    More,
+    Paragraph,
+    Quotation,
+    Quoted,
+    Section,
+    Styled,
+    Text,
+    Tone,
+    aside,
+    joined,
+    plain,
+)
 
 SHOWN = 5
-CLEAN = "This session is clean: no cache miss, re-read, lost instruction or dead weight was found."
+_MOST_OCCURRENCES = 20
+CLEAN = "Nothing went wrong: no cache miss, re-read, lost instruction or dead weight was found."
 _CLEAN_BUT_UNCOUNTED = (
     "No re-read, lost instruction or dead weight was found. Without token counts, cache misses cannot be seen."
 )
@@ -21,6 +41,8 @@ TITLES: dict[Kind, str] = {
     "repeated_words": "Said again",
     "dead_weight": "Dead weight",
 }
+_TONES: dict[Kind, Tone] = {"cache_miss": "warn", "reread": "accent", "dead_weight": "accent"}
+"""Those that are about money. The others are about the person's words, and have no price."""
 _MISSES = {
     "idle": " after pauses in which the cache expired",
     "model": " after a change of model",
@@ -32,6 +54,17 @@ _MISSES = {
     "new_turn": " just after you wrote; the cause is unknown",
     "steering": " after a pin, an undo or a setting",
 }
+
+
+class Home(NamedTuple):
+    """The session that a finding is in."""
+
+    session: str = ""
+    title: Text = ""
+    """Only where a report has several."""
+
+
+Homes = Callable[[Finding], Home]
 
 
 class Headline(NamedTuple):
@@ -66,23 +99,24 @@ class Headline(NamedTuple):
 
     @property
     def text(self) -> str:
+        return plain(self.sentence)
+
+    @property
+    def sentence(self) -> Text:
         lead, count, tokens = self.lead, len(self.findings), compact_number(self.tokens)
         if count == 1:
-            return lead.text
+            return sentence(lead)
         if lead.kind == "cache_miss":
             return f"{count:,} calls paid again for {tokens} tokens{_MISSES.get(lead.cause, '; the cause is unknown')}."
-        if lead.kind == "lost_words":
-            return f"Compactions possibly lost {count:,} of your instructions, such as “{lead.subject}”"
-        if lead.kind == "repeated_words":
-            return f"{count:,} times you had to say again what a compaction had dropped, such as “{lead.subject}”"
         if lead.kind == "reread":
             subjects = list(dict.fromkeys(finding.subject for finding in self.findings))
-            named = ", ".join(subjects[:2]) + (f" and {len(subjects) - 2:,} more" if len(subjects) > 2 else "")
-            return f"After compacting, the agent fetched {tokens} tokens again, unchanged: {named}."
+            named = joined(map(_subject, subjects[:2]), ", ")
+            more = f" and {len(subjects) - 2:,} more" if len(subjects) > 2 else ""
+            return [f"After compacting, the agent fetched {tokens} tokens again, unchanged: ", named, more, "."]
         if count == 2:
-            return f"{lead.text} {self.findings[1].text}"
-        others = compact_number(self.tokens - lead.tokens)
-        return f"{lead.text.removesuffix('.')}; {count - 1:,} more like it took {others}."
+            return [sentence(lead), " ", sentence(self.findings[1])]
+        others = f" took {compact_number(self.tokens - lead.tokens)}" if lead.kind in _TONES else ""
+        return [sentence(lead), f" {count - 1:,} more like it{others}."]
 
     @property
     def price(self) -> str:
@@ -97,9 +131,61 @@ def headlines(findings: Iterable[Finding]) -> list[Headline]:
     return [Headline(group) for group in sorted(groups.values(), key=lambda group: -sum(f.harm for f in group))]
 
 
+def section(findings: Iterable[Finding], calls: Iterable[Charge], home: Homes = lambda _: Home()) -> Section:
+    """A card for each headline."""
+    cards = [card(headline, home) for headline in headlines(findings)]
+    more = [More(counted(len(cards) - SHOWN, "smaller finding"), cards[SHOWN:])] if cards[SHOWN:] else []
+    return Section("Findings", [*cards[:SHOWN], *more] or [Paragraph(Styled(nothing_found(calls), "good"))])
+
+
+def card(headline: Headline, home: Homes = lambda _: Home()) -> Card:
+    lead, others = headline.lead, headline.findings[1:]
+    moment = moment_of(lead, home(lead).session)
+    evidence = list(_evidence(lead, moment.session))
+    is_about_words = lead.kind not in _TONES
+    blocks: list[Block] = [Paragraph(headline.sentence)]
+    if others and lead.kind == "cache_miss":
+        blocks.append(Paragraph(Styled(["The worst: ", sentence(lead)], "dim"), moment))
+    if home(lead).title:
+        blocks.append(Paragraph(Styled(["In “", home(lead).title, "”"], "dim"), moment))
+    blocks += [*evidence * is_about_words, Advice(headline.remedy)]
+    details: list[Block] = [*evidence * (not is_about_words)]
+    details += [_occurrence(each, home(each)) for each in others[:_MOST_OCCURRENCES]]
+    if unlisted := len(others[_MOST_OCCURRENCES:]):
+        details.append(aside(f"And {unlisted:,} more."))
+    sessions = len({home(each).session for each in headline.findings})
+    badge = plain(joined([headline.price, f"in {sessions:,} sessions" * (sessions > 1)]))
+    return Card(headline.title, blocks, _TONES.get(lead.kind, "bad"), badge, moment, details)
+
+
+def sentence(finding: Finding) -> Text:
+    first, *rest = finding.wording.split(SUBJECT)
+    return [first, *([_subject(finding.subject), part] for part in rest)]
+
+
+def _subject(subject: str) -> Text:
+    is_code = len(subject) > 2 and subject[0] == subject[-1] == "`"
+    return Styled(Quoted(subject[1:-1]), "code") if is_code else Quoted(subject, 300)
+
+
+def moment_of(finding: Finding, session: str = "") -> Moment:
+    return Moment(session, finding.position, finding.step, "" if finding.kind in _TONES else finding.subject)
+
+
+def _evidence(finding: Finding, session: str) -> Iterator[Quotation]:
+    for each in finding.evidence:
+        quoted = Quoted(each.quote) if each.quote and each.quote != finding.subject else None
+        yield Quotation(each.label, quoted, Moment(session, each.position, find=each.quote) if each.position else None)
+
+
+def _occurrence(finding: Finding, home: Home) -> Paragraph:
+    facts = joined([price_of(finding.cost, finding.tokens, finding.kind), home.title])
+    return Paragraph([sentence(finding), " ", Styled(facts, "dim")], moment_of(finding, home.session))
+
+
 def price_of(cost: float | None, tokens: int, kind: Kind) -> str:
     """Dollars where they are known; lost words have no price."""
-    if kind in ("lost_words", "repeated_words"):
+    if kind not in _TONES:
         return ""
     return f"{compact_number(tokens)} tokens" if cost is None else dollars(cost)
 
@@ -124,3 +210,23 @@ def figures(active: float, calls: int, total: Tally, compactions: int) -> list[s
         f"cost {cost}" if cost.startswith("unknown") else cost,
         counted(compactions, "compaction"),
     ]
+
+
+def overview(active: float, own_calls: int, total: Tally, compactions: int) -> Iterator[Block]:
+    """What heads the findings. The calls are those that were paid for, or all if the session reports no usage."""
+    calls, caveats = total.calls or own_calls, total.caveats
+    if total.dollars or (total.calls and not caveats):
+        cost = Figure(dollars(total.dollars), "or more" * bool(caveats), "at API prices")
+    else:
+        cost = Figure("cost", "unknown", "" if total.calls else "the log has no token counts")
+    sent = f"{compact_number(total.prompt)} tokens sent, {total.cached_share:.0%} cached" if total.prompt else ""
+    yield Figures(
+        [
+            *([Figure(duration(active), "of work")] if active >= 1 else []),
+            Figure(f"{calls:,}", "call" if calls == 1 else "calls", sent),
+            cost,
+            Figure(f"{compactions:,}", "compaction" if compactions == 1 else "compactions"),
+        ]
+    )
+    if caveats:
+        yield aside(f"{'The true cost is higher' if total.dollars else 'The cost is unknown'}: {'; '.join(caveats)}.")
