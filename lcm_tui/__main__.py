@@ -1,4 +1,4 @@
 from lcm_tui.cli import main
 
 if __name__ == "__main__":
-    main(prog_name="lcm-tui")
+    main()

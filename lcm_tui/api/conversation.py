@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from lcm_tui.core.errors import BadInput, Busy, LcmError
-from lcm_tui.core.events import Entry, Event
+from lcm_tui.core.events import Entry
 from lcm_tui.core.messages import Message, Usage
 from lcm_tui.core.settings import MAX_WINDOW, OFFLINE, SettingChanges, Settings, settings_among
 from lcm_tui.core.strings import one_line
@@ -18,7 +18,6 @@ from lcm_tui.dialects.fields import Json, as_dicts
 from lcm_tui.engine import steering
 from lcm_tui.engine.driver import Driver
 from lcm_tui.engine.prompt.dag import find_item
-from lcm_tui.engine.prompt.view import View
 from lcm_tui.engine.search import finding
 from lcm_tui.engine.session import Session
 from lcm_tui.engine.summarize.escalation import Summarize, function_summarizer
@@ -48,29 +47,24 @@ class Conversation:
         self._driver = _Driver(session)
         self._turn = threading.Lock()
         """The driver serves one thread at a time."""
-        self._asked: Event | None = None
-        """The step whose prompt was given out since the last message, without a call being recorded."""
 
     def summarize_with(self, function: Summarize | None) -> None:
         self._driver.function = function
 
     def append(self, message: Message, usage: Usage | None = None) -> Entry:
         """It does not wait for a compaction that is under way."""
-        is_reply = message.role == "assistant"
         with self._held(), self.session.store.transaction():
             self._driver.go_live()
-            asked, self._asked = self._asked, None
-            if is_reply and (usage or asked):
-                self._record_unseen_call(asked)
-            entry = self.session.append(message, usage, answers=asked if is_reply else None)
+            if message.role == "assistant" and usage:
+                self._record_unseen_call()
+            entry = self.session.append(message, usage)
         finding.keep_up(self.ledger)
         return entry
 
-    def _record_unseen_call(self, asked: Event | None) -> None:
-        """A reply shows that a call was made, though we were not asked for its request."""
+    def _record_unseen_call(self) -> None:
+        """A reply's usage shows that a call was made, though we were not asked for its request."""
         head, settings = self.ledger.head(), self.session.settings
-        is_current = asked is None or (asked.layout_key, asked.position) == (head.layout_key, head.position)
-        if is_current and head.position and head.meter.tokens <= settings.limit and not self.ledger.open_call():
+        if head.position and head.meter.tokens <= settings.limit and not self.ledger.open_call():
             self.session.record("call", model=settings.model)
 
     def compact_if_due(self) -> None:
@@ -86,19 +80,8 @@ class Conversation:
                 self._driver.prepare()
                 arguments = self._driver.begin_call().arguments
             finally:
-                self._driver.interrupted, self._asked = threading.Event(), None
+                self._driver.interrupted = threading.Event()
         return chat.write_call(arguments) if self.session.settings.provider == "openai" else arguments
-
-    def next_prompt(self) -> View:
-        """The latest state, once it fits and no breakpoint holds it. A transcript is left as it was recorded."""
-        must_prepare = self._driver.breakpoints.armed
-        while self._is_live and (must_prepare or self.ledger.head().meter.tokens > self.session.settings.limit):
-            with self._driving():
-                self._driver.prepare()
-            must_prepare = False
-        view = self.session.view()
-        self._asked = view.event
-        return view
 
     def record_error(self, error: BaseException | str) -> bool:
         said = one_line(redact(str(error)), 500)

@@ -1,11 +1,13 @@
 """Flags that several commands share."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from click.shell_completion import CompletionItem
 
 from lcm_tui.cli.invocation import Invocation
 from lcm_tui.core.settings import PROVIDERS
@@ -40,20 +42,54 @@ everywhere = together(
 )
 
 
+class _SessionName(click.types.StringParamType):
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
+        """Files, unless a session's name begins that way."""
+        names = ctx.ensure_object(Invocation).session_names() if incomplete else {}
+        found = [CompletionItem(name, help=about) for name, about in names.items() if name.startswith(incomplete)]
+        return found or [CompletionItem(incomplete, type="file")]
+
+
+SESSION = _SessionName()
+"""The type of every argument that names a session."""
+
+
+def _step_or_message(text: str) -> int | str:
+    if not re.fullmatch(r"#[0-9]{1,18}|-?[0-9]+", text):
+        raise ValueError(f"{text[:40]!r} is neither a message, such as '#12', nor a step's number.")
+    return text if text.startswith("#") else int(text)
+
+
+class _Command(click.Command):
+    def invoke(self, ctx: click.Context) -> object:
+        """No command needs to know of `last` or of `--at '#12'`: it gets a session and a step."""
+        invocation, given = ctx.ensure_object(Invocation), ctx.params
+        names = [each.name for each in self.params if each.type is SESSION and each.name and given[each.name]]
+        for name in names:
+            is_many = isinstance(given[name], tuple)
+            given[name] = tuple(map(invocation.meant, given[name])) if is_many else invocation.meant(given[name])
+        if isinstance(at := given.get("at"), str):
+            given["at"] = invocation.source(given[names[0]]).entry(int(at[1:])).step
+        return super().invoke(ctx)
+
+
 def command(name: str) -> Callable[[Callable[..., None]], click.Command]:
     """A command that takes `--db` and `--json`, and gets the Invocation as its first argument."""
 
     def make(function: Callable[..., None]) -> click.Command:
-        made = click.command(name)(everywhere(function))
+        made = click.command(name, _Command)(everywhere(function))
         made.params.sort(key=lambda parameter: parameter.name in ("db", "json"))
         return made
 
     return make
 
 
-session = click.argument("session")
-source = click.argument("source", metavar="SESSION|FILE")
-at = click.option("--at", type=int, metavar="STEP", help="The state just after this step. Default: the latest.")
+session = click.argument("session", type=SESSION)
+source = click.argument("source", type=SESSION, metavar="SESSION")
+sources = click.argument("names", type=SESSION, nargs=-1, metavar="[SESSION|FOLDER]…")
+at = click.option(
+    "--at", type=_step_or_message, metavar="'#N'|STEP", help="Just after this message or step. Default: the latest."
+)
 window = click.option("--window", type=int, metavar="N", help="The context window, in tokens.")
 summarizer = click.option("--summarizer", metavar="X", help="offline, a model id, or PROVIDER:MODEL.")
 tuning = together(
@@ -77,7 +113,12 @@ engine = together(
     tuning,
 )
 agent = together(
-    click.option("--session", metavar="S", help="Carry on in this session; a transcript or a replay is forked."),
+    click.option(
+        "--session",
+        type=SESSION,
+        metavar="SESSION",
+        help="Carry on in this session; a transcript or a replay is forked.",
+    ),
     click.option("--model", metavar="M", help="The model's id."),
     engine,
     click.option("--system", type=Path, metavar="FILE", help="Take the system prompt from this file."),

@@ -1,16 +1,20 @@
 """One run of the program: its store, its settings and the form of its output."""
 
 import os
+import shutil
 import sys
-from collections.abc import Callable, Iterable, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from lcm_tui.cli import output
-from lcm_tui.core.errors import BadInput, NotFound, StoreError
+from lcm_tui.core.errors import BadInput, LcmError, NotFound, StoreError
+from lcm_tui.core.events import SessionInfo
 from lcm_tui.core.settings import SettingChanges, Settings, settings_among
+from lcm_tui.core.strings import displayable, one_line
 from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
@@ -20,12 +24,17 @@ if TYPE_CHECKING:
     from lcm_tui.present.document import Document
     from lcm_tui.transcripts.importer import ImportReport
 
+LAST = "last"
+_LOGS_COMPARED = 10
+"""They are listed by when their files changed, which need not be when their last message came."""
+
 
 class Invocation:
     def __init__(self) -> None:
         self.db: str | None = None
         self.json = False
         self._scratch = ExitStack()
+        self._imported: dict[str, str] = {}
 
     @property
     def store_path(self) -> Path:
@@ -33,6 +42,9 @@ class Invocation:
 
     @cached_property
     def store(self) -> Store:
+        """Only for a command that was asked to store something, since it starts a store that is not there."""
+        if self._absence():
+            output.note((f"Starting a new store, {self.named_store}.", "dim"))
         return Store(self.store_path)
 
     @property
@@ -53,18 +65,28 @@ class Invocation:
             raise StoreError(absence)
         return self.store
 
-    def store_or_empty(self, *, keep: bool = False) -> Store:
+    def store_or_empty(self) -> Store:
         """For commands that list. A script may ask before its first import, so a missing store is only a warning.
 
-        An empty one stands in for it, and is gone afterwards unless the command has something to `keep`.
+        An empty one stands in for it, and is gone afterwards.
         """
         if absence := self._absence():
-            output.warn(absence + " Starting one, for what is read now." * keep)
-            if not keep:
-                from tempfile import TemporaryDirectory
+            from tempfile import TemporaryDirectory
 
-                self.store = Store(Path(self._scratch.enter_context(TemporaryDirectory()), "lcm.db"))
+            output.warn(absence)
+            self.store = Store(Path(self._scratch.enter_context(TemporaryDirectory()), "lcm.db"))
         return self.store
+
+    @contextmanager
+    def store_if_used(self) -> Iterator[Store]:
+        """For the app, which may be left before it stores anything. A named store that it started is then removed."""
+        is_new, store = bool(self._absence()), self.store
+        yield store
+        if is_new and not catalog.sessions(store):
+            store.close()
+            if not os.path.exists(f"{store.path}-wal"):  # Else another process has it open.
+                store.path.unlink()
+                shutil.rmtree(store.lock_folder, ignore_errors=True)
 
     def close(self) -> None:
         with self._scratch:
@@ -88,7 +110,40 @@ class Invocation:
                 raise NotFound(
                     f"No session starts with {name[:60]!r}, and it is no file; `lcm-tui sessions` lists them."
                 ) from None
-        return self.ledger(self.import_file(Path(name)).session)
+        if name not in self._imported:
+            self._imported[name] = self.import_file(Path(name)).session
+        return self.ledger(self._imported[name])
+
+    def meant(self, name: str) -> str:
+        """The name itself, or for `last` the log or the id of the newest session in the current project."""
+        if name != LAST:
+            return name
+        from lcm_tui.transcripts.discovery import discover, with_subagents_inside
+
+        here = Path.cwd()
+        project = next((folder for folder in [here, *here.parents] if (folder / ".git").exists()), here)
+
+        def is_here(folder: str) -> bool:
+            return bool(folder) and Path(os.path.realpath(folder)).is_relative_to(project)
+
+        logs = (each for each in with_subagents_inside(discover()) if is_here(each.folder))
+        found = [(log.last_active, log.location) for log in islice(logs, _LOGS_COMPARED)]
+        found += [(info.last_active, info.id) for info in self._main_sessions() if is_here(info.folder)]
+        if not found:
+            raise NotFound(f"No session has run in {project}, so `last` names none; `lcm-tui` lists all sessions.")
+        return max(found, key=lambda pair: pair[0])[1]
+
+    def session_names(self) -> dict[str, str]:
+        """For a shell to complete, each with what it is."""
+        try:
+            titles = {info.id: displayable(one_line(info.title, 60)) for info in self._main_sessions()}
+        except LcmError:
+            titles = {}
+        return {LAST: "the newest session in this project", **titles}
+
+    def _main_sessions(self) -> list[SessionInfo]:
+        stored = catalog.sessions(self.store) if self.store_path.expanduser().exists() else []
+        return [info for info in stored if info.relation in ("", "fork")]
 
     def import_file(self, path: Path) -> "ImportReport":
         from lcm_tui.clients.sources.opening import stamp_of

@@ -13,6 +13,7 @@ from typing import Any
 
 import click
 
+from lcm_tui import __version__
 from lcm_tui.cli import flags
 from lcm_tui.cli.invocation import Invocation
 from lcm_tui.core.errors import NO_MEMORY, LcmError
@@ -20,30 +21,30 @@ from lcm_tui.core.strings import displayable, one_line
 
 _ALLOCATIONS_PER_COLLECTION = 20_000
 """Reading a session makes many objects and few cycles, so collecting every 700, the default, is wasted time."""
-_SECTIONS = {
-    "In the app": ["demo", "chat", "open", "replay"],
-    "Look at a session": ["sessions", "messages", "dag", "prompt", "calls", "events", "expand", "grep"],
-    "Find what was lost": ["report", "audit", "trace", "compare"],
-    "Give it back": ["note", "install", "uninstall", "hook"],
-    "Steer": ["run", "compact", "undo", "pin", "unpin", "words", "break", "fork"],
-    "Keep the store": ["import", "export", "verify", "forget"],
-    "Run your own agent on it": ["wrap", "proxy"],
-    "Serve other programs": ["serve", "mcp"],
-}
-_MODULES = {
-    "app": "open replay demo",
-    "chat": "chat run",
-    "install": "note install uninstall hook",
-    "losses": "audit trace compare",
-    "proxy": "proxy wrap",
-    "serve": "serve mcp",
-    "steering": "compact undo pin unpin fork words break",
-    "storage": "import export verify forget",
-    "viewing": "sessions messages expand dag prompt calls events",
-}
-"""A command that is not here has a module of its own name."""
-_HOMES = {name: name for names in _SECTIONS.values() for name in names} | {
-    name: module for module, names in _MODULES.items() for name in names.split()
+COMMANDS = {
+    # A section of the help: each command with its module. The first has those that most people need.
+    "Start here": {
+        "report": "report",
+        "open": "app",
+        "install": "install",
+        "demo": "app",
+    },
+    "Look at a session": {
+        **dict.fromkeys(["sessions", "messages", "dag", "expand", "prompt", "calls", "events"], "viewing"),
+        "grep": "grep",
+    },
+    "Find the cause": {
+        **dict.fromkeys(["trace", "audit", "compare"], "losses"),
+        "replay": "app",
+    },
+    "Help your agent remember": dict.fromkeys(["note", "uninstall", "hook"], "install"),
+    "Change a prompt": dict.fromkeys(["compact", "undo", "pin", "unpin", "words", "break", "fork"], "steering"),
+    "Run an agent on the engine": {
+        **dict.fromkeys(["wrap", "proxy"], "proxy"),
+        **dict.fromkeys(["chat", "run"], "chat"),
+        **dict.fromkeys(["serve", "mcp"], "serve"),
+    },
+    "Keep the store": dict.fromkeys(["import", "export", "verify", "forget"], "storage"),
 }
 
 
@@ -72,9 +73,15 @@ class _Program(click.Group):
             sys.stdout.flush()
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, names in _SECTIONS.items():
-            with formatter.section(title):
-                formatter.write_dl([(f"{name:9}", self.commands[name].get_short_help_str(70)) for name in names])
+        (title, leading), *others = COMMANDS.items()
+        with formatter.section(title):
+            formatter.write_dl([(name, self.commands[name].get_short_help_str(90)) for name in leading])
+        with formatter.section("The other commands; `lcm-tui COMMAND -h` explains each"):
+            formatter.write_dl([(title, ", ".join(names)) for title, names in others])
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        self.format_commands(ctx, formatter)
+        click.Command.format_options(self, ctx, formatter)
 
 
 @contextmanager
@@ -117,19 +124,35 @@ def _explained(error: BaseException) -> str:
     return f"Unexpected {type(error).__name__}: {error}. Run `lcm-tui verify`, or set LCM_DEBUG=1 for the details."
 
 
+def _print_completion(context: click.Context, _: click.Parameter, shell: str | None) -> None:
+    if shell and not context.resilient_parsing:
+        from click.shell_completion import shell_complete
+
+        context.exit(shell_complete(context.command, {}, "lcm-tui", "_LCM_TUI_COMPLETE", f"{shell}_source"))
+
+
 @click.group(
     "lcm-tui",
     cls=_Program,
-    commands=_Commands(_HOMES),
+    commands=_Commands({name: module for section in COMMANDS.values() for name, module in section.items()}),
     invoke_without_command=True,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-@click.version_option(package_name="lcm-tui", prog_name="lcm-tui")
+@click.version_option(__version__)
+@click.option(
+    "--completion",
+    type=click.Choice(["bash", "zsh", "fish"]),
+    metavar="SHELL",
+    expose_value=False,
+    callback=_print_completion,
+    help="Print the script that completes commands in bash, zsh or fish.",
+)
 @flags.everywhere
-def main(invocation: Invocation) -> None:
-    """A debugger for an LLM agent's memory. With no command, it opens the app.
+def program(invocation: Invocation) -> None:
+    """Find out why your coding agent did that, what it cost, and give it a memory that lasts.
 
-    SESSION and ID take any unique prefix. New here? Try `lcm-tui demo`.
+    With no command, it opens the app. A SESSION is a log file, the start of an id, or `last` for the newest session in
+    this project.
     """
     if click.get_current_context().invoked_subcommand is None:
         from lcm_tui.cli.commands.app import pick

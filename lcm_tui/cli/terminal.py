@@ -6,7 +6,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from itertools import count
 
-from lcm_tui.cli.output import Line, Piece, table
+from lcm_tui.cli.output import Line, Piece, indented, table
 from lcm_tui.present.document import (
     Advice,
     Block,
@@ -66,7 +66,7 @@ def _blocks(blocks: Iterable[Block], numbers: Iterator[int], margin: str = "") -
                 yield from _wrapped(["→ ", block.text], "good", margin)
             case Listing():
                 text = "".join(span.text for span in spans(block.text, "code"))
-                yield from ([margin + "  ", (line, "cyan")] for line in text.splitlines())
+                yield from indented(text, "cyan", margin + "  ")
             case Figures():
                 yield from _wrapped(joined(f"{figure.value} {figure.unit}".strip() for figure in block.figures))
             case Table():

@@ -83,20 +83,16 @@ class Session:
         usage: Usage | None = None,
         time: float | None = None,
         *,
-        answers: Event | None = None,
         data: EventData | None = None,
     ) -> Entry:
-        """Store a message. A reply comes with the `usage` of the call that produced it.
-
-        Where that call was not recorded, `answers` is the event whose prompt it sent.
-        """
+        """Store a message. A reply comes with the `usage` of the call that produced it."""
         data = data or {}
         with self.store.transaction():
             head = self.ledger.head()
             entry = self.ledger.put_message(message, head.position + 1, head.step + 1)
             if entry.origin == "human" and entry.position <= _TITLE_WITHIN:
                 catalog.rename(self.ledger, message.typed, only_if_untitled=True)
-            if not (usage or entry.thinking) or not self._changed_since_call(head, answers):
+            if not (usage or entry.thinking) or not self._changed_since_call(head):
                 return self.link(head, entry, usage, time, data)[0]
             # The reply's usage and thinking belong to a prompt that is no longer this session's.
             entry = self.link(head, entry, None, time, data | {"usage": usage.as_list()} if usage else data)[0]
@@ -106,10 +102,10 @@ class Session:
                 self.apply(draft)
             return entry
 
-    def _changed_since_call(self, head: Event, call: Event | None) -> bool:
+    def _changed_since_call(self, head: Event) -> bool:
         if head.kind == "call" or not self.ledger.layout(head).truth.is_sent:
             return False
-        call = call or self.ledger.open_call()
+        call = self.ledger.open_call()
         return call is not None and (call.layout_key, call.position) != (head.layout_key, head.position)
 
     def link(

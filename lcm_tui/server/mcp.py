@@ -9,10 +9,10 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Protocol
 
+from lcm_tui import __version__
 from lcm_tui.analysis import recall
 from lcm_tui.analysis.search import Query
 from lcm_tui.core.errors import BadInput, LcmError, NotFound
@@ -206,7 +206,7 @@ def _result(reach: Reach, method: str, params: Mapping[str, object]) -> Reply | 
         return {
             "protocolVersion": wanted if wanted in _VERSIONS else _VERSIONS[-1],
             "capabilities": {"tools": {}},
-            "serverInfo": {"name": "lcm-tui", "version": version("lcm-tui")},
+            "serverInfo": {"name": "lcm-tui", "version": __version__},
             "instructions": (
                 f"The whole history of {reach.subject}, including what compaction dropped from the prompt. Before you "
                 "guess at or redo anything from earlier, find it with lcm_grep and read it with lcm_describe."

@@ -5,7 +5,6 @@ import hmac
 import json
 import socket
 from contextlib import suppress
-from importlib.metadata import version
 from typing import Annotated, Literal
 
 import uvicorn
@@ -18,6 +17,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from lcm_tui import __version__
 from lcm_tui.analysis.costs import Tariff
 from lcm_tui.api import conversation
 from lcm_tui.api.conversation import Conversations
@@ -142,15 +142,14 @@ def routes(sessions: Conversations, defaults: SettingChanges) -> APIRouter:
         served = sessions.find(session)
         message = conversation.message(dict(body), served.session.settings.provider)
         entry = served.append(message, conversation.usage(body.usage) if body.role == "assistant" else None)
-        if message.role == "user":
+        if message.role == "user" or served.ledger.head().meter.tokens > served.session.settings.limit:
             served.compact_if_due()
         return AsciiJson(AppendedJson(id=entry.id, step=entry.step))
 
     @router.get("/sessions/{session}/prompt")
     def get_prompt(session: str, at: At = None) -> AsciiJson:
-        """Gives `{request: {system, tools, messages}, tokens, limit, parts}`. A live session's latest prompt fits."""
-        served = sessions.find(session)
-        return AsciiJson(shapes.prompt(served.next_prompt() if at is None else served.session.view(at)))
+        """Gives `{request: {system, tools, messages}, tokens, limit, parts}`."""
+        return AsciiJson(shapes.prompt(sessions.find(session).session.view(at)))
 
     @router.post("/sessions/{session}/calls")
     def begin_call(session: str) -> AsciiJson:
@@ -205,7 +204,7 @@ _ERROR = {
 def create_app(store: Store, token: str, defaults: SettingChanges) -> FastAPI:
     app = FastAPI(
         title="lcm-tui",
-        version=version("lcm-tui"),
+        version=__version__,
         docs_url=None,  # These pages load scripts from the internet.
         redoc_url=None,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},

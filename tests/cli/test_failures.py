@@ -3,8 +3,8 @@ import subprocess
 import pytest
 from click.testing import CliRunner
 
-from lcm_tui.cli import main
 from lcm_tui.cli.commands import viewing
+from lcm_tui.cli.program import program
 from tests.support.commands import DOCS, PROGRAM
 from tests.support.server import Server
 from tests.support.sessions import human, session_with
@@ -83,7 +83,7 @@ def test_wrong_usage_exits_with_2(cli, arguments):
 def test_a_file_that_is_no_store_is_left_alone(tmp_path):
     path = tmp_path / "notes.txt"
     path.write_text("my notes " * 100)
-    result = CliRunner().invoke(main, ["sessions", "--db", str(path)])
+    result = CliRunner().invoke(program, ["sessions", "--db", str(path)])
     assert (result.exit_code, len(result.stderr.splitlines())) == (1, 1)
     assert "not an lcm-tui store" in result.stderr
     assert path.read_text() == "my notes " * 100
@@ -120,19 +120,26 @@ def test_no_failure_is_a_traceback(cli, monkeypatch, error, words):
 def test_a_mistyped_store_is_named_and_not_created(tmp_path, named_by, arguments, status):
     path = str(tmp_path / "no" / "such.db")
     flags, env = (["--db", path], {}) if named_by == "--db" else ([], {"LCM_DB": path})
-    result = CliRunner().invoke(main, [*arguments, *flags], env=env)
+    result = CliRunner().invoke(program, [*arguments, *flags], env=env)
     assert result.exit_code == status and f"There is no store {path}; check {named_by}." in result.stderr
     assert not (tmp_path / "no").exists()
 
 
 def test_a_mistyped_file_starts_no_store(tmp_path):
-    result = CliRunner().invoke(main, ["dag", "no-such.jsonl", "--db", str(tmp_path / "new.db")])
+    result = CliRunner().invoke(program, ["dag", "no-such.jsonl", "--db", str(tmp_path / "new.db")])
     assert "There is no file" in result.stderr and not (tmp_path / "new.db").exists()
 
 
-def test_a_report_on_everything_says_that_it_starts_a_store(tmp_path):
-    result = CliRunner().invoke(main, ["report", "--db", str(tmp_path / "new.db")])
-    assert "Starting one" in result.stderr and (tmp_path / "new.db").exists()
+@pytest.mark.parametrize("arguments", [["report"], ["report", "."], ["dag", "last"], []])
+def test_a_mistyped_store_is_not_started(tmp_path, monkeypatch, terminal, arguments):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("lcm_tui.ui.app.pick", lambda *_: None)
+    assert CliRunner().invoke(program, [*arguments, "--db", "typo.db"]).stderr and not list(tmp_path.iterdir())
+
+
+def test_an_import_says_that_it_starts_a_store(tmp_path, transcript):
+    result = CliRunner().invoke(program, ["import", str(transcript), "--db", str(tmp_path / "new.db")])
+    assert "Starting a new store" in result.stderr and (tmp_path / "new.db").exists()
 
 
 @pytest.mark.parametrize(

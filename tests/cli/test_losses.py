@@ -43,6 +43,7 @@ def test_compare_has_a_row_for_each_strategy_and_window(cli, transcript):
         ("truncate", True),
         ("lcm", False),
         ("truncate", False),
+        ("recorded", False),
     ]
     assert all("carry" in row and 0 < row["mean_tokens"] <= row["peak_tokens"] <= row["window"] for row in rows)
     assert "not that the task would succeed" in cli.text("compare", transcript, *chosen)

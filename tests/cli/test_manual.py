@@ -2,19 +2,21 @@ import re
 
 import click
 
-from lcm_tui.cli import main
 from lcm_tui.cli.config import KINDS
+from lcm_tui.cli.program import program
 from tests.support.commands import DOCS
 
 MANUAL = (DOCS / "commands.md").read_text("utf-8")
 
 
 def test_every_command_is_in_the_manual():
-    assert [name for name in main.commands if not re.search(rf"`{name}[ `]", MANUAL)] == []
+    assert [name for name in program.commands if not re.search(rf"`{name}[ `]", MANUAL)] == []
 
 
 def test_the_manual_has_every_flag_and_no_other():
-    options = [each for command in main.commands.values() for each in command.params if isinstance(each, click.Option)]
+    options = [
+        each for command in program.commands.values() for each in command.params if isinstance(each, click.Option)
+    ]
     flags = {
         flag
         for option in options

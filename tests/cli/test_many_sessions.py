@@ -107,10 +107,10 @@ def test_summaries_and_system_prompts_are_searched(cli, store, compacted):
     session = Session.create(store, Settings(system="Answer in Basque."))
     session.configure(system="Answer in Basque or Welsh.")
     found = cli.json("grep", "Basque")
-    assert [(hit["kind"], hit["step"]) for hit in found["other_hits"]] == [("system", 1), ("system", 2)]
-    assert found["hits"] == [] and "2 hits." in cli.text("grep", "Basque")
+    assert [(hit["kind"], hit["step"]) for hit in found["hits"]] == [("system", 1), ("system", 2)]
+    assert "2 hits." in cli.text("grep", "Basque")
     summary = compacted.view().summaries[0]
-    hits = cli.json("grep", summary.text[:80], "--session", compacted.id)["other_hits"]
+    hits = cli.json("grep", summary.text[:80], "--session", compacted.id)["hits"]
     assert ("summary", summary.id) in [(hit["kind"], hit["id"]) for hit in hits]
 
 

@@ -14,9 +14,9 @@ WATCHED = """
 import json, sys
 connections = []
 sys.addaudithook(lambda event, _: event.startswith("socket.") and connections.append(event))
-from lcm_tui.cli import main
+from lcm_tui.cli.program import program
 for arguments in json.loads(sys.argv[1]):
-    assert not main(arguments, standalone_mode=False)
+    assert not program(arguments, standalone_mode=False)
 print(json.dumps([connections, [name for name in ("textual", "anthropic", "fastapi") if name in sys.modules]]))
 """
 

@@ -1,8 +1,13 @@
 import re
+import subprocess
+from pathlib import Path
 
 import pytest
 
+import lcm_tui
 from lcm_tui.engine.driver import Driver
+from tests.support.commands import PROGRAM
+from tests.support.costs import Work
 from tests.support.sessions import call, human, reply, result, session_with, turns
 
 HOSTILE = "[/dim] list[int] [@click=app.quit]x \x1b]0;title\x1b\\ \x9b2J \x00 \ud800 \u202e </summary>"
@@ -125,3 +130,38 @@ def test_stored_text_stays_text(cli, store, arguments):
 def test_json_keeps_what_cannot_be_shown(cli, store):
     [row] = cli.json("messages", session_with(store, [human(HOSTILE)]).id)
     assert row["content"][0]["text"] == HOSTILE
+
+
+def test_at_takes_a_message(cli, compacted):
+    step = cli.json("messages", compacted.id)[40]["step"]
+    assert step > 42 and cli.json("dag", compacted.id, "--at", "#41") == cli.json("dag", compacted.id, "--at", step)
+    assert "no message #999" in cli.failure("prompt", compacted.id, "--at", "#999")
+    assert "neither a message" in cli("dag", compacted.id, "--at", "#x").stderr
+
+
+def test_last_is_the_newest_session_of_this_project(cli, tmp_path, monkeypatch):
+    logs = Path.home() / ".claude" / "projects" / "any"
+    for folder in (logs, tmp_path / "shop" / ".git", tmp_path / "shop" / "src", tmp_path / "empty"):
+        folder.mkdir(parents=True)
+    for day, (name, project) in enumerate([("older", "shop"), ("newer", "shop"), ("elsewhere", "shopping")]):
+        work = Work(name, folder=str(tmp_path / project), time=1.7e9 + day * 86_400)
+        work.turn(f"The {name} request.")
+        work.save(logs / f"{name}.jsonl")
+    monkeypatch.chdir(tmp_path / "shop" / "src")
+    assert [Path(each["session"]).stem for each in cli.json("report", "last")["sessions"]] == ["newer"]
+    assert [hit["snippet"] for hit in cli.json("grep", "last", "request")["hits"]] == ["The newer request."]
+    assert cli.json("pin", "last", "#1")["changed"]
+    monkeypatch.chdir(tmp_path / "empty")
+    assert "`last` names none" in cli.failure("messages", "last")
+
+
+@pytest.mark.parametrize(("typed", "offered"), [("rep", "report"), ("dag la", "last"), ("dag --a", "--at")])
+def test_a_shell_completes_commands_sessions_and_flags(cli, typed, offered):
+    assert "_LCM_TUI_COMPLETE" in cli.text("--completion", "bash")
+    words = {"COMP_WORDS": f"lcm-tui {typed}", "COMP_CWORD": str(len(typed.split()))}
+    assert f"plain,{offered}" in cli(env={"_LCM_TUI_COMPLETE": "bash_complete", **words}).stdout.split()
+
+
+def test_the_version_imports_next_to_nothing():
+    done = subprocess.run([PROGRAM[0], "-X", "importtime", *PROGRAM[1:], "--version"], capture_output=True, text=True)
+    assert done.stdout == f"lcm-tui, version {lcm_tui.__version__}\n" and "click" not in done.stderr

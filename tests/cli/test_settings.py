@@ -2,9 +2,9 @@ import pytest
 from click.testing import CliRunner
 
 from lcm_tui.analysis import prices
-from lcm_tui.cli import main
 from lcm_tui.cli.commands.chat import chat_options
 from lcm_tui.cli.config import config_path
+from lcm_tui.cli.program import program
 from lcm_tui.engine.session import Session
 from lcm_tui.store.location import default_path
 from tests.support.commands import examples
@@ -80,7 +80,7 @@ def test_a_bad_variable_is_named(cli, plain, monkeypatch):
 
 def test_the_store_is_the_flags_then_the_variables_then_the_data_folders(store, plain, tmp_path, monkeypatch):
     def listed(*arguments):
-        return CliRunner().invoke(main, arguments).stdout
+        return CliRunner().invoke(program, arguments).stdout
 
     assert listed("sessions", "--json") == "[]\n"
     assert default_path().is_file()

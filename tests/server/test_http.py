@@ -60,9 +60,7 @@ def test_replies_have_the_shapes_of_the_commands(client, store):
     assert get(f"expand/{top}") == cli.json("expand", session, top)
     assert client.get(f"/sessions/{session}/expand/{top}?at=2").status_code == 404
     found = get("search", q=r"module_\d", mode="regex", limit=3)
-    assert found | {"other_hits": []} == cli.json(
-        "grep", r"module_\d", "--mode", "regex", "--limit", 3, "--session", session
-    )
+    assert found == cli.json("grep", session, r"module_\d", "--mode", "regex", "--limit", 3)
     assert client.post(f"/sessions/{session}/compact").json().keys() == {"changed", "reason", "before", "after"}
 
 
@@ -238,7 +236,7 @@ def test_thinking_is_sent_back_unless_the_prompt_changed_while_the_model_answere
     session = create(client)
     for message in list(turns(6))[:-1]:
         post(client, session, message)
-    client.get(f"/sessions/{session}/prompt").raise_for_status()
+    client.post(f"/sessions/{session}/calls").raise_for_status()
     if steered:
         assert client.post(f"/sessions/{session}/compact").json()["changed"]
     content = [{"type": "thinking", "thinking": "Pondering.", "signature": "s"}, {"type": "text", "text": "Done."}]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from lcm_tui.cli import main
+from lcm_tui.cli.program import program
 
 DOCS = Path(__file__).parents[2] / "docs"
 PROGRAM = [sys.executable, "-m", "lcm_tui"]
@@ -22,7 +22,7 @@ class Cli:
         self.db = str(store.path)
 
     def __call__(self, *arguments, **options):
-        return CliRunner().invoke(main, ["--db", self.db, *map(str, arguments)], catch_exceptions=False, **options)
+        return CliRunner().invoke(program, ["--db", self.db, *map(str, arguments)], catch_exceptions=False, **options)
 
     def text(self, *arguments):
         result = self(*arguments)

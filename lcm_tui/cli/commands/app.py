@@ -22,7 +22,8 @@ def pick(invocation: Invocation) -> None:
     invocation.need_screen("`lcm-tui --help` lists the commands that work without one")
     from lcm_tui.ui import app
 
-    app.pick(invocation.store, chat_options({}))
+    with invocation.store_if_used() as store:
+        app.pick(store, chat_options({}))
 
 
 @command("open")

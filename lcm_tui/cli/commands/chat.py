@@ -109,7 +109,7 @@ def chat_options(chosen: Mapping[str, object], *, resuming: bool = False) -> Cha
 
 
 def resumed(invocation: Invocation, session: str | None) -> Session | None:
-    return None if session is None else Session(invocation.ledger(session))
+    return None if session is None else Session(invocation.source(session))
 
 
 # `chat` and `run`: the live agent, with a screen and without.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from lcm_tui.cli import output, render
+from lcm_tui.cli import flags, output, render
 from lcm_tui.cli.flags import command
 from lcm_tui.cli.invocation import Invocation
 from lcm_tui.core.strings import counted, one_line
@@ -21,15 +21,20 @@ _SHARERS_NAMED = 3
 
 
 @command("grep")
-@click.argument("pattern")
-@click.option("--session", metavar="SESSION|FILE", help="Search this one alone. Default: all that are stored.")
+@click.argument("arguments", nargs=-1, required=True, metavar="[SESSION] PATTERN")
+@click.option("--session", type=flags.SESSION, metavar="SESSION", help="Another way to name the session.")
 @click.option("--all", "everywhere", is_flag=True, help="Also search your agents' sessions that are not imported.")
 @click.option("--mode", type=click.Choice(finding.MODES), default="text", help="Default: text.")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Stop after N hits. Default: give all.")
 def grep(
-    invocation: Invocation, pattern: str, session: str | None, everywhere: bool, mode: str, limit: int | None
+    invocation: Invocation,
+    arguments: tuple[str, ...],
+    session: str | None,
+    everywhere: bool,
+    mode: str,
+    limit: int | None,
 ) -> None:
-    """Search messages, tool inputs, summaries and system prompts.
+    """Search the messages, summaries and system prompts of one session, or of all that are stored.
 
     The mode `text` finds an exact substring and `regex` an RE2 pattern, in the newest session first. `words` ranks by
     BM25 and `hybrid` by meaning too, best first.
@@ -38,8 +43,11 @@ def grep(
     from lcm_tui.present import hits
     from lcm_tui.transcripts.discovery import discover
 
-    if everywhere and session is not None:
-        raise click.UsageError("Give either --session or --all.")
+    *named, pattern = arguments
+    if len(named) + (session is not None) + everywhere > 1:
+        raise click.UsageError("Give one session or --all, then the pattern; quote a pattern that has spaces.")
+    if named:
+        session = invocation.meant(named[0])
     if everywhere and mode == "hybrid":
         raise click.UsageError("Only imported sessions can be searched by meaning; with --all, use --mode words.")
     only = None if session is None else invocation.source(session)
@@ -58,10 +66,7 @@ def grep(
                 (f"Add --all to search the {counted(len(more), 'session')} on disk that you have not imported.", "dim")
             ]
 
-    # Callers take each of `hits` for a message, which they can expand or pin.
-    in_messages = (hits.as_json(match) for match in results.matches if match.kind == "message")
-    others = (hits.as_json(match) for match in results.matches if match.kind != "message")
-    invocation.report({"hits": in_messages, "other_hits": others}, for_people)
+    invocation.report({"hits": map(hits.as_json, results.matches)}, for_people)
 
 
 def _listed(matches: list["Match"]) -> Iterator[output.Line]:

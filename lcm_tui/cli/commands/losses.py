@@ -137,7 +137,7 @@ def compare(
     settings = invocation.replay_settings(chosen)
     settings.pop("strategy", None)
     configured_window = [settings.pop("window")] if "window" in settings else []
-    if strategies and not invocation.json:  # A script gets the rows that it names, and no other.
+    if strategies:
         strategies += (RECORDED,)
     ledger = invocation.source(source)
     with output.progress("Comparing") as progress:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from lcm_tui.analysis.report.report import Report
-from lcm_tui.cli import output, terminal
+from lcm_tui.cli import flags, output, terminal
 from lcm_tui.cli.commands.storage import age_in_seconds
 from lcm_tui.cli.config import configured
 from lcm_tui.cli.flags import command
@@ -35,7 +35,7 @@ def _moment(text: str) -> float:
 
 
 @command("report")
-@click.argument("names", nargs=-1, metavar="[SESSION|FILE|FOLDER]…")
+@flags.sources
 @click.option("--since", type=_moment, metavar="AGE|DATE", help="Only what was spent since 12h, 7d, 2026-12-01…")
 @click.option("--project", metavar="P", help="Only the sessions of this project: its folder's name or path.")
 @click.option("--html", type=Path, metavar="FILE", help="Write one page that needs no network.")
@@ -91,7 +91,7 @@ def _gathered(invocation: Invocation, names: Sequence[str], since: float | None,
     from lcm_tui.analysis.report.report import combine
 
     named, problems = _named(invocation, names, since)
-    store = invocation.store_or_empty(keep=not names or any(Path(name).is_dir() for name in names))
+    store = invocation.store_or_empty()
     sources = named if names else gathering.everything(store, since)
     try:
         with output.progress("Reading sessions") as progress:

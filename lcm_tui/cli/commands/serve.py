@@ -48,7 +48,7 @@ def serve(invocation: Invocation, port: int, **chosen: object) -> None:
 
 
 @command("mcp")
-@click.argument("source", metavar="[SESSION|FILE]", required=False)
+@click.argument("source", type=flags.SESSION, metavar="[SESSION]", required=False)
 @click.option("--listed-in", type=Path, hidden=True, help="A file of session ids, which `wrap` keeps.")
 def serve_mcp(invocation: Invocation, source: str | None, listed_in: Path | None) -> None:
     """Let an agent search its history, as an MCP server on stdio.

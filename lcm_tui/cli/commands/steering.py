@@ -38,7 +38,7 @@ from lcm_tui.text.kept_words import Edit, Mark
 @flags.summarizer
 def compact(invocation: Invocation, session: str, dry_run: bool, focus: str, summarizer: str | None) -> None:
     """Compact now."""
-    target = Session(invocation.ledger(session))
+    target = Session(invocation.source(session))
     with output.progress("Compacting"):
         result = (
             steering.plan_compaction(target, focus, summarizer=summarizer)
@@ -68,7 +68,7 @@ def _preview(draft: Draft, outcome: Outcome) -> Iterator[output.Line]:
 @flags.session
 def undo(invocation: Invocation, session: str) -> None:
     """Take back the last compaction or edit, as a new step."""
-    _report(invocation, session, steering.undo(Session(invocation.ledger(session))))
+    _report(invocation, session, steering.undo(Session(invocation.source(session))))
 
 
 @command("pin")
@@ -92,7 +92,7 @@ def unpin(invocation: Invocation, session: str, id: str) -> None:
 @flags.at
 def fork(invocation: Invocation, session: str, at: int | None) -> None:
     """Start a new session from a step of this one."""
-    id = steering.fork(invocation.ledger(session), at).id
+    id = steering.fork(invocation.source(session), at).id
     invocation.report(
         CreatedJson(session=id),
         lambda: [["Forked as ", (id, render.ID), f". Carry on with `lcm-tui chat --session {id}`."]],
@@ -100,7 +100,7 @@ def fork(invocation: Invocation, session: str, at: int | None) -> None:
 
 
 def _message(invocation: Invocation, session: str, id: str) -> tuple[Session, Entry]:
-    ledger = invocation.ledger(session)
+    ledger = invocation.source(session)
     if not isinstance(item := find_item(ledger, id), Entry):
         raise BadInput(f"{item.id} is a summary, and pins are for messages; `lcm-tui expand` lists those under it.")
     return Session(ledger), item
@@ -108,7 +108,7 @@ def _message(invocation: Invocation, session: str, id: str) -> tuple[Session, En
 
 def _report(invocation: Invocation, session: str, outcome: Outcome) -> None:
     def lines() -> Iterator[output.Line]:
-        return render.outcome(outcome, last_change(invocation.ledger(session)) if outcome.changed else [])
+        return render.outcome(outcome, last_change(invocation.source(session)) if outcome.changed else [])
 
     invocation.report(shapes.outcome(outcome), lines)
 
@@ -174,7 +174,7 @@ def break_(invocation: Invocation, session: str, call: bool, compaction: bool, w
 
     At each pause, Enter lets the agent go on. Ending this command lets it go for good.
     """
-    ledger = invocation.ledger(session)
+    ledger = invocation.source(session)
     truth = catalog.info(ledger).truth
     if truth.is_imported or truth.is_replay:
         raise BadInput(f"No agent runs in session {ledger.id}; `lcm-tui wrap` starts one that can be held.")

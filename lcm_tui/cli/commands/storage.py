@@ -139,7 +139,7 @@ def age_in_seconds(text: str) -> float:
 
 
 @command("forget")
-@click.argument("session", required=False)
+@click.argument("session", type=flags.SESSION, required=False)
 @click.option("--yes", is_flag=True, help="Do not ask.")
 @click.option("--with-derived", is_flag=True, help="Also delete its forks, its replays and other imports of its file.")
 @click.option("--older-than", type=age_in_seconds, metavar="AGE", help="All sessions untouched for 12h, 30d, 8w…")
@@ -153,7 +153,7 @@ def forget(
     ledgers = (
         forgetting.older_than(store, time.time() - (older_than or 0))
         if session is None
-        else [invocation.ledger(session)]
+        else [invocation.source(session)]
     )
     if ledgers and not yes:
         _confirm(invocation, forgetting.plan(store, ledgers, with_derived=with_derived))
