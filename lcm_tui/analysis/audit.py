@@ -12,11 +12,10 @@ from typing import NamedTuple
 
 from lcm_tui.analysis.instructions import Instruction, given_in, judged, possibly_lost
 from lcm_tui.analysis.mentions import Claim, Vocabulary, claims_of, mentions_of, unprompted_uses, unsupported, use_key
-from lcm_tui.analysis.presence import PromptText, view_after
 from lcm_tui.core.progress import Progress
-from lcm_tui.core.strings import compact_number
 from lcm_tui.core.summaries import OPAQUE, RECORDED, Summary, uncovered
-from lcm_tui.engine.prompt.view import View, view_at
+from lcm_tui.engine.prompt.presence import Prompt
+from lcm_tui.engine.prompt.view import View
 from lcm_tui.engine.words import edits_at
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.text.named_things import Kind
@@ -121,20 +120,21 @@ def is_same_file(one: str, other: str) -> bool:
 
 def lost_at(ledger: Ledger, step: int) -> list[Instruction]:
     """The instructions that the prompt had just before a step, and possibly has not just after it."""
-    gone = _absent(view_after(ledger, step))
-    earlier = {each[:2] for each in _absent(view_at(ledger, step - 1))} if gone else set()
+    gone = _absent(Prompt.after(ledger, step))
+    earlier = {each[:2] for each in _absent(Prompt.at(ledger, step - 1))} if gone else set()
     return [each for each in gone if each[:2] not in earlier]
 
 
-def _absent(view: View) -> list[Instruction]:
+def _absent(prompt: Prompt) -> list[Instruction]:
+    view = prompt.view
     readable = [summary for summary in view.summaries if summary.method != OPAQUE]
     typed = [pair for summary in readable for pair in _typed(view.ledger, summary.first, summary.last)]
     struck = _struck(view.ledger)
-    return [each for each in possibly_lost(typed, _joined(readable), PromptText(view).whole) if each.text not in struck]
+    return [each for each in possibly_lost(typed, _joined(readable), prompt.text) if each.text not in struck]
 
 
 def fates(
-    view: View, prompt: PromptText, upward: Sequence[Summary], tick: Callable[[], None]
+    view: View, prompt: Prompt, upward: Sequence[Summary], tick: Callable[[], None]
 ) -> Iterator[tuple[Summary, Instructions]]:
     """`upward` has every summary after those below it. A loss is laid at the one summary at which it happened."""
     passed_on: dict[str, tuple[list[Instruction], list[Finding]]] = {}
@@ -163,8 +163,7 @@ def fates(
                 kept.append(_finding(each, row.kind if row else ""))
             else:
                 missing.append(each)
-        if missing:
-            missing = _not_in_other_words(view, missing)
+        missing = [each for each in missing if not prompt.restatement(each.text)]
         if missing and summary.id not in in_prompt:
             missing = _gone_at_once(view.ledger, summary, missing)
         lost, gone = [_finding(each) for each in missing], {each.text for each in missing}
@@ -175,17 +174,12 @@ def fates(
         tick()
 
 
-def _not_in_other_words(view: View, missing: list[Instruction]) -> list[Instruction]:
-    elsewhere = judged(missing, _joined(view.summaries))
-    return [each for each, there in zip(missing, elsewhere, strict=True) if not there.is_kept]
-
-
 def _gone_at_once(ledger: Ledger, summary: Summary, missing: list[Instruction]) -> list[Instruction]:
     """Without those that stayed beside the summary for a while. A later one lost them."""
     step = ledger.summaries.step(summary.id)
     if step is None:
         return missing
-    beside = PromptText(view_after(ledger, step)).whole
+    beside = Prompt.after(ledger, step)
     return [each for each in missing if each.text not in beside]
 
 
@@ -209,8 +203,6 @@ def _finding(instruction: Instruction, held_by: str = "") -> Finding:
 
 # What summaries kept, dropped and made up, against the original messages under them.
 
-_LEAST_GAP = 500
-"""Tokens. Less is within the error of our estimate of the prompt."""
 _READING_WEIGHT = 8
 """How much longer the first reading of a message takes than each later pass over it."""
 
@@ -267,7 +259,7 @@ class _Auditor:
         audited = downward if whole else self._roots
         self._total = (_READING_WEIGHT + 3) * (end - first + 1)
         self._learn_names(end)
-        prompt = PromptText(view)
+        prompt = Prompt(view)
         self._find_holders(prompt)
         uses = unprompted_uses(self._ledger, first, [summary.last for summary in audited], self._advance)
         instructions = {s.id: fate for s, fate in fates(view, prompt, downward[::-1], lambda: self._advance(0))}
@@ -294,9 +286,9 @@ class _Auditor:
                     self._vocabulary.add(name, kind)
                     self._spellings.setdefault(use_key(name, kind), set()).add(name)
 
-    def _find_holders(self, prompt: PromptText) -> None:
+    def _find_holders(self, prompt: Prompt) -> None:
         texts: dict[str, list[str]] = {}
-        for row, text in zip(prompt.rows, prompt.texts, strict=True):
+        for row, text in prompt.parts:
             texts.setdefault(row.kind, []).append(text)
         for kind, parts in texts.items():
             self._holders = dict.fromkeys(self._vocabulary.held_by("\n".join(parts)), kind) | self._holders
@@ -352,8 +344,8 @@ class _Auditor:
 
     def _gap(self, summary: Summary) -> str:
         step = self._ledger.summaries.step(summary.id) if summary.method == RECORDED else None
-        if step and (unseen := self._ledger.event(step - 1).meter.unseen) >= _LEAST_GAP:
-            return f"the {compact_number(unseen)} tokens of prompt that the log lacks"
+        if step and (unsaved := Prompt.at(self._ledger, step - 1).unsaved):
+            return unsaved
         return "an encrypted summary" if any(s.method == OPAQUE for s in self._view.dag.below(summary)) else ""
 
     def _with_support(self, audits: Iterable[Audit]) -> list[Audit]:

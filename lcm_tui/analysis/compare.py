@@ -23,7 +23,7 @@ from lcm_tui.core.strings import to_bytes
 from lcm_tui.core.summaries import OPAQUE, Summary
 from lcm_tui.core.tokens import text_tokens
 from lcm_tui.engine.compaction.strategies import STRATEGIES, strategy_named
-from lcm_tui.engine.prompt.assembly import row_text
+from lcm_tui.engine.prompt.presence import Prompt
 from lcm_tui.engine.prompt.view import View, stand_in_for, view_at
 from lcm_tui.engine.replay import Replay
 from lcm_tui.engine.session import Session
@@ -136,7 +136,7 @@ def _held(view: View, sentences: Iterable[str]) -> set[str]:
     """One pass over the prompt, since a search for each of thousands of sentences would take longer than the replay."""
     if all(isinstance(item, Entry) and not stand_in_for(view.layout, item) for item in view.context):
         return set(sentences)
-    prompt = to_bytes("\n".join(row_text(view, row) for row in view.rows))
+    prompt = to_bytes(Prompt(view).text)
     sought = {to_bytes(text): text for text in sentences}
     lengths: dict[bytes, set[int]] = defaultdict(set)
     for text in sought:

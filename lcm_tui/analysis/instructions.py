@@ -1,12 +1,11 @@
 """Standing instructions that a summary has possibly lost. Nothing here needs a store."""
 
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import NamedTuple
 
-from lcm_tui.analysis.presence import SAME, Sentences
-from lcm_tui.engine.prompt.assembly import row_text
+from lcm_tui.engine.prompt.presence import Prompt
 from lcm_tui.engine.prompt.view import View
+from lcm_tui.text.overlap import SAME, Sentences
 from lcm_tui.text.typed import rules_in, sentences_of
 
 
@@ -37,15 +36,9 @@ def given_in(typed: Iterable[tuple[int, str]]) -> list[Instruction]:
     return [Instruction(*pair) for pair in latest.items()]
 
 
-@lru_cache(maxsize=4)
-def _indexed(summary: str) -> Sentences:
-    """An audit asks the prompt's summaries again for each summary below them."""
-    return Sentences(summary)
-
-
 def judged(instructions: list[Instruction], summary: str) -> list[Instruction]:
     """Each with the summary's closest sentence."""
-    sentences = _indexed(summary if instructions else "")
+    sentences = Sentences(summary if instructions else "")
     return [
         Instruction(text, position, *((text, 1.0) if text in summary else sentences.closest(text)))
         for text, position, *_ in instructions
@@ -71,12 +64,12 @@ def asked_so_far(view: View) -> list[Asked]:
     ledger, end = view.ledger, view.position
     early = ledger.typed(1, min(end, _MESSAGES_AT_EACH_END))
     late = ledger.typed(max(_MESSAGES_AT_EACH_END, end - _MESSAGES_AT_EACH_END) + 1, end)
-    carried = "\n".join(row_text(view, row) for row in view.rows if row.kind not in ("message", "tool_result"))
+    prompt = Prompt(view)
     found: dict[str, Asked] = {}
     for entry, typed in early + late:
         for sentence in sentences_of(typed):
             text = sentence.text
             if sentence.is_rule or (sentence.place == 0 and sentence.kind == "typed" and len(text) >= _SHORTEST):
-                is_dropped = view.covering(entry.position) is not None and text not in carried
+                is_dropped = view.covering(entry.position) is not None and not prompt.holder(text, [entry.position])
                 found.setdefault(text, Asked(text, entry.position, sentence.is_rule, is_dropped))
     return sorted(found.values(), key=lambda asked: (not asked.is_rule, not asked.is_dropped))

@@ -10,11 +10,11 @@ from itertools import pairwise
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
-from lcm_tui.analysis.presence import PastPrompts, made_at
 from lcm_tui.core.events import Original
 from lcm_tui.core.messages import result_blocks
 from lcm_tui.core.strings import to_bytes
 from lcm_tui.core.summaries import OPAQUE, POINTER, RECORDED, Summary
+from lcm_tui.engine.prompt.presence import PastPrompts
 from lcm_tui.engine.prompt.view import View
 from lcm_tui.store import search
 from lcm_tui.store.ledger import Ledger
@@ -184,7 +184,8 @@ def unsupported(view: View, claims: Sequence[Claim], advance: Advance) -> dict[s
 def _sources(view: View, summary: Summary) -> range:
     """Another agent's summarizer saw its whole prompt, not only the span that it replaced."""
     if summary.method == RECORDED:
-        return range(1, made_at(view, summary) + 1)
+        step = view.ledger.summaries.step(summary.id)
+        return range(1, (view.position if step is None else view.ledger.event(step).position) + 1)
     return range(summary.first, summary.last + 1)
 
 

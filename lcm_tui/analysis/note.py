@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from lcm_tui.core.strings import sendable
-from lcm_tui.engine.prompt.assembly import row_text
+from lcm_tui.engine.prompt.presence import Prompt
 from lcm_tui.engine.prompt.view import View, view_at
 from lcm_tui.engine.prompt.wording import inert
 from lcm_tui.engine.words import edits_at
@@ -119,9 +119,11 @@ def _agents_own_view(ledger: Ledger) -> View:
 def _gone(view: View, sentences: Sequence[Sentence]) -> list[Sentence]:
     """Those of each message that is under a summary, unless the prompt has every one of them all the same."""
     quoted = {quote.position for quote in view.layout.quotes}
-    prompt = "\n".join(row_text(view, row) for row in view.estimated_rows() if row.kind in ("summary", "words"))
-    lacking = {s.position for s in sentences if s.kind != "cut" and s.text not in prompt}
-    gone = {position for position in lacking - quoted if view.covering(position)}
+    prompt = Prompt(view)
+    lacking = {
+        s.position for s in sentences if s.kind != "cut" and view.covering(s.position) and not prompt.holder(s.text, [])
+    }
+    gone = lacking - quoted
     return [sentence for sentence in sentences if sentence.position in gone]
 
 

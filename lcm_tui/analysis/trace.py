@@ -5,7 +5,6 @@ from typing import Literal
 
 import re2
 
-from lcm_tui.analysis.presence import SAME, Holder, Presence, Sentences, epochs
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.events import Entry, Event
 from lcm_tui.core.ids import short
@@ -13,16 +12,12 @@ from lcm_tui.core.layout import Layout
 from lcm_tui.core.progress import Progress
 from lcm_tui.core.strings import from_bytes, one_line, sendable, span_label, to_bytes
 from lcm_tui.core.summaries import OPAQUE, POINTER, Summary
-from lcm_tui.engine.prompt.dag import Dag
-from lcm_tui.engine.prompt.view import stand_in_for
+from lcm_tui.engine.prompt.assembly import row_text
+from lcm_tui.engine.prompt.presence import Presence, Prompt, between, epochs, row_of
+from lcm_tui.engine.prompt.view import Row, stand_in_for
 from lcm_tui.engine.words import why_left_out
 from lcm_tui.store import search
 from lcm_tui.store.ledger import Ledger
-from lcm_tui.text.named_things import Wording, names_of
-from lcm_tui.text.names import base_name
-from lcm_tui.text.passages import is_rule
-
-# The words in which a trace says where a text is, and why it left.
 
 _AUTHORS = {
     "human": "your message",
@@ -57,8 +52,8 @@ _SHORTENED = {
 _EVENTS = {"words": "edit of your words", "epoch": "new epoch", "settings": "change of settings", "turn": "new turn"}
 
 
-def why_gone(ledger: Ledger, layout: Layout, old: Holder) -> tuple[str, Entry | Summary | None]:
-    item = old.item
+def why_gone(ledger: Ledger, layout: Layout, old: Row) -> tuple[str, Entry | Summary | None]:
+    item = _item(old)
     if item is None:
         return f"{place(ledger, old)} no longer has it", None
     roots = [ledger.summaries.get(id) for id in layout.summaries]
@@ -80,6 +75,10 @@ def why_gone(ledger: Ledger, layout: Layout, old: Holder) -> tuple[str, Entry | 
     return f"the prompt no longer shows that part of {label}", item
 
 
+def _item(row: Row) -> Entry | Summary | None:
+    return row.source if isinstance(row.source, Entry | Summary) else None
+
+
 def _lacking(summary: Summary) -> str:
     clauses = {POINTER: "which is only a pointer", OPAQUE: "which is encrypted"}
     return f"{named(summary)}, {clauses.get(summary.method, 'which lacks this wording')}"
@@ -96,8 +95,8 @@ def event_name(event: Event) -> str:
     return {"manual": "manual compaction", "recorded": "agent's own compaction"}.get(str(trigger), "compaction")
 
 
-def place(ledger: Ledger, holder: Holder) -> str:
-    item = holder.item
+def place(ledger: Ledger, holder: Row) -> str:
+    item = _item(holder)
     if item is None:
         return _PLACES.get(holder.kind, f"the {holder.kind} note")
     if isinstance(item, Summary):
@@ -108,8 +107,6 @@ def place(ledger: Ledger, holder: Holder) -> str:
         words += f" ({one_line(tools.pop(), 40)})" if len(tools) == 1 else ""
     return f"{words}, {_QUOTED[holder.kind]}" if holder.kind in _QUOTED else words
 
-
-# The life of a text in a session's prompt: when it came, what carried it, and when and why it left.
 
 MomentKind = Literal["appeared", "withheld", "carried", "left", "returned"]
 
@@ -147,11 +144,12 @@ class Trace:
     """If the text is nowhere, a spelling that the session has, differing only in case or white space."""
     reworded: str = ""
     """If it has left, the sentence of a summary in the prompt that seems to say the same."""
+    may_be_in: str = ""
+    """If nothing readable holds it, the part of the prompt that we cannot read and that might."""
 
     @property
     def is_certain(self) -> bool:
-        """False if it has left the readable part of the prompt, but an encrypted summary may have it."""
-        return self.in_prompt or not (self.departure and self.covering and self.covering[0].method == OPAQUE)
+        return not self.may_be_in
 
     @property
     def in_prompt(self) -> bool:
@@ -182,15 +180,15 @@ class Trace:
     def verdict(self) -> str:
         if not self.moments:
             hint = f" It does have {one_line(self.similar, 80)!r}." if self.similar else ""
+            if self.may_be_in:
+                return f"Unknown. The log does not have this exact text, but {self.may_be_in} may have it.{hint}"
             return f"Up to step {self.step}, the session does not have this exact text.{hint}"
         covered = ""
         if self.source and self.covering:
             covered = f" Its source, #{self.source.position}, is under {named(self.covering[0])}."
         if not self.is_certain:
-            return (
-                f"We cannot tell. It left the readable part of the prompt at step {self.left_at_step}, but the "
-                f"encrypted summary may have it.{covered}"
-            )
+            since = f"since step {self.left_at_step}" if self.departure else "and never was"
+            return f"Unknown. Not in what we can read of the prompt {since}, but {self.may_be_in} may have it.{covered}"
         if self.reworded:
             return (
                 f"Not in the prompt word for word, but a summary seems to keep it: “{one_line(self.reworded)}”{covered}"
@@ -218,23 +216,24 @@ def trace(ledger: Ledger, text: str, step: int | None = None, progress: Progress
         if progress:
             progress(done, len(starts))
         life.live_through(event, following.position)
-    layout, to_pin = ledger.layout(end), _to_pin(ledger, text, positions)
     source = ledger.entry(positions[0]) if positions else None
     if source and life.moments and source.step > life.moments[0].step:
         source = None
-    is_gone = bool(life.moments) and not life.holder
+    prompt, is_typed = Prompt.at(ledger, end.step), bool(source and text in ledger.message(source).typed)
+    now = Presence("verbatim") if life.holder else prompt.presence(text, positions, typed=is_typed)
     return Trace(
         text,
         end.step,
         life.moments,
         life.intervals(end.step),
         source,
-        to_pin,
-        _path(ledger, layout, source.position) if source else [],
+        _to_pin(ledger, text, positions),
+        prompt.view.path(source.position) if source else [],
         list(life.carried_by.values()),
         place(ledger, life.holder) if life.holder else "",
         "" if life.moments else _respelled(ledger, text, end.position),
-        _in_other_words(text, [ledger.summaries.get(id) for id in layout.summaries]) if is_gone else "",
+        now.detail if now.state == "reworded" and life.moments else "",
+        now.detail if now.state == "unknown" else "",
     )
 
 
@@ -244,12 +243,11 @@ class _Life:
     def __init__(self, ledger: Ledger, text: str, positions: list[int]) -> None:
         self._ledger = ledger
         self._text = text
-        self._presence = Presence(ledger, text, positions)
         self._positions = positions
         self._first = positions[0] if positions else None
         self._turns: list[int] = []
         """The steps at which the text entered and left, in turn."""
-        self.holder: Holder | None = None
+        self.holder: Row | None = None
         self.moments: list[Moment] = []
         self.carried_by: dict[str, Summary] = {}
 
@@ -259,16 +257,15 @@ class _Life:
 
     def live_through(self, event: Event, last: int) -> None:
         """`event` begins the epoch, and `last` is the position of its last message."""
-        layout = self._ledger.layout(event)
-        for summary in map(self._ledger.summaries.get, layout.summaries):
-            if self._text in summary.text:
-                self.carried_by[summary.id] = summary
-        self._cross(event, layout, self._presence.at_start(layout, event.position))
+        prompt = Prompt.at(self._ledger, event.step)
+        self.carried_by |= {summary.id: summary for summary in prompt.view.summaries if self._text in summary.text}
+        self._cross(event, prompt.view.layout, prompt.holder(self._text, self._positions))
         if self.holder:
             return
-        arrival = self._presence.arriving(layout, event.position, last)
+        arriving = map(self._ledger.entry, between(self._positions, event.position + 1, last))
+        arrival = next((entry for entry in arriving if self._text in row_text(prompt.view, row_of(entry))), None)
         if not self.moments and self._first and self._first <= last:
-            first = self._presence.entry(self._first)
+            first = self._ledger.entry(self._first)
             if first != arrival:
                 is_unsent = first.stand_in and first.stand_in.kind == "unsent"
                 why = (
@@ -276,33 +273,37 @@ class _Life:
                     if is_unsent
                     else "is too large for the prompt; its outline lacks the text"
                 )
-                words = f"Arrives in {place(self._ledger, Holder('message', first))}, which {why}."
+                words = f"Arrives in {place(self._ledger, row_of(first))}, which {why}."
                 self.moments.append(Moment(first.step, "withheld", words, first))
         if arrival:
-            self._enter(arrival.step, Holder("message", arrival), "")
+            self._enter(arrival.step, row_of(arrival), "")
 
-    def _cross(self, event: Event, layout: Layout, holder: Holder | None) -> None:
+    def _cross(self, event: Event, layout: Layout, holder: Row | None) -> None:
         old = self.holder
         if holder and not old:
             self._enter(event.step, holder, f" with the {event_name(event)}" if event.step > 1 else "")
         elif old and not holder:
             why, item = why_gone(self._ledger, layout, old)
             held = (
-                self._positions if old.kind == "words" else [old.item.position] if isinstance(old.item, Entry) else []
+                self._positions
+                if old.kind == "words"
+                else [old.source.position]
+                if isinstance(old.source, Entry)
+                else []
             )
             if cause := why_left_out(self._ledger, event, held, self._text):
                 why = cause if old.kind == "words" else f"{why}, and {cause}"
             self._turns.append(event.step)
             self.moments.append(Moment(event.step, "left", f"Leaves at the {event_name(event)}: {why}.", item))
-        elif old and holder and holder != old and not old.kind == holder.kind == "message":
+        elif old and holder and holder[:2] != old[:2] and not {old.kind, holder.kind} <= {"message", "tool_result"}:
             words = f"After the {event_name(event)}, it stays through {place(self._ledger, holder)}."
-            self.moments.append(Moment(event.step, "carried", words, holder.item))
+            self.moments.append(Moment(event.step, "carried", words, _item(holder)))
         self.holder = holder
 
-    def _enter(self, step: int, holder: Holder, occasion: str) -> None:
+    def _enter(self, step: int, holder: Row, occasion: str) -> None:
         verb = "Comes back" if self._turns else "Enters the prompt" if self.moments else "First appears"
         words = f"{verb}{occasion} in {place(self._ledger, holder)}."
-        self.moments.append(Moment(step, "returned" if self._turns else "appeared", words, holder.item))
+        self.moments.append(Moment(step, "returned" if self._turns else "appeared", words, _item(holder)))
         self._turns.append(step)
         self.holder = holder
 
@@ -312,22 +313,6 @@ def _to_pin(ledger: Ledger, text: str, positions: list[int]) -> Entry | None:
         return None
     typed = (entry for entry, words in ledger.typed(positions[0], positions[-1]) if text in words)
     return next(typed, None) or ledger.entry(positions[0])
-
-
-def _in_other_words(text: str, summaries: list[Summary]) -> str:
-    """By the audit's own tests, so that the two agree."""
-    kind = names_of(text).get(text)
-    for summary in summaries:
-        if summary.method == OPAQUE or (kind and not Wording(summary.text).has(text, kind)):
-            continue
-        sentence, overlap = Sentences(summary.text).closest(base_name(text) if kind == "path" else text)
-        if kind or (overlap >= SAME and is_rule(text)):
-            return sentence
-    return ""
-
-
-def _path(ledger: Ledger, layout: Layout, position: int) -> list[Summary]:
-    return Dag(ledger).path([ledger.summaries.get(id) for id in layout.summaries], position)
 
 
 def _respelled(ledger: Ledger, text: str, last: int) -> str:

@@ -13,7 +13,7 @@ from lcm_tui.core.errors import Interrupted, OverBudget
 from lcm_tui.core.settings import OFFLINE
 from lcm_tui.engine.compaction import planning
 from lcm_tui.engine.compaction.draft import Draft
-from lcm_tui.engine.prompt.assembly import prompt_holds
+from lcm_tui.engine.prompt.presence import Prompt
 from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.store.processes import Held, Mailbox, Orders
@@ -145,8 +145,9 @@ class Breakpoints:
 
 
 def _pause_before(draft: Draft, orders: Orders) -> Pause | None:
+    now = Prompt(draft.basis)
     for text in orders["watches"]:
-        if prompt_holds(draft.basis, text) and not prompt_holds(draft.preview(), text):
+        if text in now and text not in Prompt(draft.preview()):
             return Pause("before a watched text leaves", draft, text)
     return Pause("before a compaction", draft) if orders["before_compaction"] else None
 

@@ -1,10 +1,9 @@
 import pytest
 
 from lcm_tui.engine import steering
-from lcm_tui.engine.prompt.assembly import prompt_holds
 from lcm_tui.engine.prompt.state import state_at
 from tests.support.server import Server, in_order, tool
-from tests.support.sessions import turns
+from tests.support.sessions import prompt_holds, turns
 
 VALUE = "pg://db-7:5432/ledger?timeout=0.250\n\ttab and ünïcode"
 

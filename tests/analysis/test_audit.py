@@ -1,12 +1,12 @@
 import pytest
 
 from lcm_tui.analysis.audit import audit, audit_all, lost_at
-from lcm_tui.analysis.presence import PromptText
 from lcm_tui.analysis.trace import trace
 from lcm_tui.core.errors import Interrupted
 from lcm_tui.core.messages import Message, Usage
 from lcm_tui.engine import steering
 from lcm_tui.engine.compaction.draft import Draft
+from lcm_tui.engine.prompt.presence import Prompt
 from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.engine.recorded import record_compaction
 from lcm_tui.engine.replay import Replay
@@ -118,7 +118,7 @@ def test_a_command_that_only_went_by_in_output_is_incidental(store):
 
 
 def test_a_text_at_the_end_of_a_late_row_is_held_by_that_row(store):
-    prompt = PromptText(session_with(store, [human(f"Say word{n}") for n in range(10)]).view())
+    prompt = Prompt(session_with(store, [human(f"Say word{n}") for n in range(10)]).view())
     assert [prompt.holder(f"word{n}").source.position for n in range(10)] == list(range(1, 11))
 
 
@@ -234,7 +234,7 @@ def test_of_an_encrypted_summary_neither_the_audit_nor_the_trace_can_tell(store)
     [report] = audit_all(session.view())
     assert not [value for key, value in audit_json(report).items() if value and key != "id"]
     life = trace(session.ledger, "Never touch the lexer.")
-    assert "cannot tell" in headline(report) and "cannot tell" in life.verdict and not life.is_certain
+    assert "cannot tell" in headline(report) and life.verdict.startswith("Unknown") and not life.is_certain
 
 
 @pytest.mark.parametrize("hidden", ["nothing", "prompt", "picture", "summary"])

@@ -2,7 +2,6 @@ import pytest
 
 from lcm_tui.analysis.note import note_of
 from lcm_tui.engine import steering
-from lcm_tui.engine.prompt.assembly import prompt_holds
 from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.engine.recorded import record_compaction
 from lcm_tui.present.words import memory_lines
@@ -11,7 +10,7 @@ from lcm_tui.text.authorship import typed_text
 from lcm_tui.text.kept_words import Edit
 from lcm_tui.transcripts.importer import import_file
 from tests.support.commands import Cli
-from tests.support.sessions import SHARED, call, human, needs_shared, reply, result, session_with
+from tests.support.sessions import SHARED, call, human, needs_shared, prompt_holds, reply, result, session_with
 
 RULE = "Never touch the lexer."
 

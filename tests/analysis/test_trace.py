@@ -9,11 +9,10 @@ from lcm_tui.core.messages import Message
 from lcm_tui.engine import steering
 from lcm_tui.engine.compaction.draft import Draft
 from lcm_tui.engine.driver import Driver
-from lcm_tui.engine.prompt.assembly import prompt_holds
 from lcm_tui.engine.recorded import record_compaction, record_masks
 from lcm_tui.engine.summarize.protocol import Written
 from lcm_tui.present.audit import trace_json
-from tests.support.sessions import call, filler, human, reply, result, session_with, turns
+from tests.support.sessions import call, filler, human, prompt_holds, reply, result, session_with, turns
 
 
 def fold(session, text, count):
@@ -141,3 +140,14 @@ def test_a_message_that_another_agent_kept_is_no_larger_for_it(store):
     [before] = [row.tokens for row in session.view().rows if row.source == session.ledger.entry(1)]
     record_compaction(session, 2, "Some work.", kept=[1])
     assert [row.tokens for row in session.view().rows if row.kind == "kept"] == [before]
+
+
+def test_a_text_that_may_be_in_the_unsaved_part_of_the_prompt_is_unknown(store):
+    session = session_with(store, [human("Hands off the lexer."), call("a"), result("a", "Use tabs.")], "recorded")
+    session.record("usage", meter=session.ledger.head().meter.anchored(20_000, whole=False))
+    record_compaction(session, 3, "Some work.")
+    for text, step in [("Never push to main", None), ("Never push to main", 2), ("Use tabs.", None)]:
+        found = trace(session.ledger, text, step)
+        assert not found.in_prompt and not trace_json(found)["certain"] and found.verdict.startswith("Unknown")
+    assert trace(session.ledger, "Hands off the lexer.").is_certain
+    assert trace(session_with(store, [human("Hi.")], "recorded").ledger, "Never push to main").is_certain

@@ -21,7 +21,7 @@ import time
 from pathlib import Path
 
 from lcm_tui.analysis.note import note_of
-from lcm_tui.analysis.presence import PromptText, view_after
+from lcm_tui.engine.prompt.presence import Prompt
 from lcm_tui.store.database import Store
 from tests.bench.audit import real_sessions
 from tests.support.commands import PROGRAM
@@ -49,9 +49,9 @@ def run(quick: bool) -> None:
 def _held(store):
     rows = []
     for path, ledger in real_sessions(store):
-        view = view_after(ledger, ledger.mark_steps("compaction")[-1])
+        view = Prompt.after(ledger, ledger.mark_steps("compaction")[-1]).view
         short = [text.strip() for _, text in ledger.typed(1, view.position) if len(text) < _SHORT]
-        prompt, note = PromptText(view).whole, note_of(ledger).text
+        prompt, note = Prompt(view).text, note_of(ledger).text
         rows.append([len(short), sum(t in prompt for t in short), sum(t in prompt or t in note for t in short)])
         print(f"  {path.name:<36} of {rows[-1][0]:2}: prompt {rows[-1][1]:2}, with the note {rows[-1][2]:2}")
     total, alone, together = map(sum, zip(*rows, strict=True))

@@ -19,13 +19,12 @@ from pathlib import Path
 from lcm_tui.core.messages import Message, text_block
 from lcm_tui.core.settings import Settings
 from lcm_tui.core.summaries import MODEL
-from lcm_tui.engine.prompt.assembly import prompt_holds
 from lcm_tui.engine.replay import Replay
 from lcm_tui.engine.summarize.protocol import Written
 from lcm_tui.text.passages import is_rule
 from lcm_tui.text.typed import sentences_of
 from tests.bench.carry import WINDOW, with_long_transcripts
-from tests.support.sessions import human, session_with
+from tests.support.sessions import human, prompt_holds, session_with
 
 TUNED, BLIND = (
     (Path(__file__).with_name("constraints") / name).read_text("utf-8").splitlines()

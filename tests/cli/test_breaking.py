@@ -13,9 +13,8 @@ from lcm_tui.core.errors import Busy
 from lcm_tui.engine import steering
 from lcm_tui.engine.breakpoints import Breakpoints
 from lcm_tui.engine.driver import Driver
-from lcm_tui.engine.prompt.assembly import prompt_holds
 from tests.support.commands import PROGRAM, started
-from tests.support.sessions import session_with, turns
+from tests.support.sessions import prompt_holds, session_with, turns
 
 AGENT = """
 import json, sys, lcm_tui

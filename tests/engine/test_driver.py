@@ -11,10 +11,9 @@ from lcm_tui.core.meter import Meter
 from lcm_tui.engine import background, steering
 from lcm_tui.engine.compaction.strategies import STRATEGIES
 from lcm_tui.engine.driver import Driver
-from lcm_tui.engine.prompt.assembly import prompt_holds
 from lcm_tui.engine.replay import Replay
 from lcm_tui.engine.verify import verify
-from tests.support.sessions import call, human, reply, result, session_with, turns
+from tests.support.sessions import call, human, prompt_holds, reply, result, session_with, turns
 from tests.support.summarizers import Model
 from tests.support.validity import assert_valid
 

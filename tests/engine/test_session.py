@@ -3,9 +3,8 @@
 import pytest
 
 from lcm_tui.core.messages import Usage
-from lcm_tui.engine.prompt.assembly import prompt_holds
 from lcm_tui.store import catalog
-from tests.support.sessions import call, human, reply, result, session_with
+from tests.support.sessions import call, human, prompt_holds, reply, result, session_with
 
 
 @pytest.mark.parametrize(

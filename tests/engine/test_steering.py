@@ -4,11 +4,11 @@ from lcm_tui.core.errors import BadInput, NotFound, OverBudget
 from lcm_tui.core.messages import Message, Usage
 from lcm_tui.engine import steering
 from lcm_tui.engine.compaction.strategies import STRATEGIES
-from lcm_tui.engine.prompt.assembly import build_request, prompt_holds
+from lcm_tui.engine.prompt.assembly import build_request
 from lcm_tui.engine.recorded import record_compaction
 from lcm_tui.engine.verify import verify
 from lcm_tui.store import catalog
-from tests.support.sessions import call, human, replayed, reply, result, session_with, turns
+from tests.support.sessions import call, human, prompt_holds, replayed, reply, result, session_with, turns
 
 
 @pytest.mark.parametrize(

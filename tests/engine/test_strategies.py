@@ -5,10 +5,10 @@ import pytest
 from lcm_tui.core.summaries import POINTER
 from lcm_tui.engine import steering
 from lcm_tui.engine.compaction.strategies import STRATEGIES
-from lcm_tui.engine.prompt.assembly import build_request, prompt_holds, row_blocks, row_text
+from lcm_tui.engine.prompt.assembly import build_request, row_blocks, row_text
 from lcm_tui.engine.prompt.budget import Budget
 from lcm_tui.engine.search.matching import best_matches
-from tests.support.sessions import call, human, replayed, reply, result, session_with, turns
+from tests.support.sessions import call, human, prompt_holds, replayed, reply, result, session_with, turns
 
 FACT = [human("Which port does staging use?"), reply("Staging listens on 8443, behind the gateway.")]
 QUESTION = [human("Remind me about the staging gateway."), reply("One moment.")]

@@ -8,7 +8,7 @@ from lcm_tui.core.messages import Message
 from lcm_tui.core.summaries import MODEL
 from lcm_tui.engine import steering
 from lcm_tui.engine.driver import Driver
-from lcm_tui.engine.prompt.assembly import build_request, prompt_holds
+from lcm_tui.engine.prompt.assembly import build_request
 from lcm_tui.engine.recorded import record_compaction
 from lcm_tui.engine.replay import Replay
 from lcm_tui.engine.session import Session
@@ -19,7 +19,7 @@ from lcm_tui.store import catalog
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.text.kept_words import Edit
 from lcm_tui.transcripts.importer import import_file
-from tests.support.sessions import call, human, replayed, reply, session_with, turns
+from tests.support.sessions import call, human, prompt_holds, replayed, reply, session_with, turns
 
 RULE, PLAIN = "Never touch the schema.", "The staging box is slow on Mondays."
 OPENING = [human(f"Add an export. {RULE} {PLAIN}"), reply("On it.")]

@@ -8,6 +8,7 @@ import pytest
 from lcm_tui.core.messages import Message
 from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.core.settings import Settings
+from lcm_tui.engine.prompt.presence import Prompt
 from lcm_tui.engine.replay import Replay
 from lcm_tui.engine.session import Session
 
@@ -61,3 +62,7 @@ def replayed(store, messages, window=8000, **settings):
     replay = Replay.start(session_with(store, messages, "recorded").ledger, window=window, **settings)
     replay.run()
     return replay.session
+
+
+def prompt_holds(view, text):
+    return text in Prompt(view)

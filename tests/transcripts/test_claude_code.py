@@ -3,10 +3,10 @@ import json
 import pytest
 
 from lcm_tui.core.summaries import RECORDED
-from lcm_tui.engine.prompt.assembly import prompt_holds
 from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.engine.verify import verify
 from lcm_tui.store import catalog
+from tests.support.sessions import prompt_holds
 from tests.support.transcripts import ClaudeLog, children, claude_code, imported, lines, prompt, said, text, typed, use
 
 

@@ -1,11 +1,12 @@
 import pytest
 
-from lcm_tui.engine.prompt.assembly import fidelity, prompt_holds
+from lcm_tui.engine.prompt.assembly import fidelity
 from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.engine.replay import Replay
 from lcm_tui.engine.verify import verify
 from lcm_tui.present import shapes
 from tests.support.claude_requests import RULE, LogWithRequests, with_requests
+from tests.support.sessions import prompt_holds
 from tests.support.transcripts import children, followed, imported, prompt, text
 
 

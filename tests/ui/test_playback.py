@@ -1,10 +1,9 @@
-from lcm_tui.engine.prompt.assembly import prompt_holds
 from lcm_tui.engine.replay import Replay
 from lcm_tui.store import catalog
 from lcm_tui.transcripts import samples
 from lcm_tui.transcripts.importer import import_file
 from tests.support.app import using
-from tests.support.sessions import human, replayed, session_with, turns
+from tests.support.sessions import human, prompt_holds, replayed, session_with, turns
 
 
 def paused_replay(store, messages, **settings):

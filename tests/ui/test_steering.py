@@ -1,9 +1,9 @@
 import pytest
 
 from lcm_tui.engine import steering
-from lcm_tui.engine.prompt.assembly import build_request, prompt_holds
+from lcm_tui.engine.prompt.assembly import build_request
 from tests.support.app import viewing
-from tests.support.sessions import human, session_with, turns
+from tests.support.sessions import human, prompt_holds, session_with, turns
 
 
 async def test_compact_reports_before_and_after_and_undo_takes_it_back(store):

@@ -1,9 +1,8 @@
-from lcm_tui.engine.prompt.assembly import prompt_holds
 from lcm_tui.engine.recorded import record_compaction
 from lcm_tui.engine.words import edits_at
 from lcm_tui.store import catalog
 from tests.support.app import NARROW, viewing
-from tests.support.sessions import human, replayed, reply, session_with, turns
+from tests.support.sessions import human, prompt_holds, replayed, reply, session_with, turns
 
 OPENING = [human("Use [bold]tabs[/]. Never touch the schema."), reply("OK.")]
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from lcm_tui.analysis.findings.course import Course, Cut, shortened
 from lcm_tui.analysis.findings.finding import SUBJECT, Evidence, Finding
 from lcm_tui.analysis.instructions import Instruction, given_in, judged
-from lcm_tui.analysis.presence import content_words
 from lcm_tui.core.tokens import text_tokens
+from lcm_tui.text.overlap import content_words
 from lcm_tui.text.typed import Sentence, sentences_of
 
 _FEWEST_WORDS, _FEWEST_WORDS_OF_A_RULE = 6, 3

@@ -133,10 +133,6 @@ def row_text(view: View, row: Row) -> str:
     return content_text(row_blocks(view, row))
 
 
-def prompt_holds(view: View, text: str) -> bool:
-    return any(text in row_text(view, row) for row in view.rows)
-
-
 def _is_sent_as_text(view: View, entry: Entry) -> bool:
     start = view.layout.as_text_from
     return start is not None and start <= entry.position <= view.layout.position

@@ -10,7 +10,7 @@ from lcm_tui.analysis.trace import Moment, Trace, trace
 from lcm_tui.core.events import Entry
 from lcm_tui.core.strings import one_line
 from lcm_tui.core.summaries import Summary
-from lcm_tui.engine.prompt.assembly import prompt_holds
+from lcm_tui.engine.prompt.presence import Prompt
 from lcm_tui.present.audit import CAVEAT, comparison, details, headline, subheadings, warnings, whereabouts
 from lcm_tui.ui.look.labels import message_label, summary_label
 from lcm_tui.ui.look.lines import Line
@@ -67,7 +67,7 @@ class TracePane(ReportPane):
             ),
         ]
         points += [GAP, *map(self._moment, found.moments)]
-        if self.scene.upcoming and found.in_prompt and not prompt_holds(self.scene.upcoming, found.text):
+        if self.scene.upcoming and found.in_prompt and found.text not in Prompt(self.scene.upcoming):
             points.append(remark("✗ The compaction that comes next drops it. p pins its source.", "bold bad"))
         if not found.moments:
             points.append(remark("Try fewer words, or press / and search in the words mode."))

@@ -10,12 +10,11 @@ from contextlib import suppress
 
 from lcm_tui.core.errors import LcmError
 from lcm_tui.engine import steering
-from lcm_tui.engine.prompt.assembly import prompt_holds
 from lcm_tui.engine.verify import verify
 from lcm_tui.store.database import Store
 from tests.bench.real.planted import chore, facts, report
 from tests.support.agents import new_agent
-from tests.support.sessions import human, reply
+from tests.support.sessions import human, prompt_holds, reply
 
 
 def measure(folder, model, quick):
