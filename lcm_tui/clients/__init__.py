@@ -1,29 +1,30 @@
-"""One reader for each format, chosen by what a file holds."""
+"""All that is particular to one agent or format. To add one, give it a folder and a place in this list."""
 
-from collections.abc import Sequence
+from lcm_tui.clients import (
+    atif,
+    claude_code,
+    codex,
+    copilot,
+    gemini,
+    lossless_claw,
+    openclaw,
+    opencode,
+    pi,
+    plain,
+)
+from lcm_tui.clients.client import Client, Part, T
 
-from lcm_tui.clients.atif import Atif
-from lcm_tui.clients.claude_code.reader import ClaudeCode
-from lcm_tui.clients.codex.reader import Codex
-from lcm_tui.clients.copilot import Copilot
-from lcm_tui.clients.gemini import Gemini
-from lcm_tui.clients.lossless_claw import LosslessClaw
-from lcm_tui.clients.opencode.reader import OpenCode
-from lcm_tui.clients.pi.reader import Pi
-from lcm_tui.clients.plain import AnthropicMessages, OpenAIChat, PlainLines
-from lcm_tui.clients.reader import Home, Reader
-from lcm_tui.clients.sources.records import Record
-
-_AGENTS: tuple[type[Reader], ...] = (LosslessClaw, Gemini, Copilot, ClaudeCode, Codex, Pi)
-_FOR_LINES: tuple[type[Reader], ...] = (*_AGENTS, PlainLines)
-_FOR_DOCUMENTS: tuple[type[Reader], ...] = (Atif, OpenCode, *_AGENTS, OpenAIChat, AnthropicMessages, PlainLines)
-
-
-def homes() -> list[Home]:
-    return [home for reader in _FOR_DOCUMENTS for home in reader.homes()]
+CLIENTS: tuple[Client, ...] = tuple(
+    folder.CLIENT
+    for folder in (claude_code, codex, pi, opencode, openclaw, gemini, copilot, lossless_claw, atif, plain)
+)
+"""A file goes to the first that recognizes it, so the loosest formats come last."""
 
 
-def reader_for(records: Sequence[Record], envelope: Record | None = None) -> Reader | None:
-    """From a file's first records, and the envelope if it is one document."""
-    readers = _FOR_LINES if envelope is None else _FOR_DOCUMENTS
-    return next((reader(envelope or {}) for reader in readers if reader.recognizes(envelope or {}, records)), None)
+def client_named(name: str) -> Client | None:
+    return next((client for client in CLIENTS if client.name == name), None)
+
+
+def parts(part: Part[T]) -> dict[Client, T]:
+    """Of each client that has one."""
+    return {client: found for client in CLIENTS if (found := client.part(part)) is not None}

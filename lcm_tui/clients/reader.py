@@ -1,11 +1,12 @@
 """The protocol of a reader, and what it makes of a record."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
+from lcm_tui.clients import CLIENTS
+from lcm_tui.clients.client import Part
 from lcm_tui.clients.sources.records import Record
 from lcm_tui.core.layout import Frame
 from lcm_tui.core.messages import Message, Usage
@@ -149,28 +150,15 @@ class SubagentFile:
     """The transcript itself, where it lies inside its parent's file. `path` is then only a name for it."""
 
 
-@dataclass(frozen=True)
-class Home:
-    """A folder in which an agent keeps its sessions, or databases of them."""
-
-    agent: str
-    folder: Path
-    depth: int = 0
-    """How many levels of folders below it hold sessions too."""
-    names: str = r"(?!agent-).*\.jsonl(\.zst)?"
-    """A pattern for the files' names."""
-
-
-def folder_from(variable: str, default: Path) -> Path:
-    """The folder that an agent's environment variable names, if it is set."""
-    return Path(os.path.expanduser(os.environ.get(variable) or default))
-
-
 class Reader(Protocol):
     """Reads one file's records in order. It raises BadInput for a record that it knows but cannot use."""
 
     format: ClassVar[str]
+    reads_lines: ClassVar[bool] = True
+    """False for a format that is always one JSON document."""
     header: Header
+    path: Path | None = None
+    """Set before the first record, unless only the file's head is read."""
 
     def __init__(self, envelope: Record) -> None:
         self.header = Header()
@@ -179,8 +167,9 @@ class Reader(Protocol):
     def recognizes(envelope: Record, records: Sequence[Record]) -> bool: ...
 
     @staticmethod
-    def homes() -> list[Home]:
-        return []
+    def kinship(location: str) -> tuple[str, str]:
+        """Where sub-agents' files lie among the sessions: a file's own id, and its parent's. Must be quick."""
+        return "", ""
 
     def folder_of(self, path: Path) -> str:
         """The one that the agent of the session at `path` worked in."""
@@ -204,3 +193,17 @@ class Reader(Protocol):
     def subagents(self, path: Path) -> list[SubagentFile]:
         """The files of the sub-agents of the session at `path`."""
         return []
+
+
+READERS = Part[Sequence[type[Reader]]]("reader", "READERS")
+
+
+def readers() -> Iterator[type[Reader]]:
+    """Each is loaded only when its turn comes."""
+    return (reader for client in CLIENTS for reader in client.part(READERS) or ())
+
+
+def reader_for(records: Sequence[Record], envelope: Record | None = None) -> Reader | None:
+    """From a file's first records, and the envelope if it is one document."""
+    able = (reader for reader in readers() if reader.reads_lines or envelope is not None)
+    return next((reader(envelope or {}) for reader in able if reader.recognizes(envelope or {}, records)), None)

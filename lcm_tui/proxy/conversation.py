@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
+from lcm_tui.clients.authorship import authored, typed_text
 from lcm_tui.core.events import EventData, EventKind
 from lcm_tui.core.layout import Note
 from lcm_tui.core.messages import THINKING, Message, Usage
@@ -38,7 +39,6 @@ from lcm_tui.proxy.history import (
 )
 from lcm_tui.store import catalog, processes
 from lcm_tui.store.ledger import Ledger
-from lcm_tui.text.authorship import authored, typed_text
 
 # Picks a client's standing text out of what it injects: rules, the environment, and lists of skills and tools.
 # It stays in a managed prompt word for word when the history around it is folded. Passing notices are history.

@@ -11,6 +11,7 @@ from enum import IntEnum
 from functools import cached_property
 from itertools import groupby
 
+from lcm_tui.clients.authorship import typed_text
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.ids import digest
 from lcm_tui.core.messages import Block, Message, content_text, result_blocks
@@ -18,7 +19,6 @@ from lcm_tui.core.requests import HISTORY_FIELD, without_credentials
 from lcm_tui.dialects import responses
 from lcm_tui.dialects.dialect import Dialect
 from lcm_tui.dialects.fields import Json, as_text
-from lcm_tui.text.authorship import typed_text
 
 REPLY, SAID, RESULT = "r", "s", "t"
 """The firm parts, which make the history what it is."""

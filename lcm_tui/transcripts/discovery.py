@@ -10,9 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from lcm_tui.clients import homes
-from lcm_tui.clients.codex import rollouts
-from lcm_tui.clients.reader import Home
+from lcm_tui.clients import CLIENTS
+from lcm_tui.clients.client import Home
+from lcm_tui.clients.reader import readers
 from lcm_tui.clients.sources import opening
 from lcm_tui.clients.sources.opening import is_database, opened, sessions_in, stamp_of
 from lcm_tui.clients.sources.rows import Listed
@@ -51,7 +51,7 @@ class Found:
     modified: float
     listed: Listed | None = field(default=None, compare=False)
     spawned: tuple["Found", ...] = ()
-    """The rollouts that `with_subagents_inside` put under it."""
+    """The sub-agents that `with_subagents_inside` put under it."""
 
     @property
     def path(self) -> Path:
@@ -79,7 +79,7 @@ class Found:
 
     @property
     def subagents(self) -> list["Found"]:
-        """Those that can be told from its head. Codex names its own later, but they lie among its other sessions."""
+        """Those that can be told from its head. The others lie among the sessions."""
         if self.spawned:
             return list(self.spawned)
         found = []
@@ -106,19 +106,20 @@ class Found:
 
 def discover() -> list[Found]:
     """Newest first."""
-    found = {each.location: each for home in homes() for each in _in_home(home, os.fspath(home.folder), home.depth)}
-    # Gemini CLI leaves a chat's document beside the lines that it has turned it into.
+    homes = ((client.title, home) for client in CLIENTS for home in client.homes())
+    found = {
+        each.location: each for agent, home in homes for each in _in_home(agent, home, str(home.folder), home.depth)
+    }
+    # A client may leave a session's document beside the lines that it has turned it into.
     return _newest_first([each for each in found.values() if f"{each.location}l" not in found])
 
 
 def with_subagents_inside(sessions: Sequence[Found]) -> list[Found]:
-    """Codex keeps its sub-agents among its sessions. One whose parent is gone stays a session."""
-    threads = {each.location: id for each in sessions if (id := rollouts.thread_of(each.location))}
-    present, parents = set(threads.values()), {}
-    for location, id in threads.items():
-        with suppress(OSError, LcmError):
-            if (parent := rollouts.spawned_by(location)) in present:
-                parents[id] = parent
+    """For clients that keep their sub-agents among their sessions. One whose parent is gone stays a session."""
+    kin = {each.location: ids for reader in readers() for each in sessions if (ids := reader.kinship(each.location))[0]}
+    threads = {location: id for location, (id, _) in kin.items()}
+    present = set(threads.values())
+    parents = {id: parent for id, parent in kin.values() if parent in present}
     below: dict[str, list[Found]] = defaultdict(list)
     tops: list[Found] = []
     for each in sessions:
@@ -140,28 +141,28 @@ def found_in(path: Path | str) -> list[Found]:
     """
     path = Path(path).expanduser().absolute()
     if path.is_dir():
-        return _newest_first(list(_in_home(Home("", path, _DEEPEST, _ANY_SESSION), str(path), _DEEPEST)))
+        return _newest_first(list(_in_home("", Home(path, _DEEPEST, _ANY_SESSION), str(path), _DEEPEST)))
     if is_database(path):
         return _in_database(path)
     stamp = stamp_of(path)
     return [Found(str(path), "", stamp.size, stamp.modified)]
 
 
-def _in_home(home: Home, folder: str, depth: int) -> Iterator[Found]:
+def _in_home(agent: str, home: Home, folder: str, depth: int) -> Iterator[Found]:
     """Sub-agents' files are left out: they open from their parent."""
     is_session = re.compile(home.names).fullmatch
     with suppress(OSError), os.scandir(folder) as entries:
         for entry in entries:
             with suppress(OSError, LcmError):
                 # Outside the usual folders, where the depth is not known, links could lead in circles.
-                if entry.is_dir(follow_symlinks=bool(home.agent)):
+                if entry.is_dir(follow_symlinks=bool(agent)):
                     if depth and not _NOT_SESSIONS.fullmatch(entry.name):
-                        yield from _in_home(home, entry.path, depth - 1)
+                        yield from _in_home(agent, home, entry.path, depth - 1)
                 elif is_session(entry.name) and entry.is_file() and (status := entry.stat()).st_size:
                     if entry.name.endswith(_DATABASES):
                         yield from _in_database(Path(entry.path))
                     else:
-                        yield Found(entry.path, home.agent, status.st_size, status.st_mtime)
+                        yield Found(entry.path, agent, status.st_size, status.st_mtime)
 
 
 def _in_database(file: Path) -> list[Found]:

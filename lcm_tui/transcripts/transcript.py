@@ -7,8 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO
 
-from lcm_tui.clients import reader_for
-from lcm_tui.clients.reader import Compacted, Reader, Reading, Said, Spent, SubagentFile
+from lcm_tui.clients.reader import Compacted, Reader, Reading, Said, Spent, SubagentFile, reader_for
 from lcm_tui.clients.sources import opening
 from lcm_tui.clients.sources.lines import Lines, is_document, read_document
 from lcm_tui.clients.sources.records import Record, Unreadable
@@ -65,6 +64,7 @@ class Transcript:
         else:
             self.lines = Lines()
             self.reader, self.fingerprint, records = _open_lines(self.lines.read(file))
+        self.reader.path = path
         self.tree = Tree(self.reader.header.spawns)
         for number, record in records:
             self._take(number, record)

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from itertools import takewhile
 
+from lcm_tui.clients.authorship import typed_text
 from lcm_tui.clients.reader import Compacted, Configured, Edited, Masked, Rewound, Said, Spent
 from lcm_tui.core.events import Event, EventData, Lineage
 from lcm_tui.core.layout import StandIn
@@ -15,7 +16,6 @@ from lcm_tui.engine import recorded
 from lcm_tui.engine.session import Session
 from lcm_tui.store import catalog, originals, requests
 from lcm_tui.store.ledger import END, Ledger
-from lcm_tui.text.authorship import typed_text
 from lcm_tui.transcripts.tree import Node, Place, Step, Tree, merged, settled, unstored_path
 
 _TICK = 200

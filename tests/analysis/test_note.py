@@ -1,12 +1,12 @@
 import pytest
 
 from lcm_tui.analysis.note import note_of
+from lcm_tui.clients.authorship import typed_text
 from lcm_tui.engine import steering
 from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.engine.recorded import record_compaction
 from lcm_tui.present.words import memory_lines
 from lcm_tui.store import catalog
-from lcm_tui.text.authorship import typed_text
 from lcm_tui.text.kept_words import Edit
 from lcm_tui.transcripts.importer import import_file
 from tests.support.commands import Cli

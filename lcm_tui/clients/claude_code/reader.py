@@ -10,6 +10,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
+from lcm_tui.clients.authorship import authored, typed_in
 from lcm_tui.clients.claude_code import requests
 from lcm_tui.clients.claude_code.threshold import Threshold
 from lcm_tui.clients.reader import (
@@ -17,21 +18,18 @@ from lcm_tui.clients.reader import (
     Act,
     Compacted,
     Header,
-    Home,
     Masked,
     Reader,
     Reading,
     Said,
     Standing,
     SubagentFile,
-    folder_from,
 )
 from lcm_tui.clients.sources.records import Record
 from lcm_tui.core.messages import Message, Usage
 from lcm_tui.core.requests import Sent
 from lcm_tui.dialects import anthropic
 from lcm_tui.dialects.fields import as_count, as_dict, as_dicts, as_list, as_text, as_time, blocks_of
-from lcm_tui.text.authorship import authored, typed_in
 
 # Claude Code's attachments. Some are text that it puts into the prompt; the others only inform its interface.
 
@@ -242,10 +240,6 @@ class ClaudeCode(Reader):
     def recognizes(envelope: Record, records: Sequence[Record]) -> bool:
         return any("uuid" in record and ("parentUuid" in record or "sessionId" in record) for record in records)
 
-    @staticmethod
-    def homes() -> list[Home]:
-        return [Home("Claude Code", folder_from("CLAUDE_CONFIG_DIR", Path.home() / ".claude") / "projects", 1)]
-
     def read(self, number: int, record: Record) -> Reading | None:
         kind, key = as_text(record.get("type")), as_text(record.get("uuid"))
         time, parent = as_time(record.get("timestamp")), as_text(record.get("parentUuid"))
@@ -448,3 +442,6 @@ def _description(path: Path) -> str:
         return as_text(as_dict(json.loads(path.with_suffix(".meta.json").read_bytes())).get("description"))
     except (OSError, ValueError, RecursionError):
         return ""
+
+
+READERS = [ClaudeCode]

@@ -1,1 +1,29 @@
-"""Codex."""
+"""OpenAI's Codex CLI."""
+
+from pathlib import Path
+
+from lcm_tui.clients.client import Client, Home, Wording, Wrapper, folder_from
+
+_WORDING = Wording(
+    tags=(
+        r"skill|environment_context|startup_context|codex_(?:internal_context|delegation)|recommended_plugins",
+        r"user_(?:instructions|action|shell_command|verification_notice)|turn_aborted|goal_context|heartbeat",
+        r"(?:apps|skills|plugins|environments|model|developer)_instructions|hook_prompt|model_switch",
+        r"(?:subagent|agent_message_board)_notification|context_window(?:_\w+)?|current_time_\w+",
+        r"image_resize_notice|realtime_\w+|rollout_budget|external_\w+",
+    ),
+    notices=(
+        r"</?image\b[^<>]*>\s*$|# AGENTS\.md instructions|Another language model started to solve",
+        r"You are performing a CONTEXT CHECKPOINT",
+        r"Warning: (?:apply_patch was requested|The maximum number of unified|Your account was flagged)",
+    ),
+    wrappers=(Wrapper(r"# (?:Context from my IDE setup|Files mentioned by the user).*## My request for Codex:"),),
+)
+
+
+def _homes() -> list[Home]:
+    root = folder_from("CODEX_HOME", Path.home() / ".codex")
+    return [Home(root / name, 3) for name in ("sessions", "archived_sessions")]
+
+
+CLIENT = Client("codex", "Codex", __name__, _homes, _WORDING)

@@ -7,13 +7,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from lcm_tui.clients.authorship import authored, typed_in
 from lcm_tui.clients.codex import rollouts
 from lcm_tui.clients.reader import (
     ROOT,
     Act,
     Compacted,
     Header,
-    Home,
     Reader,
     Reading,
     Rewound,
@@ -21,13 +21,11 @@ from lcm_tui.clients.reader import (
     Spent,
     Standing,
     SubagentFile,
-    folder_from,
 )
 from lcm_tui.clients.sources.records import Record
 from lcm_tui.core.messages import Message, Usage
 from lcm_tui.dialects import responses
 from lcm_tui.dialects.fields import arguments_of, as_count, as_dict, as_dicts, as_list, as_text, as_time, usage_of
-from lcm_tui.text.authorship import authored, typed_in
 
 # Which of a Codex rollout's calls are its own. A fork begins with a copy of its parent's records, usage included.
 
@@ -163,9 +161,9 @@ class Codex(Reader):
         )
 
     @staticmethod
-    def homes() -> list[Home]:
-        root = folder_from("CODEX_HOME", Path.home() / ".codex")
-        return [Home("Codex", root / name, 3) for name in ("sessions", "archived_sessions")]
+    def kinship(location: str) -> tuple[str, str]:
+        thread = rollouts.thread_of(location)
+        return thread, thread and rollouts.parent_of(location)
 
     def inherited(self, path: Path) -> Iterator[Record]:
         if self._meta and (base := as_dict(self._meta.get("history_base"))):
@@ -343,3 +341,6 @@ def _message(item: Record) -> Message | None:
 def _kinds(item: Record) -> list[object]:
     """Newer versions say where each part of a message came from."""
     return as_list(as_dict(item.get("internal_chat_message_metadata_passthrough")).get("content_item_kinds"))
+
+
+READERS = [Codex]

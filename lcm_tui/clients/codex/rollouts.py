@@ -17,7 +17,9 @@ THREAD_ID = re.compile(r"[0-9a-f-]{36}")
 _NAME = re.compile(r"rollout-.*([0-9a-f-]{36})\.jsonl(?:\.zst)?")
 _STORES = ("sessions", "archived_sessions")
 _TIMED_ID = re.compile(r"(0[0-9a-f]{7})-([0-9a-f]{4})-7")
-_SPAWN = re.compile(rb'"thread_spawn": ?\{[^{}]*?"parent_thread_id": ?"([0-9a-f-]{36})"')
+_SUBAGENT = re.compile(rb'"source": ?\{"subagent"')
+_PARENT = re.compile(rb'"parent_thread_id": ?"([0-9a-f-]{36})"')
+_LONGEST_META = 1 << 20
 _META_HEAD = 4096
 """The first record gives its source before its long instructions."""
 
@@ -50,12 +52,25 @@ def thread_of(path: str) -> str:
     return name[1] if (name := _NAME.fullmatch(os.path.basename(path))) else ""
 
 
+def parent_of(path: str) -> str:
+    """The thread whose sub-agent wrote a rollout, or nothing."""
+    try:
+        return _parent_of(path)
+    except (OSError, BadInput, NotFound):
+        return ""
+
+
 @cache
-def spawned_by(path: str) -> str:
-    """The thread whose sub-agent wrote a rollout, or nothing. Raises BadInput or OSError while that cannot be told."""
-    with opened(Path(path), _META_HEAD) if path.endswith(".zst") else open(path, "rb") as file:
-        head = file.read(_META_HEAD)
-    return spawn[1].decode() if (spawn := _SPAWN.search(head.partition(b"\n")[0])) else ""
+def _parent_of(path: str) -> str:
+    """Raises while it cannot be told, so that it is asked again."""
+    with opened(Path(path), _LONGEST_META) if path.endswith(".zst") else open(path, "rb") as file:
+        meta = file.readline(_META_HEAD)
+        if meta and not _SUBAGENT.search(meta):
+            return ""
+        meta += b"" if meta.endswith(b"\n") else file.readline(_LONGEST_META)
+    if not meta.endswith(b"\n"):
+        raise BadInput("Its first line is not whole.")
+    return parent[1].decode() if (parent := _PARENT.search(meta)) else ""
 
 
 def earlier_records(path: Path, base: Record, warnings: list[str]) -> Iterator[Record]:

@@ -4,22 +4,20 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 
+from lcm_tui.clients.authorship import authored, typed_text
+from lcm_tui.clients.opencode.database import SETTLING, title_of
 from lcm_tui.clients.reader import (
     Act,
     Compacted,
     Edited,
     Header,
-    Home,
     Masked,
     Reader,
     Reading,
     Said,
     Spent,
-    folder_from,
 )
-from lcm_tui.clients.sources.opencode_db import SETTLING, title_of
 from lcm_tui.clients.sources.records import Record
 from lcm_tui.core.layout import Frame
 from lcm_tui.core.messages import Block, Message, Usage, text_block
@@ -35,7 +33,6 @@ from lcm_tui.dialects.fields import (
     result_block,
     thinking_of,
 )
-from lcm_tui.text.authorship import authored, typed_text
 
 _BOOKKEEPING = ("step-start", "step-finish", "snapshot", "patch", "retry", "agent")
 _INLINED = ("text/plain", "application/x-directory")
@@ -49,6 +46,7 @@ class OpenCode(Reader):
     """OpenCode keeps revising a message, so the records that are read here are those of `in_order_of_writing`."""
 
     format = "opencode"
+    reads_lines = False
 
     def __init__(self, envelope: Record) -> None:
         info = as_dict(envelope.get("info"))
@@ -64,11 +62,6 @@ class OpenCode(Reader):
     @staticmethod
     def recognizes(envelope: Record, records: Sequence[Record]) -> bool:
         return any("role" in as_dict(record.get("info")) and "parts" in record for record in records)
-
-    @staticmethod
-    def homes() -> list[Home]:
-        folder = folder_from("XDG_DATA_HOME", Path.home() / ".local" / "share") / "opencode"
-        return [Home("OpenCode", folder, 0, r"opencode(-[\w.-]+)?\.db")]
 
     def in_order_of_writing(self, records: list[Record | None]) -> list[Record | None]:
         infos = [as_dict(as_dict(record).get("info")) for record in records]
@@ -236,3 +229,6 @@ def _file_blocks(file: Record) -> list[Block]:
     if kind.startswith("image/"):
         return list(blocks_of([{"type": "image_url", "image_url": file.get("url")}]))
     return [text_block(f"[Attached {kind}: {as_text(file.get('filename')) or 'file'}]")]
+
+
+READERS = [OpenCode]

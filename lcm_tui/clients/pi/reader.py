@@ -1,21 +1,19 @@
 """Sessions of pi and OpenClaw: linear in version 1, a tree since."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import cast
 
+from lcm_tui.clients.authorship import authored
 from lcm_tui.clients.reader import (
     ROOT,
     Act,
     Compacted,
     Edited,
     Header,
-    Home,
     Reader,
     Reading,
     Said,
     Standing,
-    folder_from,
 )
 from lcm_tui.clients.sources.records import Record
 from lcm_tui.core.layout import Frame
@@ -33,7 +31,6 @@ from lcm_tui.dialects.fields import (
     summed_usage,
     tools_of,
 )
-from lcm_tui.text.authorship import authored
 
 _USAGE = ("input", "output", "cacheRead", "cacheWrite")
 _BOOKKEEPING = ("model_change", "thinking_level_change", "custom", "label", "usage")
@@ -67,16 +64,6 @@ class Pi(Reader):
         # Without its header, which may be the damaged line.
         messages = (as_dict(record.get("message")) for record in records if record.get("type") == "message")
         return any("stopReason" in message or message.get("role") == "toolResult" for message in messages)
-
-    @staticmethod
-    def homes() -> list[Home]:
-        usual = folder_from("PI_CODING_AGENT_DIR", Path.home() / ".pi" / "agent") / "sessions"
-        agents = list((openclaw_folder() / "agents").glob("*"))
-        return [
-            *(Home("pi", folder, 1) for folder in {usual, folder_from("PI_CODING_AGENT_SESSION_DIR", usual)}),
-            *(Home("OpenClaw", agent / "sessions") for agent in agents),
-            *(Home("OpenClaw", agent / "agent", 0, r"openclaw-agent\.sqlite") for agent in agents),
-        ]
 
     def read(self, number: int, record: Record) -> Reading:
         kind, key = record.get("type"), as_text(record.get("id"))
@@ -152,10 +139,6 @@ class Pi(Reader):
         return self._standing.change("\n\n".join(filter(None, [*self._preamble, *self._sections.values()])), tools)
 
 
-def openclaw_folder() -> Path:
-    return folder_from("OPENCLAW_STATE_DIR", folder_from("OPENCLAW_HOME", Path.home()) / ".openclaw")
-
-
 def _usage(body: Record) -> Usage | None:
     usage = summed_usage(body.get("usage"), _USAGE)
     return usage and usage.with_receipt(body.get("responseId"), as_dict(body["usage"].get("cost")).get("total"))
@@ -186,3 +169,6 @@ def _reply_block(block: Record, signed: bool) -> Block:
         thinking: Block = {"type": "thinking", "thinking": as_text(block.get("thinking"))}
         return thinking | {"signature": signature} if signature else thinking
     return cast(Block, {key: value for key, value in block.items() if key != "textSignature"})
+
+
+READERS = [Pi]

@@ -5,25 +5,30 @@ import os
 import stat
 import tempfile
 import time
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
 from urllib.parse import quote, unquote
 
-from lcm_tui.clients.sources import lossless_claw_db, openclaw_db, opencode_db
+from lcm_tui.clients import CLIENTS, parts
 from lcm_tui.clients.sources.records import MAX_FILE, OverLimit, Unreadable
-from lcm_tui.clients.sources.rows import SETTLING_SECONDS, Listed, Schema
+from lcm_tui.clients.sources.rows import DATABASE, SETTLING_SECONDS, Database, Listed
 from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.core.strings import one_line, sendable
 from lcm_tui.store import foreign
 
-# Sessions in other programs' databases. Each has a path of its own: the database's, then `#` and its id.
-
-_SCHEMAS: tuple[Schema, ...] = (opencode_db, openclaw_db, lossless_claw_db)
+_ZSTANDARD = b"\x28\xb5\x2f\xfd"
+_ARCHIVES = (b"\x1f\x8b", b"PK\x03\x04")
+"""How gzip and zip files begin."""
+_PACKED_PIECE = 2048
+"""Small, since one byte can unpack to 32,000."""
+_MOST_IN_MEMORY = 64 << 20
 
 
 class Member(NamedTuple):
+    """A session in a database. It has a path of its own: the database's, then `#` and its id."""
+
     file: Path
     id: str
 
@@ -46,9 +51,9 @@ def member_at(path: Path) -> Member | None:
     return None
 
 
-def only_member(file: Path) -> Member:
+def _only_member(file: Path) -> Member:
     """The session that a database's own path stands for."""
-    agent, sessions = contents(file)
+    agent, sessions = _contents(file)
     if not sessions:
         raise Unreadable(f"it is a database of {agent} that has no sessions yet")
     newest = Member(file, sessions[0].id)
@@ -60,58 +65,39 @@ def only_member(file: Path) -> Member:
     return newest
 
 
-def contents(file: Path) -> Contents:
-    with _reading(file) as (schema, db):
-        return Contents(schema.AGENT, sorted(schema.sessions(db), key=lambda listed: -listed.modified))
+def sessions_in(database: Path) -> Contents:
+    with _explained(database):
+        return _contents(database)
+
+
+def _contents(file: Path) -> Contents:
+    with _reading(file) as (agent, schema, db):
+        return Contents(agent, sorted(schema.sessions(db), key=lambda listed: -listed.modified))
 
 
 def children(path: Path) -> list[tuple[Member, str]]:
     """The sessions of the sub-agents of the one at `path`, with their titles. There are none unless it is a member."""
     if not (member := member_at(path)):
         return []
-    with _reading(member.file) as (schema, db):
+    with _reading(member.file) as (_, schema, db):
         return [(Member(member.file, id), title) for id, title in schema.children(db, member.id) if id != member.id]
 
 
-def version(member: Member) -> tuple[int, float]:
-    with _reading(member.file) as (schema, db):
-        return _version(schema, db, member)
-
-
-def read(member: Member) -> Generator[bytes]:
-    with _reading(member.file) as (schema, db):
-        _version(schema, db, member)
-        yield from schema.read(db, member.id)
-
-
-def _version(schema: Schema, db: foreign.Snapshot, member: Member) -> tuple[int, float]:
+def _version(schema: Database, db: foreign.Snapshot, member: Member) -> tuple[int, float]:
     if (found := schema.version(db, member.id)) is None:
         raise NotFound(f"{one_line(str(member.file), 300)} has no session {one_line(member.id, 80)!r}.")
     return found
 
 
 @contextmanager
-def _reading(file: Path) -> Iterator[tuple[Schema, foreign.Snapshot]]:
+def _reading(file: Path) -> Iterator[tuple[str, Database, foreign.Snapshot]]:
     with foreign.snapshot(file) as db:
         tables = db.tables()
-        schema = next((schema for schema in _SCHEMAS if tables >= schema.TABLES), None)
-        if schema is None:
-            raise Unreadable("it is a SQLite database of an unknown format")
-        yield schema, db
-
-
-# The bytes of a session, wherever they are: in a file, in a compressed file or in another program's database.
-
-FORMATS = (
-    "Claude Code, Codex, pi, OpenClaw, OpenCode, Gemini CLI, Copilot CLI, lossless-claw, OpenAI chat, "
-    "Anthropic Messages, ATIF, JSON Lines of messages and its own export"
-)
-_ZSTANDARD = b"\x28\xb5\x2f\xfd"
-_ARCHIVES = (b"\x1f\x8b", b"PK\x03\x04")
-"""How gzip and zip files begin."""
-_PACKED_PIECE = 2048
-"""Small, since one byte can unpack to 32,000."""
-_MOST_IN_MEMORY = 64 << 20
+        for client, schema in parts(DATABASE).items():
+            if schema.recognizes(tables):
+                yield client.title, schema, db
+                return
+        raise Unreadable("it is a SQLite database of an unknown format")
 
 
 class Stamp(NamedTuple):
@@ -127,7 +113,8 @@ class Stamp(NamedTuple):
 def stamp_of(path: Path) -> Stamp:
     with _explained(path):
         if member := _member(path):
-            size, modified = version(member)
+            with _reading(member.file) as (_, schema, db):
+                size, modified = _version(schema, db, member)
             return Stamp(0, size, modified, abs(time.time() - modified) < 2 * SETTLING_SECONDS)
         status = path.stat()
         return Stamp(status.st_ino, status.st_size, status.st_mtime)
@@ -138,8 +125,9 @@ def opened(path: Path, most: int | None = None) -> Iterator[BinaryIO]:
     """JSON Lines or a JSON document, or only its first `most` bytes. Every way in which it is unfit is one line."""
     with _explained(path):
         if member := _member(path):
-            with closing(read(member)) as pieces:
-                spool = _spooled(pieces, most)
+            with _reading(member.file) as (_, schema, db):
+                _version(schema, db, member)
+                spool = _spooled(schema.read(db, member.id), most)
             with spool:
                 yield spool
             return
@@ -163,13 +151,8 @@ def is_database(path: Path) -> bool:
         return not member_at(path) and _is_database(path)
 
 
-def sessions_in(database: Path) -> Contents:
-    with _explained(database):
-        return contents(database)
-
-
 def _member(path: Path) -> Member | None:
-    return member_at(path) or (only_member(path) if _is_database(path) else None)
+    return member_at(path) or (_only_member(path) if _is_database(path) else None)
 
 
 def _is_database(path: Path) -> bool:
@@ -228,6 +211,7 @@ def _explained(path: Path) -> Iterator[None]:
     except foreign.Unusable as error:
         raise BadInput(f"Cannot read {name}. {error}") from error
     except Unreadable as error:
-        raise Unreadable(f"{name} is not a transcript: {error}. lcm-tui reads {FORMATS}.") from None
+        formats = ", ".join(client.title for client in CLIENTS)
+        raise Unreadable(f"{name} is not a transcript: {error}. lcm-tui reads {formats} and its own export.") from None
     except OverLimit as error:
         raise OverLimit(f"Cannot import {name}: {error}; split the file or remove that part.") from None

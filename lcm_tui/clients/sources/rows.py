@@ -1,9 +1,10 @@
 """What a program's database has to offer for its sessions to be read like files."""
 
 import json
-from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
+from lcm_tui.clients.client import Part
 from lcm_tui.clients.sources.records import Record, parsed
 from lcm_tui.dialects.fields import as_time
 from lcm_tui.store.foreign import Snapshot
@@ -21,24 +22,20 @@ class Listed(NamedTuple):
     folder: str = ""
 
 
-class Schema(Protocol):
-    """A module that knows one program's tables."""
+class Database(NamedTuple):
+    recognizes: Callable[[set[str]], bool]
+    """By the names of the tables."""
+    sessions: Callable[[Snapshot], list[Listed]]
+    """Without those of sub-agents."""
+    children: Callable[[Snapshot, str], list[tuple[str, str]]]
+    """The id and title of each of a session's sub-agents."""
+    version: Callable[[Snapshot, str], tuple[int, float] | None]
+    """A session's number of rows and the time of its last change, or None if there is no such session."""
+    read: Callable[[Snapshot, str], Iterator[bytes]]
+    """The session as JSON Lines or as a document."""
 
-    AGENT: str
-    TABLES: frozenset[str]
-    """The tables by which its databases are told."""
 
-    def sessions(self, db: Snapshot) -> list[Listed]:
-        """Without those of sub-agents."""
-
-    def children(self, db: Snapshot, id: str) -> list[tuple[str, str]]:
-        """The id and title of each of a session's sub-agents."""
-
-    def version(self, db: Snapshot, id: str) -> tuple[int, float] | None:
-        """A session's number of rows and the time of its last change, or None if there is no such session."""
-
-    def read(self, db: Snapshot, id: str) -> Iterator[bytes]:
-        """The session as JSON Lines or as a document."""
+DATABASE = Part[Database]("database")
 
 
 def stored_json(text: object) -> Record:

@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from itertools import accumulate, groupby
 
 from lcm_tui.clients.sources.records import Record
-from lcm_tui.clients.sources.rows import SETTLING_SECONDS, Listed, dumped, seconds, stored_json
+from lcm_tui.clients.sources.rows import SETTLING_SECONDS, Database, Listed, dumped, seconds, stored_json
 from lcm_tui.store.foreign import Snapshot
 
-AGENT = "lossless-claw"
-TABLES = frozenset(
+HEADER = "lossless-claw"
+"""The type of the first line."""
+_TABLES = frozenset(
     ["conversations", "messages", "message_parts", "summaries", "summary_messages", "summary_parents", "context_items"]
 )
 _MADE = "CAST(strftime('%s', created_at) AS INTEGER)"
@@ -57,7 +58,7 @@ def version(db: Snapshot, id: str) -> tuple[int, float] | None:
 
 def read(db: Snapshot, id: str) -> Iterator[bytes]:
     for session, created in db.rows("SELECT session_id, created_at FROM conversations WHERE conversation_id = ?", id):
-        yield dumped({"type": AGENT, "session_id": session, "created_at": created}) + b"\n"
+        yield dumped({"type": HEADER, "session_id": session, "created_at": created}) + b"\n"
     times = _times(db, id)
     positions = {message: position for position, message in enumerate(times, 1)}
     clock = list(accumulate(times.values(), max))
@@ -166,3 +167,6 @@ def _dropped(spans: list[tuple[int, int]], count: int, summaries: Iterable[_Summ
         if first > reached + 1:
             yield _over(within, reached + 1, first - 1)
         reached = max(reached, last)
+
+
+DATABASE = Database(_TABLES.issubset, sessions, children, version, read)

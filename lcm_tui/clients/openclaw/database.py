@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from lcm_tui.clients.sources.rows import Listed, seconds
+from lcm_tui.clients.sources.rows import Database, Listed, seconds
 from lcm_tui.store.foreign import Snapshot
 
-AGENT = "OpenClaw"
-TABLES = frozenset(["session_windows", "transcript_events"])
+_TABLES = frozenset(["session_windows", "transcript_events"])
 _LARGEST_PACKED = 4 << 20
 _DAMAGED = b"damaged"
 
@@ -50,3 +49,6 @@ def _unpacked(data: bytes) -> bytes:
         return zstandard.ZstdDecompressor().stream_reader(data).read(_LARGEST_PACKED) or _DAMAGED
     except zstandard.ZstdError:
         return _DAMAGED
+
+
+DATABASE = Database(_TABLES.issubset, sessions, children, version, read)

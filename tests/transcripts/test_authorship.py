@@ -1,6 +1,6 @@
 import pytest
 
-from lcm_tui.text.authorship import authored, typed_text
+from lcm_tui.clients.authorship import authored, typed_text
 from tests.support.transcripts import text
 
 REFUSED = "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\n"

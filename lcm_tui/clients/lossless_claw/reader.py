@@ -1,14 +1,11 @@
 """lossless-claw's conversations, as they are read from its database, with the summary DAG that it made."""
 
 import json
-import os
-import re
 from collections.abc import Sequence
-from pathlib import Path
 
-from lcm_tui.clients.pi.reader import openclaw_folder
-from lcm_tui.clients.reader import Act, Compacted, Header, Home, Reader, Reading, Said
-from lcm_tui.clients.sources.lossless_claw_db import AGENT
+from lcm_tui.clients.authorship import authored
+from lcm_tui.clients.lossless_claw.database import HEADER
+from lcm_tui.clients.reader import Act, Compacted, Header, Reader, Reading, Said
 from lcm_tui.clients.sources.records import Record, parsed
 from lcm_tui.core.messages import Block, Message, text_block
 from lcm_tui.dialects.fields import (
@@ -22,7 +19,6 @@ from lcm_tui.dialects.fields import (
     result_block,
     thinking_of,
 )
-from lcm_tui.text.authorship import authored
 
 _RESULTS = ("tool_result", "toolResult", "function_call_output")
 
@@ -37,12 +33,7 @@ class LosslessClaw(Reader):
 
     @staticmethod
     def recognizes(envelope: Record, records: Sequence[Record]) -> bool:
-        return bool(records) and records[0].get("type") == AGENT
-
-    @staticmethod
-    def homes() -> list[Home]:
-        file = Path(os.path.expanduser(os.environ.get("LCM_DATABASE_PATH") or openclaw_folder() / "lcm.db"))
-        return [Home(AGENT, file.parent, 0, re.escape(file.name))]
+        return bool(records) and records[0].get("type") == HEADER
 
     def read(self, number: int, record: Record) -> Reading | None:
         kind = record.get("type")
@@ -53,7 +44,7 @@ class LosslessClaw(Reader):
         elif kind == "summary":
             first, last = (self._numbers.get(as_count(record.get(end))) for end in ("first", "last"))
             acts += [Compacted(as_text(record.get("content")), last + 1, first=first)] if first and last else []
-        elif kind != AGENT:
+        elif kind != HEADER:
             return None
         return Reading(acts, as_time(record.get("created_at")))
 
@@ -95,3 +86,6 @@ def _blocks(part: Record, role: object) -> list[Block]:
         return list(blocks_of([raw]))
     text = text or (json.dumps(raw, ensure_ascii=False) if raw and kind != "text" else "")
     return [text_block(text)] if text else []
+
+
+READERS = [LosslessClaw]

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import cast
 
+from lcm_tui.clients.authorship import authored
 from lcm_tui.clients.reader import Act, Compacted, Header, Reader, Reading, Said
 from lcm_tui.clients.sources.records import Record
 from lcm_tui.core.errors import BadInput
@@ -28,7 +29,6 @@ from lcm_tui.dialects.fields import (
     prose_of,
     result_block,
 )
-from lcm_tui.text.authorship import authored
 
 # Tool calls and results as programs save them: in their framework's shape, and often without ids.
 
@@ -147,6 +147,7 @@ _BESIDE_CONTENT = {
 
 class OpenAIChat(Reader):
     format = "openai-chat"
+    reads_lines = False
 
     def __init__(self, envelope: Record) -> None:
         system, tools = anthropic.preamble(envelope)
@@ -244,6 +245,7 @@ class PlainLines(OpenAIChat):
     """One message on each line, bare or under `message`."""
 
     format = "messages-jsonl"
+    reads_lines = True
 
     @staticmethod
     def recognizes(envelope: Record, records: Sequence[Record]) -> bool:
@@ -266,3 +268,6 @@ def _usage(saved: object) -> Usage | None:
     return (
         responses.usage(counts) if "input_tokens_details" in counts else chat.usage(counts) or anthropic.usage(counts)
     )
+
+
+READERS = [OpenAIChat, AnthropicMessages, PlainLines]

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from lcm_tui.clients.reader import ROOT, Act, Compacted, Header, Home, Reader, Reading, Said, Standing, folder_from
+from lcm_tui.clients.authorship import authored, typed_text
+from lcm_tui.clients.reader import ROOT, Act, Compacted, Header, Reader, Reading, Said, Standing
 from lcm_tui.clients.sources.records import Record
 from lcm_tui.core.messages import Message, Usage
 from lcm_tui.dialects.fields import (
@@ -18,7 +18,6 @@ from lcm_tui.dialects.fields import (
     result_block,
     thinking_of,
 )
-from lcm_tui.text.authorship import authored, typed_text
 
 _FAMILIES = (
     "session.", "assistant.", "tool.", "tool_search.", "model.", "subagent.", "hook.", "permission.", "skill.",
@@ -58,11 +57,6 @@ class Copilot(Reader):
     def recognizes(envelope: Record, records: Sequence[Record]) -> bool:
         kinds = ("session.start", "user.message", "assistant.message")
         return any(record.get("type") in kinds and isinstance(record.get("data"), dict) for record in records)
-
-    @staticmethod
-    def homes() -> list[Home]:
-        folder = folder_from("COPILOT_HOME", Path.home() / ".copilot") / "session-state"
-        return [Home("Copilot CLI", folder, 1, r"(events|[0-9a-f-]{36})\.jsonl")]
 
     def read(self, number: int, record: Record) -> Reading | None:
         kind, data = as_text(record.get("type")), as_dict(record.get("data"))
@@ -195,3 +189,6 @@ def _usage(counts: Record) -> Usage | None:
     names = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens")
     usage = Usage(*(as_count(counts.get(name)) for name in names))
     return usage.with_receipt(counts.get("apiCallId")) if usage.prompt else None
+
+
+READERS = [Copilot]

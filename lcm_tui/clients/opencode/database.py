@@ -5,11 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from lcm_tui.clients.sources.records import Record
-from lcm_tui.clients.sources.rows import SETTLING_SECONDS, Listed, dumped, seconds, stored_json
+from lcm_tui.clients.sources.rows import SETTLING_SECONDS, Database, Listed, dumped, seconds, stored_json
 from lcm_tui.store.foreign import Snapshot
 
-AGENT = "OpenCode"
-TABLES = frozenset(["session", "message", "part"])
+_TABLES = frozenset(["session", "message", "part"])
 SETTLING = "settling"
 """Set in a session's `info` while its newest part is so new that another may be about to follow."""
 
@@ -59,3 +58,6 @@ def read(db: Snapshot, id: str) -> Iterator[bytes]:
     yield b'{\n"info":' + dumped(info) + b',\n"messages":[\n'
     yield b",\n".join(map(dumped, messages))
     yield b"\n]}\n"
+
+
+DATABASE = Database(_TABLES.issubset, sessions, children, version, read)

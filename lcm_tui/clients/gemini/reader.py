@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from itertools import takewhile, zip_longest
 from pathlib import Path
 
+from lcm_tui.clients.authorship import authored, typed_text
 from lcm_tui.clients.reader import (
     ROOT,
     Act,
     Compacted,
     Header,
-    Home,
     Masked,
     Reader,
     Reading,
@@ -21,7 +21,6 @@ from lcm_tui.clients.reader import (
     Said,
     Spent,
     SubagentFile,
-    folder_from,
 )
 from lcm_tui.clients.sources.records import Record
 from lcm_tui.core.layout import Frame
@@ -39,7 +38,6 @@ from lcm_tui.dialects.fields import (
     thinking_of,
     usage_of,
 )
-from lcm_tui.text.authorship import authored, typed_text
 
 # The parts of a Gemini message as Messages API blocks.
 
@@ -161,11 +159,6 @@ class Gemini(Reader):
             ("sessionId" in record and "projectHash" in record) or (record.get("type") == "gemini" and "id" in record)
             for record in (envelope, *records)
         )
-
-    @staticmethod
-    def homes() -> list[Home]:
-        projects = (folder_from("GEMINI_CLI_HOME", Path.home()) / ".gemini" / "tmp").glob("*")
-        return [Home("Gemini CLI", project / "chats", 0, r"session-.*\.jsonl?") for project in projects]
 
     def folder_of(self, path: Path) -> str:
         with suppress(OSError), (path.parent.parent / ".project_root").open(encoding="utf-8", errors="replace") as file:
@@ -371,3 +364,6 @@ def _usage(id: str, tokens: Record) -> Usage | None:
     output = as_count(tokens.get("output")) + as_count(tokens.get("thoughts"))
     usage = usage_of(tokens.get("input"), output, tokens.get("cached"))
     return usage and usage.with_receipt(id)
+
+
+READERS = [Gemini]

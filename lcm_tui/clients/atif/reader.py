@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+from lcm_tui.clients.authorship import authored
 from lcm_tui.clients.reader import Act, Compacted, Header, Reader, Reading, Said, SubagentFile
 from lcm_tui.clients.sources.records import Record
 from lcm_tui.core.messages import Message, text_block
@@ -21,7 +22,6 @@ from lcm_tui.dialects.fields import (
     tools_of,
     usage_of,
 )
-from lcm_tui.text.authorship import authored
 
 _EMBEDDED = "lcm_tui_embedded"
 """Marks a run that was inside another, whose agent then speaks in the user's role."""
@@ -113,3 +113,6 @@ def _results(results: list[Record], call_ids: list[object]) -> list[Said]:
         elif blocks := blocks_of(result.get("content")):
             said.append(Said(Message.of("user", blocks, "tool")))
     return said
+
+
+READERS = [Atif]

@@ -1,0 +1,72 @@
+"""What lcm-tui knows of one agent. This much is loaded at every start; its parts are loaded when asked for."""
+
+import os
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Generic, NamedTuple, TypeVar
+
+T = TypeVar("T")
+
+
+class Part(Generic[T]):
+    """Something that a client may have: a module in its folder, which exports its own name in capitals."""
+
+    def __init__(self, module: str, export: str = "") -> None:
+        self.module = module
+        self.export = export or module.upper()
+
+
+class Home(NamedTuple):
+    """A folder in which a client keeps its sessions, or databases of them."""
+
+    folder: Path
+    depth: int = 0
+    """How many levels of folders below it hold sessions too."""
+    names: str = r"(?!agent-).*\.jsonl(\.zst)?"
+    """A pattern for the files' names."""
+
+
+class Wrapper(NamedTuple):
+    """The person's words follow the pattern `opening`, up to the last of the `endings`."""
+
+    opening: str
+    endings: tuple[str, ...] = ()
+
+
+class Wording(NamedTuple):
+    """Patterns for what a client itself says in the user's role."""
+
+    tags: tuple[str, ...] = ()
+    """The names of elements that it puts before the person's words, or in their place."""
+    trailing_tags: tuple[str, ...] = ()
+    """Of those that it also puts on a line after them."""
+    notices: tuple[str, ...] = ()
+    """How a text begins that is all its own."""
+    wrappers: tuple[Wrapper, ...] = ()
+    queued: tuple[Wrapper, ...] = ()
+    """Around what was typed while the agent was busy. These count inside its elements too."""
+    refusals: tuple[Wrapper, ...] = ()
+    """Around what was typed on refusing a tool call, in that call's result."""
+    commands: tuple[Wrapper, ...] = ()
+    """Around a command's arguments. The opening's one group is the command."""
+
+
+class Client(NamedTuple):
+    name: str
+    """Its word on the command line, and the `format` of its logs."""
+    title: str
+    package: str
+    homes: Callable[[], Sequence[Home]] = list
+    wording: Wording = Wording()
+
+    def has(self, part: Part[T]) -> bool:
+        return Path(import_module(self.package).__path__[0], f"{part.module}.py").exists()
+
+    def part(self, part: Part[T]) -> T | None:
+        return getattr(import_module(f"{self.package}.{part.module}"), part.export) if self.has(part) else None
+
+
+def folder_from(variable: str, default: Path) -> Path:
+    """The folder that a client's environment variable names, if it is set."""
+    return Path(os.path.expanduser(os.environ.get(variable) or default))

@@ -1,0 +1,34 @@
+"""OpenClaw, whose sessions have pi's format."""
+
+from pathlib import Path
+
+from lcm_tui.clients.client import Client, Home, Wording, Wrapper, folder_from
+
+_WORDING = Wording(
+    notices=(
+        r"\[OpenClaw (?:heartbeat|cron|exec)\b|Read HEARTBEAT\.md if it exists|\[cron:[\w-]+[ \]]",
+        r"A new session was started via /new or /reset|Pre-compaction memory flush",
+        r"An async command (?:you ran earlier|the user already approved)|A scheduled reminder has been triggered",
+    ),
+    # Before a message from a chat channel come the events since the last one, its sender, and the time.
+    wrappers=(
+        Wrapper(r"System(?: \(untrusted\))?: \[\d{4}-\d\d-\d\d [^\n]*"),
+        Wrapper(r"[A-Z][\w ]{0,40} \(untrusted[\w ,]{0,40}\):\n```json\n.*?\n```"),
+        Wrapper(r"\[[A-Z][a-z]{2} \d{4}-\d\d-\d\d \d\d:\d\d [\w+:-]{1,12}\] "),
+    ),
+)
+
+
+def state_folder() -> Path:
+    return folder_from("OPENCLAW_STATE_DIR", folder_from("OPENCLAW_HOME", Path.home()) / ".openclaw")
+
+
+def _homes() -> list[Home]:
+    return [
+        home
+        for agent in (state_folder() / "agents").glob("*")
+        for home in (Home(agent / "sessions"), Home(agent / "agent", 0, r"openclaw-agent\.sqlite"))
+    ]
+
+
+CLIENT = Client("openclaw", "OpenClaw", __name__, _homes, _WORDING)
