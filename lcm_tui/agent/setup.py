@@ -12,6 +12,7 @@ from lcm_tui.core.errors import BadInput
 from lcm_tui.core.events import SessionInfo
 from lcm_tui.core.layout import Note
 from lcm_tui.core.settings import OFFLINE, PROVIDERS, SettingChanges, Settings, settings_among
+from lcm_tui.core.strings import one_line
 from lcm_tui.engine import steering
 from lcm_tui.engine.driver import Driver
 from lcm_tui.engine.session import Session
@@ -54,6 +55,18 @@ def _resumed(session: Session, options: ChatOptions, given: SettingChanges) -> S
             given = _defaults(options) | {"system": system} | given
         reconfigure(session, options.folder, plan=options.plan or None, **given)
     return session
+
+
+def takeover_notice(session: Session, model: str | None = None) -> str:
+    """What changes when our agent carries on in another agent's session, lest it be taken for that agent."""
+    if session.layout.truth.can_carry_on:
+        return ""
+    theirs, ours = session.settings.model, model or DEFAULT_MODEL
+    change = f", and {ours} in place of {one_line(theirs, 60)}" if theirs and theirs != ours else f", and {ours}"
+    return (
+        f"In a fork the built-in agent answers, not the original: it has its own system prompt and tools{change}. "
+        "To see what the original would have done, use `lcm-tui rerun`."
+    )
 
 
 def chats_in(store: Store, folder: Path) -> Iterator[SessionInfo]:

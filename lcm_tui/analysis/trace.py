@@ -48,6 +48,8 @@ _SHORTENED = {
     "reference": "cut to an outline",
     "unsent": "left out by the agent",
     "edited": "replaced by the agent",
+    "dropped": "dropped by you",
+    "reworded": "reworded by you",
 }
 _EVENTS = {"words": "edit of your words", "epoch": "new epoch", "settings": "change of settings", "turn": "new turn"}
 

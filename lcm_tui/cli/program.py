@@ -38,7 +38,7 @@ COMMANDS = {
         "replay": "app",
     },
     "Help your agent remember": dict.fromkeys(["note", "uninstall", "hook"], "install"),
-    "Change a prompt": dict.fromkeys(["compact", "undo", "pin", "unpin", "words", "break", "fork"], "steering"),
+    "Change a prompt": dict.fromkeys(["compact", "undo", "pin", "unpin", "drop", "words", "break", "fork"], "steering"),
     "Run an agent on the engine": {
         **dict.fromkeys(["wrap", "proxy"], "proxy"),
         **dict.fromkeys(["chat", "run"], "chat"),

@@ -1,7 +1,7 @@
 """Sessions and their parts as lines for people."""
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import groupby
 
@@ -171,16 +171,18 @@ def _call_row(call: Call, charge: Charge, is_timed: bool) -> Line:
     return [str(call.number), str(call.step), f"{call.estimated:,}", *reported, (one_line(call.model), "dim")]
 
 
-def events(found: Sequence[Event]) -> Iterable[Line]:
-    return table([">step", "time", "kind", ">tokens", "details"], map(_event_row, found))
+def events(found: Sequence[Event], undone: Container[int]) -> Iterable[Line]:
+    return table(
+        [">step", "time", "kind", ">tokens", "details"], (_event_row(each, each.step in undone) for each in found)
+    )
 
 
-def _event_row(event: Event) -> Line:
+def _event_row(event: Event, is_undone: bool) -> Line:
     routine = event.kind in ("message", "call")
     shown = {name: value for name, value in event.data.items() if value and name not in _OPAQUE_KEYS}
     details = "  ".join(f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in shown.items())
     details = f"#{event.position}" if event.kind == "message" else one_line(details)
-    kind = (event.kind, "" if routine else "bold magenta")
+    kind = (f"{event.kind} (undone)", "dim") if is_undone else (event.kind, "" if routine else "bold magenta")
     return [str(event.step), (_clock(event.time), "dim"), kind, f"{event.meter.tokens:,}", details]
 
 

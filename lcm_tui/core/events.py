@@ -24,6 +24,7 @@ EventKind = Literal[
     "discarded",
     "rewrite",
     "unfold",
+    "drop",
     "undo",
     "pin",
     "unpin",

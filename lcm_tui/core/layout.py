@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypedDict
 
+from lcm_tui.core.errors import BadInput
 from lcm_tui.core.messages import THINKING, Block, text_block
 from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.core.settings import Settings
@@ -15,6 +16,7 @@ SYSTEM_NOTES = ("memory", "skills", "mode")
 """Kinds of note that extend the system prompt. Other notes follow the summaries."""
 STRATEGY_NOTES = ("names", "retrieved", "words")
 """Kinds of note that a strategy makes, and that go when it does."""
+DROPPED = "[The user removed this from the conversation.]"
 
 
 class StandInJson(TypedDict):
@@ -28,7 +30,8 @@ class StandIn:
     """Shorter text that the prompt shows in place of some of a message's blocks."""
 
     kind: str
-    """`reference`, `clip`, `mask` or `prune`; `unsent` or `edited` for what another agent did to a whole message."""
+    """`reference`, `clip`, `mask` or `prune`; `unsent` or `edited` for what another agent did to a whole message;
+    `dropped` or `reworded` for what the person did."""
     texts: tuple[str | None, ...]
     """One per block; None keeps the block."""
     tokens: int
@@ -46,6 +49,17 @@ class StandIn:
             return cls("unsent", ("",) * len(content), 0)
         texts = (text, *[""] * (len(content) - 1))
         return cls("edited", texts, content_tokens(cls("edited", texts, 0).apply(content)))
+
+    @classmethod
+    def by_hand(cls, content: list[Block], text: str | None) -> "StandIn":
+        """The person's text in place of a message's, or with None a notice. Calls and results keep their ids."""
+        if text is None:
+            return cls.of("dropped", content, [DROPPED] * len(content))
+        texts: list[str | None] = [None if block["type"] in (*THINKING, "tool_use") else "" for block in content]
+        if "" not in texts:
+            raise BadInput("This message has no text to replace, only tool calls; drop it instead.")
+        texts[texts.index("")] = text
+        return cls.of("reworded", content, texts)
 
     @property
     def is_whole(self) -> bool:
@@ -145,6 +159,11 @@ class Layout:
     def is_theirs(self) -> bool:
         """Whether the prompt is shown as another agent sent it. Version 1 dressed it as one of ours."""
         return self.version >= 2 and not self.truth.is_ours
+
+    @property
+    def dropped(self) -> dict[int, StandIn]:
+        """What the person took out or reworded. It stays so under a summary: nothing of ours reads the original."""
+        return {at: each for at, each in self.stand_ins.items() if each.kind in ("dropped", "reworded")}
 
     def note(self, kind: str) -> Note | None:
         return next((note for note in self.notes if note.kind == kind), None)

@@ -20,7 +20,7 @@ from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
 
-_UNDOABLE = ("compaction", "unfold", "rewrite", "pin", "unpin")
+_UNDOABLE = ("compaction", "unfold", "rewrite", "pin", "unpin", "drop")
 _MOST_PER_ESTIMATE = 2
 """A count further above our estimate of a logged request includes something that the request does not show."""
 _TITLE_WITHIN = 50

@@ -8,10 +8,10 @@ from dataclasses import replace
 
 from lcm_tui.core.errors import BadInput, OverBudget
 from lcm_tui.core.events import Entry, Event, EventData, EventKind
-from lcm_tui.core.layout import STRATEGY_NOTES, Note
+from lcm_tui.core.layout import STRATEGY_NOTES, Note, StandIn
 from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.core.strings import counted, one_line, span_label
-from lcm_tui.core.summaries import EDITED, Summary
+from lcm_tui.core.summaries import EDITED, POINTER, Summary
 from lcm_tui.engine import words
 from lcm_tui.engine.compaction import planning
 from lcm_tui.engine.compaction.draft import OWN_QUOTES, Draft
@@ -19,7 +19,7 @@ from lcm_tui.engine.session import Outcome, Session
 from lcm_tui.engine.summarize.escalation import summarizer_for
 from lcm_tui.engine.summarize.protocol import Summarizer, Written
 from lcm_tui.store import catalog
-from lcm_tui.store.ledger import Ledger
+from lcm_tui.store.ledger import END, Ledger
 from lcm_tui.text.kept_words import Edit
 
 _LONGEST_RULE = 2000
@@ -78,7 +78,12 @@ def plan_redo(
     if not chosen:
         return _unchanged(session, "Nothing to redo: no summary is a fallback or stale.")
     draft.path_to(chosen[0])
+    _write_again(draft, chosen)
+    draft.data["reason"] = f"Rewrote {counted(len(chosen), 'summary', 'summaries')}."
+    return draft
 
+
+def _write_again(draft: Draft, chosen: list[Summary]) -> None:
     def current(old: Summary) -> Summary:
         # Rewriting a summary gives all above it new ids.
         return next(s for s in draft.dag.path(draft.summaries, old.first) if s.depth == old.depth)
@@ -87,8 +92,29 @@ def plan_redo(
         target = min(draft.budget.summary_target(old.source_tokens), old.source_tokens // 2)
         draft.rewrite(current(old), draft.write(draft.dag.children(current(old)), target))
     draft.data["replaced"] = {old.id: current(old).id for old in chosen}
-    draft.data["reason"] = f"Rewrote {counted(len(chosen), 'summary', 'summaries')}."
-    return draft
+
+
+def drop(session: Session, entry: Entry, text: str | None = None) -> Outcome:
+    """Take a message out of the prompt, or put `text` in its place. Summaries that cover it are written again."""
+    view, label = session.view(), f"message #{entry.position}"
+    if not view.layout.truth.is_ours:
+        raise BadInput(
+            f"This agent makes its own prompt, so {label} cannot leave it. Try it with `lcm-tui rerun --drop`, "
+            "or run the agent with `lcm-tui wrap --manage`."
+        )
+    if text is not None and not text.strip():
+        raise BadInput("The new text is empty; drop the message instead.")
+    stand_in = StandIn.by_hand(session.ledger.message(entry).content, text)
+    if view.layout.stand_ins.get(entry.position) == stand_in:
+        return _unchanged(session, f"{label.capitalize()} is already {stand_in.kind}.")
+    draft = Draft(view, "drop", summarizer_for(view.layout.settings))
+    pins = tuple(position for position in view.layout.pins if position != entry.position)
+    draft.change(pins=pins, stand_ins=view.layout.stand_ins | {entry.position: stand_in})
+    draft.data |= {"id": entry.id, "reason": f"{stand_in.kind.capitalize()} {label}; the original stays in the store."}
+    if above := [summary for summary in view.path(entry.position) if summary.method != POINTER]:
+        _write_again(draft, above)
+        draft.set_note(Note.of("names", ""))
+    return commit(session, draft)
 
 
 def commit(session: Session, draft: Draft) -> Outcome:
@@ -128,6 +154,11 @@ def undo(session: Session) -> Outcome:
     return _at_once(session, "undo", restore)
 
 
+def undone_steps(ledger: Ledger, last: int = END) -> set[int]:
+    """Those of the compactions and edits that have been taken back."""
+    return {event.data["undone"] for event in ledger.marks("undo", last=last)}
+
+
 def unfold(session: Session, summary: Summary) -> Outcome:
     """Put a summary's children into the prompt in its place. Any summaries above it are unfolded too."""
 
@@ -152,6 +183,9 @@ def unpin(session: Session, entry: Entry) -> Outcome:
 def _set_pin(session: Session, entry: Entry, kind: EventKind) -> Outcome:
     if (entry.position in session.layout.pins) == (kind == "pin"):
         return _unchanged(session, f"Message #{entry.position} is {'already' if kind == 'pin' else 'not'} pinned.")
+
+    if kind == "pin" and entry.position in session.layout.dropped:
+        raise BadInput(f"Message #{entry.position} was dropped or reworded; `undo` brings it back.")
 
     def toggle(draft: Draft) -> None:
         draft.change(pins=tuple(sorted(set(draft.layout.pins) ^ {entry.position})))

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TypedDict, TypeVar, cast
@@ -244,15 +244,17 @@ class EventJson(TypedDict):
     tokens: int
     data: EventData
     """It depends on the kind, and is for reading rather than for scripts."""
+    undone: bool
 
 
-def event(event: Event) -> EventJson:
+def event(event: Event, undone: Container[int]) -> EventJson:
     return {
         "step": event.step,
         "kind": event.kind,
         "time": timestamp(event.time),
         "tokens": event.meter.tokens,
         "data": event.data,
+        "undone": event.step in undone,
     }
 
 

@@ -1,4 +1,5 @@
 from tests.support.commands import driven_elsewhere
+from tests.support.sessions import session_with, turns
 
 
 def test_a_dry_run_previews_what_compact_then_does(cli, plain):
@@ -51,3 +52,9 @@ def test_a_second_driver_is_told_and_a_killed_one_leaves_no_lock(cli, store, pla
 
 def test_compact_says_when_the_summarizer_failed(cli, plain):
     assert "failed and a fallback was used" in cli.json("compact", plain.id, "--summarizer", "some-model")["reason"]
+
+
+def test_a_fork_of_another_agents_session_says_what_changes(cli, store):
+    session = session_with(store, turns(1), "recorded", model="gpt-5.4")
+    assert "its own system prompt and tools, and claude" in cli("fork", session.id).stderr
+    assert not cli("fork", session_with(store, turns(1)).id).stderr

@@ -126,12 +126,14 @@ def run(invocation: Invocation, prompt: str, session: str | None, **chosen: obje
     import asyncio
 
     from lcm_tui.agent.loop import Agent
-    from lcm_tui.agent.setup import open_chat
+    from lcm_tui.agent.setup import open_chat, takeover_notice
 
     if not prompt.strip():
         raise BadInput("The prompt is empty; say what the agent should do.")
     options = chat_options(chosen, resuming=session is not None)
     earlier = resumed(invocation, session)
+    if earlier and (notice := takeover_notice(earlier, options.model)):
+        output.note(notice)
     live = open_chat(invocation.store, options, earlier)
     narrator = Narrator(live.id, only_warnings=invocation.json)
 

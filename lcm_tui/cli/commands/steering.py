@@ -87,22 +87,40 @@ def unpin(invocation: Invocation, session: str, id: str) -> None:
     _report(invocation, session, steering.unpin(*_message(invocation, session, id)))
 
 
+@command("drop")
+@flags.session
+@click.argument("id")
+@click.option("--text", metavar="TEXT", help="Put this text in its place.")
+def drop(invocation: Invocation, session: str, id: str, text: str | None) -> None:
+    """Take a message out of a running agent's prompt, or reword it.
+
+    A short notice stands in its place. The original stays in the store, and `undo` brings it back.
+
+    JSON: `{changed, reason, before, after}`
+    """
+    _report(invocation, session, steering.drop(*_message(invocation, session, id), text))
+
+
 @command("fork")
 @flags.session
 @flags.at
 def fork(invocation: Invocation, session: str, at: int | None) -> None:
     """Start a new session from a step of this one."""
-    id = steering.fork(invocation.source(session), at).id
+    from lcm_tui.agent.setup import takeover_notice
+
+    forked = steering.fork(invocation.source(session), at)
+    if notice := takeover_notice(forked):
+        output.note(notice)
     invocation.report(
-        CreatedJson(session=id),
-        lambda: [["Forked as ", (id, render.ID), f". Carry on with `lcm-tui chat --session {id}`."]],
+        CreatedJson(session=forked.id),
+        lambda: [["Forked as ", (forked.id, render.ID), f". Carry on with `lcm-tui chat --session {forked.id}`."]],
     )
 
 
 def _message(invocation: Invocation, session: str, id: str) -> tuple[Session, Entry]:
     ledger = invocation.source(session)
     if not isinstance(item := find_item(ledger, id), Entry):
-        raise BadInput(f"{item.id} is a summary, and pins are for messages; `lcm-tui expand` lists those under it.")
+        raise BadInput(f"{item.id} is a summary, and this is for messages; `lcm-tui expand` lists those under it.")
     return Session(ledger), item
 
 

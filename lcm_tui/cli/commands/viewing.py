@@ -92,8 +92,13 @@ def _seconds(text: str) -> float:
 )
 def events(invocation: Invocation, source: str, kind: str | None, since: float | None) -> None:
     """List the ledger's events."""
-    everything = invocation.source(source).events()
+    from lcm_tui.engine.steering import undone_steps
+
+    ledger = invocation.source(source)
+    everything, undone = ledger.events(), undone_steps(ledger)
     found = [event for event in everything if kind in (None, event.kind) and (since is None or event.time >= since)]
     kinds = ", ".join(sorted({event.kind for event in everything}))
     nothing = [[f"No events match. This session has the kinds {kinds}."]]
-    invocation.report(map(shapes.event, found), lambda: render.events(found) if found else nothing)
+    invocation.report(
+        (shapes.event(each, undone) for each in found), lambda: render.events(found, undone) if found else nothing
+    )

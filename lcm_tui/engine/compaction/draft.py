@@ -12,7 +12,7 @@ from typing import TypedDict, Unpack
 from lcm_tui.core.errors import NotFound
 from lcm_tui.core.events import Entry, EventData, EventKind, Original
 from lcm_tui.core.layout import STRATEGY_NOTES, SYSTEM_NOTES, VERSION, Layout, Note, Quote, StandIn
-from lcm_tui.core.messages import Usage
+from lcm_tui.core.messages import THINKING, Message, Usage
 from lcm_tui.core.meter import Meter
 from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.core.settings import Settings
@@ -166,7 +166,7 @@ class Draft:
         is_wanted = (layout.truth.is_ours or is_compaction) and (layout.settings.keeps_words or self.edits)
         if self.foreign or not (is_wanted or previous):
             return words.Kept(previous or Note.of(words.KIND, ""), [])
-        gone = words.gone_from(self.summaries, self.wanted_verbatim())
+        gone = words.gone_from(self.summaries, self.wanted_verbatim().keys() | layout.dropped.keys())
         wanted = words.Wanted(gone, tuple(self.edits), layout.settings.keeps_words, layout.settings.limit)
         if previous and self.most_words is None and words.is_current(previous, wanted, is_compaction):
             return words.Kept(previous, [])
@@ -244,7 +244,7 @@ class Draft:
         return tuple(sorted([*others, note] if note.text or note.data else others, key=attrgetter("kind")))
 
     def set_stand_ins(self, stand_ins: dict[int, StandIn]) -> None:
-        self.change(stand_ins=self.layout.stand_ins | stand_ins)
+        self.change(stand_ins=self.layout.stand_ins | stand_ins | self.layout.dropped)
 
     def set_summaries(self, summaries: Sequence[Summary]) -> None:
         self.context = fill_gaps(self.ledger, summaries, 1, self.basis.position)
@@ -279,6 +279,7 @@ class Draft:
         read = iter(self.originals([item for item in items if isinstance(item, Entry)]))
         first, last = items[0].first, items[-1].last
         closing = items[-1] if isinstance(items[-1], Entry) else self.ledger.entry(last)
+        following = self.ledger.typed(last + 1, min(last + 1, self.basis.position))
         return Brief(
             [item if isinstance(item, Summary) else next(read) for item in items],
             target,
@@ -287,7 +288,7 @@ class Draft:
             has_words=self.layout.settings.keeps_words,
             has_index=self.layout.settings.keeps_index,
             beside=[other.text for other in self.summaries if other.last < first or other.first > last],
-            answer="".join(typed for _, typed in self.ledger.typed(last + 1, min(last + 1, self.basis.position))),
+            answer="".join(typed for entry, typed in following if entry.position not in self.layout.dropped),
             is_followed=any(entry.role == "assistant" and entry.position > last for entry in self.messages),
             last_reply=last if closing.origin == "agent" and not closing.calls else 0,
         )
@@ -296,6 +297,15 @@ class Draft:
         """The summarizer and the name index read the same messages, so they are unpacked once."""
         for run in runs([entry for entry in entries if entry.position not in self._originals]):
             self._originals |= {one.entry.position: one for one in self.ledger.originals(run[0].first, run[-1].last)}
+        for position, stand_in in self.layout.dropped.items():
+            if position in self._originals:
+                entry = self._originals[position].entry
+                content = [
+                    block
+                    for block in stand_in.apply(self.ledger.message(entry).content)
+                    if block["type"] not in THINKING
+                ]
+                self._originals[position] = Original(entry, Message(entry.role, content, entry.origin))
         return [self._originals[entry.position] for entry in entries]
 
     def make_summary(self, items: Sequence[Item], written: Written, *, stale: bool = False) -> Summary:
@@ -351,7 +361,11 @@ class Draft:
 
     def new_layout(self) -> Layout:
         quotes = self.quotes()
-        shown = {entry.position for entry in self.messages} | {quote.position for quote in quotes}
+        shown = (
+            {entry.position for entry in self.messages}
+            | {quote.position for quote in quotes}
+            | self.layout.dropped.keys()
+        )
         return replace(
             self.layout,
             step=self.basis.step + 1,

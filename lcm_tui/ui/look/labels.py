@@ -95,7 +95,7 @@ def child_label(info: SessionInfo) -> tuple[Line, Line]:
 # Ledger events in words.
 
 _STYLES = {"compaction": "summary", "microcompaction": "summary", "error": "bad", "discarded": "warn", "call": "faint"}
-_STYLES |= dict.fromkeys(("pin", "unpin", "words", "undo", "unfold", "rewrite"), "pin")
+_STYLES |= dict.fromkeys(("pin", "unpin", "words", "undo", "unfold", "rewrite", "drop"), "pin")
 _NAMES = {
     "call": "model call",
     "microcompaction": "old results cleared",
