@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypedDict
 
 from lcm_tui.core.layout import StandIn, StandInJson
-from lcm_tui.core.messages import Message, Origin, Role, Usage
+from lcm_tui.core.messages import Message, Origin, Role, StoredUsage, Usage
 from lcm_tui.core.meter import Meter
 from lcm_tui.core.session_kind import SessionKind
 
@@ -49,7 +49,7 @@ class StartData(TypedDict, total=False):
 
 
 class MessageData(TypedDict, total=False):
-    usage: list[int]
+    usage: StoredUsage
     """Also on `usage` and `error` events."""
     stop_reason: str
     stop_details: dict[str, str]
@@ -59,7 +59,7 @@ class MessageData(TypedDict, total=False):
 
 
 class CallData(TypedDict, total=False):
-    bills: dict[str, list[int]]
+    bills: dict[str, StoredUsage]
     """On `bill` events: by model, the totals and the cost that another agent states for its whole session."""
     model: str
     max_tokens: int
@@ -67,7 +67,7 @@ class CallData(TypedDict, total=False):
     """Of the request that the engine assembled."""
     request: str
     """The id of the body that was sent, where it is stored."""
-    also: list[tuple[str, list[int]]]
+    also: list[tuple[str, StoredUsage]]
     """The model and usage of each further pass that the server made for this call, such as an advisor's."""
 
 
@@ -89,7 +89,7 @@ class ChangeData(TypedDict, total=False):
     methods: list[str]
     failures: list[str]
     warnings: list[str]
-    spent: list[list[int]]
+    spent: list[StoredUsage]
     """The usage of each of the summarizer's calls."""
     replaced: dict[str, str]
     id: str

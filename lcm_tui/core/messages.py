@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import blake2s
-from typing import Literal, Required, TypedDict
+from typing import Any, Literal, Required, TypedDict
 
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.ids import make_id
@@ -13,10 +13,13 @@ Role = Literal["user", "assistant", "system"]
 """`system` is for text that a client injected under that role, or as `developer`, in mid-history."""
 Origin = Literal["human", "agent", "tool", "injected"]
 """Who wrote a message. `injected` is text that a client added."""
+StoredUsage = list[Any]
+"""The fields of a Usage, in their order."""
 
 THINKING = ("thinking", "redacted_thinking")
 MAX_NESTING = 100
 _MOST_DOLLARS = 1e6
+_USUAL_TIERS = ("", "standard", "default", "auto", "global", "not_available")
 _SCALARS = (str, int, float, type(None))
 _STRING_FIELDS = {
     "text": ["text"],
@@ -125,13 +128,24 @@ class Usage:
     """Equal in every copy of one call, so that it is paid for once."""
     copied: int = 0
     """1 if the file repeats it from the session that it was forked from."""
+    tier: str = ""
+    """The provider's words for a service that changes the price, such as `fast`, `priority`, `flex` or `us`."""
+    searches: int = 0
+    """Web searches that the provider made for the call, each for a fee."""
+    fee: str = ""
+    """Anything else that is charged for and that the counts do not show, in a few words: "code execution"."""
+
+    def with_tier(self, *names: object) -> "Usage":
+        """With a reply's or a request's `speed`, `service_tier` and `inference_geo`, whichever it has."""
+        special = [name for name in names if isinstance(name, str) and name not in _USUAL_TIERS]
+        return replace(self, tier=" ".join(dict.fromkeys(name[:30] for name in special))) if special else self
 
     def with_receipt(self, reply_id: object = None, dollars: object = None) -> "Usage":
         """With the provider's id for the reply and the file's own cost, where those are of any use."""
         billed = round(dollars * 1e9) if isinstance(dollars, int | float) and 0 < dollars < _MOST_DOLLARS else 0
         named = reply_id.encode(errors="replace") if isinstance(reply_id, str) else b""
         id = int.from_bytes(blake2s(named, digest_size=5).digest()) if named else 0
-        return Usage(*self.counts, self.cache_write_1h, billed, id, self.copied)
+        return Usage(*self.counts, self.cache_write_1h, billed, id, self.copied, self.tier, self.searches, self.fee)
 
     @property
     def own_cost(self) -> float:
@@ -141,9 +155,10 @@ class Usage:
     def counts(self) -> tuple[int, int, int, int]:
         return self.prompt, self.output, self.cache_read, self.cache_write
 
-    def as_list(self) -> list[int]:
+    def as_list(self) -> StoredUsage:
         """The form kept in the ledger; `Usage(*values)` reads it. Values past the fourth are left out if unused."""
-        values = [*self.counts, self.cache_write_1h, self.billed, self.id, self.copied]
+        values: StoredUsage = [*self.counts, self.cache_write_1h, self.billed, self.id, self.copied]
+        values += [self.tier, self.searches, self.fee]
         while len(values) > 4 and not values[-1]:
             values.pop()
         return values
