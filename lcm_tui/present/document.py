@@ -36,6 +36,8 @@ class Quoted:
     """It is drawn on one line, cut to this. With 0 it is drawn whole, with its lines."""
     noun: str = ""
     """Where text is left out, a name such as a project's becomes `project 1`."""
+    key: str = ""
+    """What that number goes by, if not by the text."""
 
 
 @dataclass(frozen=True)

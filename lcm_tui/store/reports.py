@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lcm_tui.core.errors import StoreError
+from lcm_tui.core.strings import sendable
 from lcm_tui.store.database import Store
 from lcm_tui.store.foreign import MAGIC
 
@@ -71,11 +72,17 @@ def write(path: Path, parent: Table, children: Sequence[Table]) -> None:
                 db.table(child.name).create(dict(child.columns), foreign_keys=[(key, parent.name, key)])
                 db.table(child.name).create_index([key])
             for table in (parent, *children):
-                db.table(table.name).insert_all({name: row[name] for name in table.columns} for row in table.rows)
+                rows = ({name: _storable(row[name]) for name in table.columns} for row in table.rows)
+                db.table(table.name).insert_all(rows)
         finally:
             db.close()
     except sqlite3.Error as error:
         raise StoreError(f"Cannot write the tables: {error}.") from error
+
+
+def _storable(value: object) -> object:
+    """A log can hold half an emoji, which SQLite's text cannot."""
+    return sendable(value) if isinstance(value, str) else value
 
 
 def is_another_database(path: Path) -> bool:

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
-from lcm_tui.present.report.privacy import mask
 from tests.support.costs import SONNET, Work, source, troubled
 from tests.support.sessions import replayed, turns
 
@@ -54,61 +53,44 @@ class Page(HTMLParser):
         return [attributes[name] for _, attributes in self.tags if name in attributes]
 
 
-@pytest.mark.parametrize(
-    "secret",
-    [
-        KEY,
-        "sk-proj-" + "aB3" * 16,
-        "AKIA" + "ABCD1234" * 2,
-        "ghp_" + "a1B" * 12,
-        "github_pat_" + "11AB_" * 12,
-        "xoxb-" + "1234-5678-abcdef",
-        "AIza" + "Sy3" * 12,
-        "eyJhbGciOi.eyJzdWIiOi.c2lnbmF0dXJl",
-        "bob.smith+x@mail.example.org",
-        "-----BEGIN RSA PRIVATE KEY-----\nMIIEow\nIBAAKC\n-----END RSA PRIVATE KEY-----",
-    ],
-)
-@pytest.mark.parametrize("setting", ["use {} now", '{{"a":"{}"}}', "x" * 390 + "/{}", "鍵は {}、"])
-def test_a_secret_is_masked_whole(secret, setting):
-    assert mask(setting.format(secret)) in (setting.format("[secret]"), setting.format("[e-mail]"))
-
-
-@pytest.mark.parametrize(
-    ("text", "masked"),
-    [
-        ("/Users/bob/src and /home/bob", "~/src and ~"),
-        (r"C:\Users\Bob Smith\src", r"~\src"),
-        ("~/.claude/projects/-Users-bob-src/a.jsonl", "~/.claude/projects/-~-src/a.jsonl"),
-        ("postgres://app:hunter2@db/shop", "postgres://app:[secret]@db/shop"),
-        ("DB_PASSWORD=hunter ok", "DB_PASSWORD=[secret] ok"),
-        ('"api_key": "opensesame"', '"api_key": "[secret]"'),
-        ("Authorization: Bearer 0a1b2c3d4e5f", "Authorization: Bearer [secret]"),
-        ("curl -s -u admin:hunter2 x.test", "curl -s -u admin:[secret] x.test"),
-        ("-H 'Cookie: a=1f2e; sid=9d8c' x.test", "-H 'Cookie: [secret]' x.test"),
-        ("docker run -u 1000:1000", "docker run -u 1000:1000"),
-        *(
-            (text, text)
-            for text in ["token = self.next_token", "max_tokens=100000", "task-runner-config", "npm i a@1.2.3"]
-        ),
-    ],
-)
-def test_masking_leaves_the_rest(text, masked):
-    assert mask(text) == masked
-
-
 @pytest.mark.parametrize("with_another", [False, True])
-def test_every_file_is_masked_by_default_and_no_text_leaves_only_numbers(cli, tmp_path, private, with_another):
+def test_no_file_has_text_unless_it_is_asked_for_and_then_it_is_masked(cli, tmp_path, private, with_another):
     logs = [private, *[troubled("t").save(tmp_path / "t.jsonl")] * with_another]
-    for text in written(cli, tmp_path, *logs).values():
-        assert "okapi" in text and not re.search(r"(?i)alice|Zq9", text)
-    for text in [
-        *written(cli, tmp_path, *logs, "--no-text").values(),
-        cli.text("report", *logs, "--no-text", "--json"),
-    ]:
-        assert "paid again" in text or "tokens" in text
-        assert not re.search(r"(?i)okapi|alice|Zq9|cart|Step 1\.", text)
+    on_screen = [cli.text("report", *logs, "--no-text", *flags) for flags in ([], ["--json"])]
+    for text in [*written(cli, tmp_path, *logs).values(), *on_screen]:
+        assert "tokens in each of" in text and not re.search(r"(?i)okapi|alice|Zq9|cart|Step 1\.", text)
+    files = written(cli, tmp_path, *logs, "--text")
+    assert all("okapi" in text and not re.search(r"(?i)alice|Zq9", text) for text in files.values())
+    assert re.search("Masked [1-9] secrets?, 1 e-mail address", files["html"])
     assert all(KEY in text for text in written(cli, tmp_path, *logs, "--no-mask").values())
+
+
+def test_no_cut_leaves_a_piece_of_a_secret(cli, tmp_path):
+    logs = []
+    for length in range(0, 160, 8):
+        work, text = Work(f"w{length}"), f"{'x' * length} postgres://app:Qz7Qz7Qz7Qz7@db"
+        work.turn(text)
+        work.tool("Bash", f"{text}\n{source('log', 900)}", command=text)
+        work.chat(14)
+        logs.append(work.save(tmp_path / f"{length}.jsonl"))
+    assert not any(":Q" in text or "Qz7" in text for text in written(cli, tmp_path, *logs, "--text").values())
+
+
+def test_the_page_strips_colours_and_masks_a_secret_before_it_was_named(cli, tmp_path):
+    work = Work()
+    work.turn("Try Qz7Qz7Qz7.")
+    work.tool("Bash", "\x1b[31mDB_PASS\x1b[0m=Qz7Qz7Qz7", command="grep --color PASS .env")
+    page = Page(written(cli, tmp_path, work.save(tmp_path / "log.jsonl"), "--text")["html"]).text
+    assert "DB_PASS=[secret]" in page and "Try [secret]." in page and "Qz7" not in page and "[31m" not in page
+
+
+def test_half_an_emoji_harms_no_file(cli, tmp_path):
+    work = Work()
+    work.turn("Half HALF of it.")
+    (log := tmp_path / "log.jsonl").write_text(work.save(log).read_text().replace("HALF", "\\ud83d"))
+    for flag in ("--text", "--no-mask"):
+        files = written(cli, tmp_path, log, flag)
+        assert all("Half \ufffd of it" in text for text in files.values())
 
 
 @pytest.mark.parametrize("with_another", [False, True])
@@ -119,12 +101,12 @@ def test_transcript_text_stays_text(cli, tmp_path, with_another):
     work.chat(14)
     work.compact(HOSTILE)
     logs = [work.save(tmp_path / "log.jsonl"), *[troubled("t").save(tmp_path / "t.jsonl")] * with_another]
-    files = written(cli, tmp_path, *logs)
+    files = written(cli, tmp_path, *logs, "--text")
     for page in (Page(files["html"]), Page(MarkdownIt("gfm-like").render(files["markdown"]))):
         assert not {"script", "img", "link", "iframe"} & {tag for tag, _ in page.tags}
         assert not any("example" in link for link in page.values("href"))
         assert "[link](http://a.example)" in page.text and "\x1b" not in page.text
-    assert "best effort" in files["html"] and not re.search("[^`]@boss", re.sub("`.*`", "", files["markdown"]))
+    assert not re.search("[^`]@boss", re.sub("`.*`", "", files["markdown"]))
 
 
 @pytest.mark.parametrize("strategy", ["lcm", "flat"])
@@ -136,6 +118,17 @@ def test_the_dag_opens_down_to_every_message(cli, store, tmp_path, strategy):
     assert len(summaries) > 8 and len(ids) == len(set(ids))
     assert set(ids) >= summaries | {f"m{position}" for position in range(1, 181)}
     assert {link[1:] for link in page.values("href")} <= set(ids)
+
+
+@pytest.mark.parametrize("flags", [[], ["--text"]])
+def test_a_finding_leads_to_its_call_the_chart_and_the_graph_or_to_its_session(cli, tmp_path, flags):
+    work = troubled("a")
+    work.compact("So far.")
+    logs = [work.save(tmp_path / "a.jsonl"), troubled("b").save(tmp_path / "b.jsonl")]
+    miss = next(each for each in cli.json("report", logs[0])["findings"] if each["kind"] == "cache_miss")
+    for named, expected in [(logs[:1], {f"call{miss['text'].split()[1]}", "c1", "g1", "f1"}), (logs, {"s1", "s2"})]:
+        page = Page(written(cli, tmp_path, *named, *flags)["html"])
+        assert expected <= {link[1:] for link in page.values("href")} <= set(page.values("id"))
 
 
 def test_the_tables_add_up(cli, tmp_path):
@@ -162,14 +155,20 @@ def test_a_slip_overwrites_neither_a_session_nor_the_store(cli, store, tmp_path,
 PROBE = """<body><script>
 const results = [];
 for (const [name, width] of [["one", 360], ["one", 1280], ["all", 360], ["all", 1280]]) {
-  const frame = Object.assign(document.createElement("iframe"), {src: name + ".html", width});
+  // The sandbox allows the page no scripts.
+  const frame = Object.assign(document.createElement("iframe"), {src: name + ".html", width, height: 640});
+  frame.sandbox = "allow-same-origin";
   document.body.append(frame);
   frame.onload = () => {
-    const page = frame.contentDocument, message = page.querySelector("#m2 pre");
-    const wasShown = message?.checkVisibility();
+    const page = frame.contentDocument, link = page.querySelector(".card a");
+    const target = page.querySelector(link.hash), wasShown = target.checkVisibility();
+    const leads = page.querySelector(".card .advice").getBoundingClientRect().top < 640;
+    link.focus();
+    page.activeElement.click();
+    const opens = !wasShown && target.checkVisibility();
     page.querySelectorAll("details").forEach(each => each.open = true);
     results.push({
-      title: page.title, wasShown, isShown: message?.checkVisibility(),
+      title: page.title.slice(-7), leads, opens,
       overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
       loaded: frame.contentWindow.performance.getEntriesByType("resource").length,
       background: getComputedStyle(page.body).backgroundColor,
@@ -182,8 +181,8 @@ for (const [name, width] of [["one", 360], ["one", 1280], ["all", 360], ["all", 
 
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 def test_the_page_fits_a_phone_and_a_laptop_in_a_browser(cli, tmp_path, private):
-    cli.text("report", private, "--html", tmp_path / "one.html")
-    cli.text("report", private, troubled("t").save(tmp_path / "t.jsonl"), "--html", tmp_path / "all.html")
+    cli.text("report", private, "--html", tmp_path / "one.html", "--text")
+    cli.text("report", private, troubled("t").save(tmp_path / "t.jsonl"), "--html", tmp_path / "all.html", "--text")
     (probe := tmp_path / "probe.html").write_text(PROBE)
     flags = [
         "--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking", "--disable-component-update",
@@ -193,16 +192,13 @@ def test_the_page_fits_a_phone_and_a_laptop_in_a_browser(cli, tmp_path, private)
     ]  # fmt: skip
     dom = subprocess.run([CHROMIUM, *flags, probe.as_uri()], capture_output=True, text=True, timeout=300).stdout
     results = json.loads(Page(re.search("<title>.*?</title>", dom)[0]).text)
-    assert [(each["overflow"], each["loaded"], each["background"]) for each in results] == [
-        (0, 0, "rgb(20, 22, 29)")
-    ] * 4
-    assert all(each["title"].endswith("lcm-tui") for each in results)
-    assert [(each["wasShown"], each["isShown"]) for each in results if "isShown" in each] == [(False, True)] * 2
+    expected = {"title": "lcm-tui", "leads": True, "opens": True, "overflow": 0, "loaded": 0}
+    assert results == [expected | {"background": "rgb(20, 22, 29)"}] * 4
 
 
 def test_markdown_sums_up_the_days_that_it_does_not_list(cli, tmp_path):
     work = Work()
-    for _ in range(33):
+    for _ in range(16):
         work.turn("Go on.")
         work.time += 86_400
     assert "| 2 earlier days |" in cli.text("report", work.save(tmp_path / "long.jsonl"), "--markdown", "-")
@@ -211,4 +207,4 @@ def test_markdown_sums_up_the_days_that_it_does_not_list(cli, tmp_path):
 def test_a_cost_that_is_unknown_is_named_as_the_cost(cli, tmp_path):
     work = Work(model="no-such-model")
     work.turn("Go on.")
-    assert " · cost unknown (" in cli.text("report", work.save(tmp_path / "log.jsonl"), "--markdown", "-")
+    assert " · cost unknown · " in cli.text("report", work.save(tmp_path / "log.jsonl"), "--markdown", "-")

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -17,10 +16,8 @@ from lcm_tui.cli.config import configured
 from lcm_tui.cli.flags import command
 from lcm_tui.cli.invocation import Invocation
 from lcm_tui.core.errors import BadInput, Interrupted
-from lcm_tui.present.report import contents
-
-if TYPE_CHECKING:
-    from lcm_tui.present.report.privacy import Privacy
+from lcm_tui.present.privacy import Privacy
+from lcm_tui.present.report import contents, records
 
 _MOST_WARNINGS = 20
 
@@ -41,8 +38,10 @@ def _moment(text: str) -> float:
 @click.option("--html", type=Path, metavar="FILE", help="Write one page that needs no network.")
 @click.option("--markdown", type=Path, metavar="FILE", help="Write the findings for a bug report; - prints them.")
 @click.option("--sqlite", type=Path, metavar="FILE", help="Write sessions, calls and findings as tables.")
-@click.option("--no-text", is_flag=True, help="Leave out all text of the sessions, and keep the numbers.")
-@click.option("--no-mask", is_flag=True, help="Leave keys, addresses and home folders in the files.")
+@click.option(
+    "--text/--no-text", default=None, help="Put the sessions' text in the files, masked; or leave it out everywhere."
+)
+@click.option("--no-mask", is_flag=True, help="Put the text in the files with its secrets, addresses and home folders.")
 def report(
     invocation: Invocation,
     names: Sequence[str],
@@ -51,15 +50,13 @@ def report(
     html: Path | None,
     markdown: Path | None,
     sqlite: Path | None,
-    no_text: bool,
+    text: bool | None,
     no_mask: bool,
 ) -> None:
     """Say what hurt and what it cost. With no argument, in every session on disk."""
-    from lcm_tui.present.report import records
-    from lcm_tui.present.report.privacy import Privacy, veiled
-    from lcm_tui.present.report.records import as_json
+    from lcm_tui.present.report import sharing
 
-    if no_text and no_mask:
+    if text is False and no_mask:
         raise click.UsageError("Give either --no-text or --no-mask.")
     prints_markdown = markdown == Path("-")
     if Path("-") in (html, sqlite) or (prints_markdown and invocation.json):
@@ -68,25 +65,32 @@ def report(
     if len({path.resolve() for path in files}) < len(files):
         raise click.UsageError("Give --html, --markdown and --sqlite a file each.")
     for path in files:
-        records.check_target(path)
+        sharing.check_target(path)
     configured()
     found = _gathered(invocation, names, since, project)
-    privacy = Privacy.NUMBERS if no_text else Privacy.PLAIN if no_mask else Privacy.MASKED
-    if html or markdown or sqlite:
-        _write(invocation, veiled(found, privacy), privacy, html, markdown, sqlite)
-    shown = veiled(found, privacy) if no_text else found
+    shared = Privacy(has_text=bool(text or no_mask), is_masked=not no_mask)
+    if html:
+        sharing.save_text(html, _page(invocation, found, shared))
+    if prints_markdown:
+        sys.stdout.write(sharing.as_markdown(found, shared))
+    elif markdown:
+        sharing.save_text(markdown, sharing.as_markdown(found, shared))
+    if sqlite:
+        sharing.save(sqlite, lambda draft: records.write_tables(found, shared, draft))
+    on_screen = Privacy(has_text=text is not False, is_masked=text is False)
     if invocation.json:
-        output.print_json(as_json(shown))
+        output.print_json(records.as_json(found, on_screen))
     elif files:
-        output.print_lines([[f"Wrote {', '.join(map(str, files))}. {privacy.value}"]], err=prints_markdown)
+        output.print_lines([[f"Wrote {', '.join(map(str, files))}. {shared.notice}"]], err=prints_markdown)
     elif not prints_markdown:
-        output.print_lines(terminal.lines(contents.document(shown)))
+        document = on_screen.document(contents.document(found))
+        output.print_lines(terminal.lines(document))
     output.warn(*found.warnings[:_MOST_WARNINGS])
     if unsaid := found.warnings[_MOST_WARNINGS:]:
         output.warn(f"and {len(unsaid):,} more, which --json lists.")
 
 
-def _gathered(invocation: Invocation, names: Sequence[str], since: float | None, project: str | None) -> "Report":
+def _gathered(invocation: Invocation, names: Sequence[str], since: float | None, project: str | None) -> Report:
     from lcm_tui.analysis.report import gathering
     from lcm_tui.analysis.report.report import combine
 
@@ -124,28 +128,7 @@ def _named(invocation: Invocation, names: Sequence[str], since: float | None) ->
     return list(dict.fromkeys(sources)), problems
 
 
-def _write(
-    invocation: Invocation,
-    shared: "Report",
-    privacy: "Privacy",
-    html: Path | None,
-    markdown: Path | None,
-    sqlite: Path | None,
-) -> None:
-    from lcm_tui.present.report import records
-    from lcm_tui.present.report.outline import markdown as as_markdown
-
-    if html:
-        records.save_text(html, _page(invocation, shared, privacy))
-    if markdown == Path("-"):
-        sys.stdout.write(as_markdown(shared, privacy))
-    elif markdown:
-        records.save_text(markdown, as_markdown(shared, privacy))
-    if sqlite:
-        records.save(sqlite, lambda draft: records.write_tables(shared, draft))
-
-
-def _page(invocation: Invocation, shared: "Report", privacy: "Privacy") -> str:
+def _page(invocation: Invocation, shared: Report, privacy: Privacy) -> str:
     """A single file is imported for its DAG, but not into the person's store."""
     from lcm_tui.analysis.report.facts import scratch_import
     from lcm_tui.analysis.report.gathering import is_stored

@@ -11,21 +11,20 @@ from lcm_tui.analysis.report.report import Covered, Report
 from lcm_tui.core.strings import compact_number, counted
 from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.present.kinds import in_gauge_order, kind_colour, kind_name
-from lcm_tui.present.report import outline
-from lcm_tui.present.report.markup import Content, Html, html, percent, tag
-from lcm_tui.present.report.outline import Topic
+from lcm_tui.present.privacy import Privacy
+from lcm_tui.present.report.contents import day
+from lcm_tui.present.report.markup import Content, Html, Pin, html, legend_key, percent, pin_row, tag, tint
 from lcm_tui.store.ledger import Ledger
 
 _SAMPLES = 240
 _MOST_MESSAGES = 2000
 _COLUMNS = 160
 _FEW_MARKS, _MOST_MARKS = 10, 40
-_PIN_ROOM = 0.06
 _MOST_BARS = 92
 _MODEL_COLOURS = ("blue", "purple", "cyan", "green", "pink")
 
 
-def prompt_over_time(ledger: Ledger, session: Covered, topics: Sequence[Topic]) -> Html:
+def prompt_over_time(ledger: Ledger, session: Covered, pins: Sequence[Pin]) -> Html:
     """The prompt by kind of content at each step, the findings above it and the cost of the calls below."""
     last, cuts = ledger.head().step, ledger.mark_steps("compaction")
     sharp = [step for cut in cuts for step in (cut - 1, cut)] if len(cuts) <= _MOST_MARKS else []
@@ -45,9 +44,7 @@ def prompt_over_time(ledger: Ledger, session: Covered, topics: Sequence[Topic]) 
     for kind in kinds:
         roof = [below + each.get(kind, 0) / top for below, each in zip(floor, totals, strict=True)]
         edge = [*zip(map(x, steps), roof, strict=True), *reversed([*zip(map(x, steps), floor, strict=True)])]
-        areas.append(
-            tag("polygon", tag("title", kind_name(kind)), points=_points(edge), style=_tint(kind_colour(kind)))
-        )
+        areas.append(tag("polygon", tag("title", kind_name(kind)), points=_points(edge), style=tint(kind_colour(kind))))
         floor = roof
     plot = tag(
         "div.plot",
@@ -59,29 +56,16 @@ def prompt_over_time(ledger: Ledger, session: Covered, topics: Sequence[Topic]) 
         (
             tag(
                 "div.cut.many" if len(cuts) > _FEW_MARKS else "div.cut",
-                title=f"Compaction at step {cut}",
+                title=f"Compaction after #{ledger.event(cut).position}",
                 style=f"left:{percent(x(cut))}",
             )
             for cut in sharp[1::2]
         ),
     )
-    legend = [_key(kind_name(kind), kind_colour(kind)) for kind in kinds if largest[kind] > peak / 200]
+    legend = [legend_key(kind_name(kind), kind_colour(kind)) for kind in kinds if largest[kind] > peak / 200]
     legend += [tag("li.dashed", "compaction")] if sharp else []
-    return tag("figure", _pins(topics, x), plot, _costs(session, x), _clock(ledger, last), tag("ul.legend", legend))
-
-
-def _pins(topics: Sequence[Topic], x: Callable[[int], float]) -> Html | None:
-    """Each at its worst finding. Those that would touch are stacked."""
-    pins, rows = [], list[float]()
-    for number, topic in sorted(enumerate(topics, 1), key=lambda pair: pair[1].headline.lead.step):
-        at = x(topic.headline.lead.step)
-        row = next((index for index, end in enumerate(rows) if at - end > _PIN_ROOM), len(rows))
-        rows[row : row + 1] = [at]
-        style, label = f"left:{percent(at)};--row:{row}", topic.headline.lead.text
-        pins.append(
-            tag(f"a.pin.{topic.headline.kind}", tag("b", str(number)), href=f"#f{number}", title=label, style=style)
-        )
-    return tag("div.pins", pins, style=f"--rows:{len(rows)}") if pins else None
+    above = pin_row(pins, lambda pin: x(pin.step), "c")
+    return tag("figure", above, plot, _costs(session, x), _clock(ledger, last), tag("ul.legend", legend))
 
 
 def _costs(session: Covered, x: Callable[[int], float]) -> Html | None:
@@ -90,11 +74,13 @@ def _costs(session: Covered, x: Callable[[int], float]) -> Html | None:
         return None
     missed = {finding.step for finding in session.findings if finding.kind == "cache_miss" and finding.position}
     columns = min(_COLUMNS, 2 * len(calls))
-    dearest = {min(columns - 1, int(x(call.step) * columns)): call for call in sorted(calls, key=lambda c: c.cost or 0)}
+    ranked = sorted(calls, key=lambda call: (call.step in missed, call.cost or 0))
+    dearest = {min(columns - 1, int(x(call.step) * columns)): call for call in ranked}
     top = max(call.cost or 0 for call in calls)
     bars = (
         tag(
-            "i.cache_miss" if call.step in missed else "i",
+            "a.warn" if call.step in missed else "i",
+            href=f"#call{call.number}" if call.step in missed else None,
             title=f"Call {call.number}: {dollars(call.cost)}" + ", a cache miss" * (call.step in missed),
             style=f"left:{percent(column / columns)};height:{percent((call.cost or 0) / top)}",
         )
@@ -110,16 +96,16 @@ def _clock(ledger: Ledger, last: int) -> Html:
     # The first step has the time of the file's header, which a fork writes last.
     moments = [datetime.fromtimestamp(ledger.event(min(last, max(2, step))).time) for step in steps]
     is_one_day = moments[0].date() == moments[-1].date()
-    if moments[-1] - moments[0] < timedelta(minutes=2):  # As in a replay.
-        return tag("div.axis", (tag("span", f"step {step:,}") for step in steps))
-    labels = (f"{moment:%H:%M}" if is_one_day else f"{moment.day} {moment:%b %H:%M}" for moment in moments)
-    return tag(
-        "div.axis",
-        (tag("span", label, tag("small", f"step {step:,}")) for label, step in zip(labels, steps, strict=True)),
+    is_timed = moments[-1] - moments[0] >= timedelta(minutes=2)  # A replay is not.
+    times = (f"{moment:%H:%M}" if is_one_day else f"{moment.day} {moment:%b %H:%M}" for moment in moments)
+    labels = (
+        tag("span", f"#{max(1, ledger.event(step).position)}", tag("small", time) if is_timed else None)
+        for time, step in zip(times, steps, strict=True)
     )
+    return tag("div.axis", labels)
 
 
-def spending_over_time(report: Report) -> Html | None:
+def spending_over_time(report: Report, privacy: Privacy) -> Html | None:
     """By model, for each day; over a long time, for several days at once. In tokens where nothing has a price."""
     if not report.by_day:
         return None
@@ -131,8 +117,8 @@ def spending_over_time(report: Report) -> Html | None:
     named = [model for model, tally in report.by_model.items() if tally.dollars or not is_priced]
     colours = dict(zip(named, _MODEL_COLOURS, strict=False))
     bars: dict[date, dict[str, float]] = defaultdict(lambda: defaultdict(float))
-    for (day, model), tally in report.by(lambda _, spell: (date.fromtimestamp(spell.time), spell.model)).items():
-        bars[starts[bisect_right(starts, day) - 1]][colours.get(model, "faint")] += (
+    for (when, model), tally in report.by(lambda _, spell: (date.fromtimestamp(spell.time), spell.model)).items():
+        bars[starts[bisect_right(starts, when) - 1]][colours.get(model, "faint")] += (
             tally.dollars if is_priced else tally.prompt
         )
     top = 1.06 * max(sum(bar.values()) for bar in bars.values()) or 1
@@ -141,22 +127,20 @@ def spending_over_time(report: Report) -> Html | None:
         tag(
             "div",
             (
-                tag("i", style=f"{_tint(colour)};height:{percent(size / top)}")
+                tag("i", style=f"{tint(colour)};height:{percent(size / top)}")
                 for colour in [*_MODEL_COLOURS, "faint"]
                 if (size := bars[start].get(colour))
             ),
-            title=f"{outline.day(start)}{more_days}: {label(sum(bars[start].values()))}",
+            title=f"{day(start)}{more_days}: {label(sum(bars[start].values()))}",
         )
         for start in starts
     )
     ticks = dict.fromkeys([starts[0], starts[len(starts) // 2], starts[-1]] if len(starts) > 4 else starts)
-    legend = [_key(model or "unnamed", colour) for model, colour in colours.items()]
-    legend += [_key("others", "faint")] if len(named) > len(colours) else []
+    legend = [legend_key(privacy.masked(model) or "unnamed", colour) for model, colour in colours.items()]
+    legend += [legend_key("others", "faint")] if len(named) > len(colours) else []
     legend += [tag("li", f"A bar is {span} days")] if span > 1 else []
     plot = tag("div.plot", _grid(top, lambda value: label(value).removesuffix(".00")), tag("div.days", columns))
-    axis = tag(
-        "div.axis" if len(starts) > 4 else "div.axis.centred", (tag("span", outline.day(tick)) for tick in ticks)
-    )
+    axis = tag("div.axis" if len(starts) > 4 else "div.axis.centred", (tag("span", day(tick)) for tick in ticks))
     return tag("figure", plot, axis, tag("ul.legend", legend))
 
 
@@ -166,7 +150,7 @@ def sparkline(curve: Sequence[int]) -> Content:
     top = max(curve) or 1
     edge = [(0.0, 0.0), *((index / (len(curve) - 1), size / top) for index, size in enumerate(curve)), (1.0, 0.0)]
     label = f"The prompt's size, up to {compact_number(top)} tokens"
-    return tag("span.spark", _stretched(tag("polygon", points=_points(edge), style=_tint("chart")), label), title=label)
+    return tag("span.spark", _stretched(tag("polygon", points=_points(edge), style=tint("chart")), label), title=label)
 
 
 def _grid(top: float, label: Callable[[float], str]) -> Iterator[Html]:
@@ -182,11 +166,3 @@ def _stretched(shapes: Content, label: str) -> Html:
 
 def _points(edge: Iterable[tuple[float, float]]) -> str:
     return " ".join(f"{1000 * x:.0f},{1000 * (1 - y):.0f}" for x, y in edge)
-
-
-def _key(label: str, colour: str) -> Html:
-    return tag("li", label, style=_tint(colour))
-
-
-def _tint(colour: str) -> str:
-    return f"--tint:var(--{colour})"

@@ -1,5 +1,6 @@
 """What a report says, in order: what recurs, the findings with their advice, and only then the tables."""
 
+import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date
@@ -14,6 +15,7 @@ from lcm_tui.present import findings
 from lcm_tui.present.document import (
     Block,
     Document,
+    Listing,
     Moment,
     More,
     Paragraph,
@@ -38,12 +40,20 @@ def document(report: Report) -> Document:
     return Document(title, blocks, _subtitle(report))
 
 
+def of_one(session: Covered) -> Document:
+    """What a report on many says of each."""
+    report = Report([session])
+    cards = [block for section in _findings(report) for block in section.blocks]
+    opening = Listing(["lcm-tui open ", Quoted(shlex.quote(session.session), 0, "session", session.session)])
+    return Document(title_of(session), [*_overview(report), *cards, opening], _subtitle(report))
+
+
 def only(report: Report) -> Covered | None:
     return report.sessions[0] if len(report.sessions) == 1 else None
 
 
 def title_of(session: Covered, width: int = 100) -> Text:
-    return Quoted(session.glance.title, width, "session") if session.glance.title else "Untitled session"
+    return Quoted(session.glance.title or "Untitled", width, "session", session.session)
 
 
 def _subtitle(report: Report) -> Text:
@@ -66,7 +76,7 @@ def _overview(report: Report) -> Iterator[Block]:
         yield from map(aside, findings.uncounted(own_calls, total.calls))
 
 
-def _findings(report: Report) -> Iterator[Block]:
+def _findings(report: Report) -> Iterator[Section]:
     homes = {id(each.finding): each.session for each in report.findings}
 
     def home(finding: Finding) -> findings.Home:
@@ -144,11 +154,13 @@ def dearest(report: Report) -> list[Covered]:
 
 
 def _project_names(report: Report) -> Mapping[str, Text]:
-    """A folder by its last part, unless another has the same."""
-    lasts = {each.glance.project: PureWindowsPath(each.glance.project).name for each in report.sessions}
-    counts = Counter(lasts.values())
-    names = {folder: last if last and counts[last] == 1 else folder for folder, last in lasts.items()}
-    return {folder: Quoted(name, 40, "project") if name else "no project" for folder, name in names.items()}
+    """A folder by its last part, or by its last two where another ends the same."""
+    paths = {each.glance.project: PureWindowsPath(each.glance.project) for each in report.sessions}
+    counts = Counter(path.name for path in paths.values())
+    names = {
+        folder: "/".join(path.parts[-2:]) if counts[path.name] > 1 else path.name for folder, path in paths.items()
+    }
+    return {folder: Quoted(name, 40, "project", folder) if name else "no project" for folder, name in names.items()}
 
 
 def cost(tally: Tally) -> str:

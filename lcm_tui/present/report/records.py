@@ -1,19 +1,16 @@
 """A report as JSON, and as the tables of `--sqlite`."""
 
-import os
-import tempfile
-from collections.abc import Callable
 from pathlib import Path
 from typing import TypedDict
 
 from lcm_tui.analysis.costs import Tally
-from lcm_tui.analysis.findings.finding import Kind
+from lcm_tui.analysis.findings.finding import SUBJECT, Kind
 from lcm_tui.analysis.report.report import Covered, Placed, Report
-from lcm_tui.core.errors import BadInput
 from lcm_tui.present import shapes
+from lcm_tui.present.privacy import Privacy
 from lcm_tui.present.shapes import timestamp
 from lcm_tui.store import reports
-from lcm_tui.store.reports import Table, is_another_database
+from lcm_tui.store.reports import Table
 
 _COUNTS = dict.fromkeys(["input", "cache_read", "cache_write", "output"], int)
 _SESSIONS = {
@@ -93,28 +90,45 @@ class ReportJson(TypedDict):
     warnings: list[str]
 
 
-def as_json(report: Report) -> ReportJson:
+def as_json(report: Report, privacy: Privacy) -> ReportJson:
+    names = _session_names(report, privacy)
+    projects = [(privacy.shown(folder, "project"), tally) for folder, tally in report.by_project.items()]
     return {
         "cost": report.total.known_cost if report.total.calls else 0.0,
         "caveats": report.total.caveats,
-        "sessions": list(map(_session, report.sessions)),
-        "findings": list(map(_finding, report.findings)),
+        "sessions": [_session(session, names[session], privacy) for session in report.sessions],
+        "findings": [_finding(each, names[each.session], privacy) for each in report.findings],
         "days": [{"day": day.isoformat(), **_spent(tally)} for day, tally in report.by_day.items()],
-        "projects": [{"project": name or None, **_spent(tally)} for name, tally in report.by_project.items()],
+        "projects": [{"project": name or None, **_spent(tally)} for name, tally in projects],
         "models": [{"model": name or None, **_spent(tally)} for name, tally in report.by_model.items()],
-        "warnings": report.warnings,
+        "warnings": list(map(privacy.shown, report.warnings)),
     }
 
 
-def write_tables(report: Report, path: Path) -> None:
+def write_tables(report: Report, privacy: Privacy, path: Path) -> None:
     """A call that is none of the session's own, such as a sub-agent's, has no number and no step."""
+    records = as_json(report, privacy)
     calls = (
-        {"session": session.session, "call": call.number or None, "step": call.step or None, **shapes.charge(call)}
-        for session in report.sessions
+        {
+            "session": row["session"],
+            "call": call.number or None,
+            "step": call.step or None,
+            **shapes.charge(call._replace(model=privacy.masked(call.model))),
+        }
+        for session, row in zip(report.sessions, records["sessions"], strict=True)
         for call in session.calls()
     )
-    children = [Table("calls", _CALLS, calls), Table("findings", _FINDINGS, map(_finding, report.findings))]
-    reports.write(path, Table("sessions", _SESSIONS, map(_session, report.sessions)), children)
+    children = [Table("calls", _CALLS, calls), Table("findings", _FINDINGS, records["findings"])]
+    reports.write(path, Table("sessions", _SESSIONS, records["sessions"]), children)
+
+
+def _session_names(report: Report, privacy: Privacy) -> dict[Covered, str]:
+    """They stay distinct, although two paths can look alike once they are masked."""
+    names: dict[str, Covered] = {}
+    for number, session in enumerate(report.sessions, 1):
+        name = privacy.shown(session.session, "session")
+        names[f"{name} ({number})" if name in names else name] = session
+    return {session: name for name, session in names.items()}
 
 
 def _spent(tally: Tally) -> SpentJson:
@@ -128,12 +142,12 @@ def _spent(tally: Tally) -> SpentJson:
     }
 
 
-def _session(session: Covered) -> CoveredJson:
+def _session(session: Covered, name: str, privacy: Privacy) -> CoveredJson:
     glance = session.glance
     return {
-        "session": session.session,
-        "title": glance.title,
-        "project": glance.project or None,
+        "session": name,
+        "title": privacy.shown(glance.title, "session", session.session),
+        "project": privacy.shown(glance.project, "project") or None,
         "format": glance.format,
         "started": timestamp(glance.started),
         "ended": timestamp(glance.ended),
@@ -144,46 +158,17 @@ def _session(session: Covered) -> CoveredJson:
     }
 
 
-def _finding(placed: Placed) -> FindingJson:
+def _finding(placed: Placed, session: str, privacy: Privacy) -> FindingJson:
     finding = placed.finding
+    quotes = [f": {privacy.shown(each.quote)}" if each.quote and privacy.has_text else "" for each in finding.evidence]
     return {
         "kind": finding.kind,
         "cause": finding.cause,
-        "session": placed.session.session,
+        "session": session,
         "step": finding.step,
         "tokens": finding.tokens,
         "cost": finding.cost,
-        "text": finding.text,
-        "evidence": [f"{each.label}: {each.quote}" if each.quote else each.label for each in finding.evidence],
+        "text": privacy.masked(finding.wording).replace(SUBJECT, privacy.shown(finding.subject)),
+        "evidence": [each.label + quote for each, quote in zip(finding.evidence, quotes, strict=True)],
         "remedy": finding.remedy,
     }
-
-
-# Writes a report's files, each whole or not at all.
-
-_OF_SESSIONS = (".jsonl", ".json", ".traj", ".zst")
-
-
-def check_target(path: Path) -> None:
-    """`report --html session.jsonl` is an easy slip, and must not cost a session or the store."""
-    if path.exists() and not path.is_file():
-        raise BadInput(f"{path} is not a regular file; give the name of a file to write.")
-    if path.is_file() and (path.suffix in _OF_SESSIONS or is_another_database(path)):
-        raise BadInput(f"{path} looks like a session or a database, so it is not overwritten; choose another name.")
-    if not path.absolute().parent.is_dir():
-        raise BadInput(f"There is no folder {path.parent}; create it, or choose another name.")
-
-
-def save(path: Path, write: Callable[[Path], object]) -> None:
-    check_target(path)
-    target = path.resolve()
-    try:
-        with tempfile.TemporaryDirectory(prefix=".lcm-tui-", dir=target.parent) as folder:
-            write(draft := Path(folder, "report"))
-            os.replace(draft, target)
-    except OSError as error:
-        raise BadInput(f"Cannot write {path}: {error.strerror}.") from error
-
-
-def save_text(path: Path, text: str) -> None:
-    save(path, lambda draft: draft.write_bytes(text.encode(errors="replace")))

@@ -177,7 +177,7 @@ class Sharing(Controller):
         ledger = self.screen.ledger
         fields = [
             Field("file", "File", f"report-{ledger.id}.{suffix}"),
-            Field("has_text", "Text", True, "Include the session's text, and not only numbers"),
+            Field("has_text", "Text", False, "Include the session's text, and not only numbers"),
             Field("is_masked", "Mask", True, "Keys, tokens, e-mail addresses and home folders"),
         ]
         heading = "Save the report as a page" if suffix == "html" else "Save the findings as Markdown"
@@ -186,26 +186,18 @@ class Sharing(Controller):
         )
         self.screen.app.push_screen(form, self._saved)
 
-    def _saved(self, path: Path | None) -> None:
-        if path:
-            tell(self.screen, f"Wrote {path}.")
+    def _saved(self, receipt: str | None) -> None:
+        if receipt:
+            tell(self.screen, receipt)
 
 
-def _save(ledger: Ledger, suffix: Suffix, file: str, has_text: bool, is_masked: bool) -> Path:
-    from lcm_tui.analysis.report.facts import facts_of_ledger
-    from lcm_tui.analysis.report.report import combine
-    from lcm_tui.present.report import records
-    from lcm_tui.present.report.outline import markdown
-    from lcm_tui.present.report.page import page
-    from lcm_tui.present.report.privacy import Privacy, veiled
+def _save(ledger: Ledger, suffix: Suffix, file: str, has_text: bool, is_masked: bool) -> str:
+    from lcm_tui.present.report.sharing import save_session
 
     if not file.strip():
         raise BadInput("Give the file a name.")
-    records.check_target(path := Path(os.path.expanduser(file.strip())).absolute())
-    privacy = Privacy.NUMBERS if not has_text else Privacy.MASKED if is_masked else Privacy.PLAIN
-    report = veiled(combine({ledger.id: facts_of_ledger(ledger)}, {}), privacy)
-    records.save_text(path, page(report, privacy, ledger) if suffix == "html" else markdown(report, privacy))
-    return path
+    path = Path(os.path.expanduser(file.strip())).absolute()
+    return f"Wrote {path}. {save_session(ledger, path, suffix == 'html', has_text, is_masked)}"
 
 
 # Keeps the Story current. The review reads the whole session, so it runs in the background, and not too often.
