@@ -14,6 +14,7 @@ from lcm_tui.present.document import (
     Card,
     Figure,
     Figures,
+    Link,
     Moment,
     More,
     Paragraph,
@@ -145,9 +146,9 @@ def card(headline: Headline, home: Homes = lambda _: Home()) -> Card:
     is_about_words = lead.kind not in _TONES
     blocks: list[Block] = [Paragraph(headline.sentence)]
     if others and lead.kind == "cache_miss":
-        blocks.append(Paragraph(Styled(["The worst: ", sentence(lead)], "dim"), moment))
+        blocks.append(aside(["The worst: ", sentence(lead)]))
     if home(lead).title:
-        blocks.append(Paragraph(Styled(["In “", home(lead).title, "”"], "dim"), moment))
+        blocks.append(aside(["In ", Link(["“", home(lead).title, "”"], moment)]))
     blocks += [*evidence * is_about_words, Advice(headline.remedy)]
     details: list[Block] = [*evidence * (not is_about_words)]
     details += [_occurrence(each, home(each)) for each in others[:_MOST_OCCURRENCES]]

@@ -146,7 +146,7 @@ def _named_secrets(text: str) -> Iterator[tuple[int, int]]:
         value = match["value"] or match["bare"]
         if not is_quoted:  # Up to where the next parameter, tag or argument begins.
             value = re.split(r"[&;,][\w ]+=|</", value)[0].rstrip(",;)}]")
-        if value and not _PLACEHOLDER.match(value) and _is_secret(name, sign, value, is_quoted):
+        if value[:1].strip() and not _PLACEHOLDER.match(value) and _is_secret(name, sign, value, is_quoted):
             start = match.start("value" if is_quoted else "bare")
             yield start, start + len(value)
 
@@ -167,7 +167,8 @@ def _is_secret(name: str, sign: str, value: str, is_quoted: bool) -> bool:
     if is_flag or sign == ">" or (name.isupper() and sign == "="):
         return is_password or len(value) >= 6
     if is_quoted:
-        return is_password or (len(value) >= 6 and (is_mixed or words != "token"))
+        is_vague = words in ("pass", "token")
+        return is_mixed and " " not in value if is_vague else is_password or len(value) >= 6
     if re.fullmatch(r"[A-Za-z-]+", value):
         return is_password and words != "pass" and " =" not in sign and not _TYPE_OR_PROSE.match(value)
     return len(value) >= 6 and (not _CODE.match(value) or _is_random(value))

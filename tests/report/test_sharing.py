@@ -55,7 +55,7 @@ class Page(HTMLParser):
 
 @pytest.mark.parametrize("with_another", [False, True])
 def test_no_file_has_text_unless_it_is_asked_for_and_then_it_is_masked(cli, tmp_path, private, with_another):
-    logs = [private, *[troubled("t").save(tmp_path / "t.jsonl")] * with_another]
+    logs = [private, *[troubled("t", folder="/home/alice").save(tmp_path / "t.jsonl")] * with_another]
     on_screen = [cli.text("report", *logs, "--no-text", *flags) for flags in ([], ["--json"])]
     for text in [*written(cli, tmp_path, *logs).values(), *on_screen]:
         assert "tokens in each of" in text and not re.search(r"(?i)okapi|alice|Zq9|cart|Step 1\.", text)

@@ -28,6 +28,7 @@ from lcm_tui.present.document import (
     joined,
 )
 
+SESSIONS = "Sessions, dearest first"
 _EMPTY = "No sessions were found. Name a file or a folder, widen --since or --project, or try `lcm-tui demo`."
 _MOST_DAYS, _MOST_ROWS, _MOST_SESSIONS = 14, 6, 500
 
@@ -143,7 +144,7 @@ def _sessions(report: Report) -> Iterator[Block]:
     ]
     first, rest = rows[: findings.SHOWN], rows[findings.SHOWN :]
     more = [More(counted(len(rest), "more session"), [Table(headings, rest)])] if rest else []
-    yield Section("Sessions, dearest first", [Table(headings, first), *more])
+    yield Section(SESSIONS, [Table(headings, first), *more])
 
 
 _PARTS: Sequence[Callable[[Report], Iterable[Block]]] = (_overview, _findings, _spending, _sessions)
@@ -157,9 +158,11 @@ def _project_names(report: Report) -> Mapping[str, Text]:
     """A folder by its last part, or by its last two where another ends the same."""
     paths = {each.glance.project: PureWindowsPath(each.glance.project) for each in report.sessions}
     counts = Counter(path.name for path in paths.values())
-    names = {
-        folder: "/".join(path.parts[-2:]) if counts[path.name] > 1 else path.name for folder, path in paths.items()
-    }
+    names = {}
+    for folder, path in paths.items():
+        taken = 1 + (counts[path.name] > 1)
+        is_home = path.parts[-taken - 1 : -taken] in (("home",), ("Users",))  # Only whole is it known for one.
+        names[folder] = folder if is_home else "/".join(path.parts[-taken:])
     return {folder: Quoted(name, 40, "project", folder) if name else "no project" for folder, name in names.items()}
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from importlib.resources import files
-from itertools import count
+from itertools import count, groupby
 
 from lcm_tui.analysis.report.report import Covered, Report
 from lcm_tui.core.strings import counted
@@ -19,6 +19,7 @@ from lcm_tui.present.document import (
     Quotation,
     Row,
     Section,
+    Span,
     Table,
     Text,
     cards_in,
@@ -47,7 +48,7 @@ def page(report: Report, privacy: Privacy, ledger: Ledger | None = None) -> str:
     listed = [] if history else contents.dearest(report)
     drawing = _Drawing(history, {privacy.name(each.session): f"s{n}" for n, each in enumerate(listed, 1)})
     lead = drawing.blocks(block for block in document.blocks if not isinstance(block, Section))
-    given = [block for block in document.blocks if isinstance(block, Section)]
+    given = [block for block in document.blocks if isinstance(block, Section) and block.title != contents.SESSIONS]
     sections = [(section.title, drawing.blocks(section.blocks)) for section in given]
     # The chart follows the findings, and comes before the first section that is only tables.
     at = max((index + 1 for index, section in enumerate(given) if any(cards_in([section]))), default=1)
@@ -57,7 +58,7 @@ def page(report: Report, privacy: Privacy, ledger: Ledger | None = None) -> str:
     elif chart := charts.spending_over_time(report, privacy):
         sections.insert(at, ("Over time", chart))
     if listed:
-        sections.append(("Each session", html(drawing.session(each, privacy) for each in listed)))
+        sections.append((contents.SESSIONS, html(drawing.session(each, privacy) for each in listed)))
     body = tag(
         "main",
         tag("header", tag("h1", drawing.text(document.title)), tag("p.where", drawing.text(document.subtitle)), lead),
@@ -82,13 +83,11 @@ class _Drawing:
         return html(map(self._block, blocks))
 
     def text(self, text: Text) -> Html:
-        return html(
-            self._link(tag("code", words) if tone == "code" else tag(f"span.{tone}", words) if tone else words, moment)
-            for words, tone, moment in spans(text)
-        )
+        runs = groupby(spans(text), lambda span: span.moment)
+        return html(self._link(html(map(_toned, run)), moment) for moment, run in runs)
 
     def session(self, session: Covered, privacy: Privacy) -> Html:
-        """One of many, with its own findings."""
+        """One of many, with its own findings. These stand in place of the table of sessions."""
         document: Document = privacy.document(contents.of_one(session))
         self._numbers, self._is_in_session = count(1), True
         found = counted(len(session.findings), "finding") if session.findings else "no findings"
@@ -162,7 +161,11 @@ class _Drawing:
         if self._history:
             place = self._history.place(moment)
             return (place.anchor, place.name) if place else None
-        return (self._anchors[moment.session], "session") if moment.session in self._anchors else None
+        return (self._anchors[moment.session], "Go to the session") if moment.session in self._anchors else None
+
+
+def _toned(span: Span) -> Content:
+    return tag("code" if span.tone == "code" else f"span.{span.tone}", span.text) if span.tone else span.text
 
 
 def _cell(name: str, heading: str, content: Content) -> Html:
