@@ -41,7 +41,8 @@ class MapProgress:
     @property
     def cost(self) -> float | None:
         """In US dollars; None if the price is unknown. Prices depend on a prompt's size, so the mean call's is used."""
-        mean = prices.cost(self.model, Usage(*(round(count / max(1, self.calls)) for count in self.usage.counts)))
+        prompt, output, read, write = (round(count / max(1, self.calls)) for count in self.usage.counts)
+        mean = prices.cost(self.model, Usage(prompt, output, read, write))
         return None if mean is None else mean * self.calls
 
 

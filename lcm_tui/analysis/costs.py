@@ -153,8 +153,8 @@ class Tariff:
             seen = Tally.sum(by_model[model])
             if (cost := min(unpaid, bill.own_cost - seen.dollars)) > 1e-6:
                 unpaid -= cost
-                counts = (max(0, theirs - ours) for theirs, ours in zip(bill.counts, seen[1:5], strict=True))
-                rest.append(Charge(0, 0, time, model, Usage(*counts), cost))
+                prompt, output, read, write = (max(0, a - b) for a, b in zip(bill.counts, seen[1:5], strict=True))
+                rest.append(Charge(0, 0, time, model, Usage(prompt, output, read, write), cost))
         return rest
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from lcm_tui.analysis.costs import Spending, spending
-from lcm_tui.analysis.findings.course import FileRead, call_label, file_read, tool_group
 from lcm_tui.analysis.outlook import compaction_outlook
+from lcm_tui.analysis.tool_calls import FileRead, call_label, file_read, tool_group
 from lcm_tui.core.events import Entry
 from lcm_tui.core.messages import Block
 from lcm_tui.core.progress import Progress

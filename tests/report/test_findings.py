@@ -1,6 +1,6 @@
 import pytest
 
-from lcm_tui.analysis.findings.course import change_between
+from lcm_tui.analysis.findings.cache_misses import change_between
 from lcm_tui.analysis.findings.review import review
 from lcm_tui.analysis.report.facts import facts_of_file, facts_of_ledger
 from lcm_tui.core.messages import Usage

@@ -3,7 +3,7 @@ from copy import deepcopy
 
 import pytest
 
-from lcm_tui.analysis.findings.course import tool_group
+from lcm_tui.analysis.tool_calls import tool_group
 from lcm_tui.cli.config import config_path
 from lcm_tui.core.messages import Usage
 from lcm_tui.engine import steering

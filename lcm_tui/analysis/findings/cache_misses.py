@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from lcm_tui.analysis import prices
 from lcm_tui.analysis.costs import Tariff
-from lcm_tui.analysis.findings.course import Course
 from lcm_tui.analysis.findings.finding import Evidence, Finding
+from lcm_tui.analysis.history import History, Request
 from lcm_tui.core.events import Call
 from lcm_tui.core.messages import Usage, result_blocks
+from lcm_tui.core.requests import HISTORY_FIELD, Exact
 from lcm_tui.core.strings import compact_number, duration
 from lcm_tui.core.tokens import text_tokens
 
@@ -20,6 +21,8 @@ _SHORT_LIFE, _LONG_LIFE = 300, 3600
 _SHRINKAGE = 200
 _COMPACTION_WEIGHT = 0.25
 """A compaction has to end the cached prefix, so less can be done about that miss than about others."""
+_BILLING_LINE = "x-anthropic-billing-header"
+"""A first system block that changes by itself, and that the provider leaves out of the cached prefix."""
 _CHANGED = {"tools": "the tools", "system": "the system prompt", "steering": "a pin, an undo or a setting"}
 _REMEDIES = {
     "steering": "Each such change begins a new cached prefix, so make them together or just after a compaction.",
@@ -48,8 +51,8 @@ class _Metered(NamedTuple):
     """When its request left. A call's own time is often that of its reply."""
 
 
-def cache_misses(course: Course, tariff: Tariff) -> Iterator[Finding]:
-    metered = [_metered(course, call, call.usage) for call in course.calls if call.usage and call.usage.prompt]
+def cache_misses(history: History, tariff: Tariff) -> Iterator[Finding]:
+    metered = [_metered(history, call, call.usage) for call in history.calls if call.usage and call.usage.prompt]
     cached = {each.call.model for each in metered if each.usage.cache_read or each.usage.cache_write}
     life, longest_hit = _SHORT_LIFE, 0.0
     for index in range(1, len(metered)):
@@ -67,24 +70,24 @@ def cache_misses(course: Course, tariff: Tariff) -> Iterator[Finding]:
             continue
         # A provider that reports no writes promises no lifetime either, so go by what this session has shown.
         lasts = life if before.usage.cache_write or now.usage.cache_write else max(life, longest_hit)
-        if finding := _finding(course, tariff, metered, index, missed, lasts):
+        if finding := _finding(history, tariff, metered, index, missed, lasts):
             yield finding
 
 
-def _metered(course: Course, call: Call, usage: Usage) -> _Metered:
-    position = course.position_at(call.step)
-    latest = max((line.time for line in course.lines[max(0, position - 4) : position]), default=call.time)
+def _metered(history: History, call: Call, usage: Usage) -> _Metered:
+    position = history.position_at(call.step)
+    latest = max((line.time for line in history.messages[max(0, position - 4) : position]), default=call.time)
     return _Metered(call, usage, position, min(latest, call.time))
 
 
 def _finding(
-    course: Course, tariff: Tariff, metered: list[_Metered], index: int, missed: int, life: float
+    history: History, tariff: Tariff, metered: list[_Metered], index: int, missed: int, life: float
 ) -> Finding | None:
     before, now = metered[index - 1 : index + 1]
     call, usage = now.call, now.usage
-    cause, why, position = _cause(course, metered, index, life)
+    cause, why, position = _cause(history, metered, index, life)
     if cause == "compaction":
-        cut = course.cuts[bisect_left(course.cuts, call.step, key=lambda cut: cut.step) - 1]
+        cut = history.cuts[bisect_left(history.cuts, call.step, key=lambda cut: cut.step) - 1]
         if (missed := missed - text_tokens(cut.summary() or "")) < _FEWEST_TOKENS:  # The summary is new text.
             return None
     known = tariff.price(call.model, usage)
@@ -105,11 +108,11 @@ def _finding(
     )
 
 
-def _cause(course: Course, metered: list[_Metered], index: int, life: float) -> tuple[str, str, int]:
+def _cause(history: History, metered: list[_Metered], index: int, life: float) -> tuple[str, str, int]:
     """Its name, its clause, and the message at which the prompt changed if that is known."""
     before, now = metered[index - 1 : index + 1]
-    first, last = (bisect_left(course.cuts, each.call.step, key=lambda cut: cut.step) for each in (before, now))
-    cuts = course.cuts[first:last]
+    first, last = (bisect_left(history.cuts, each.call.step, key=lambda cut: cut.step) for each in (before, now))
+    cuts = history.cuts[first:last]
     if any(cut.is_compaction for cut in cuts):
         return "compaction", ", because a compaction had rewritten the prompt", 0
     if now.call.model != before.call.model:
@@ -123,25 +126,25 @@ def _cause(course: Course, metered: list[_Metered], index: int, life: float) -> 
         freed = before.usage.prompt - now.usage.prompt
         gain = f" to free {compact_number(freed)}" if freed > 0 else ""
         return "clearing", f", because old tool results were cleared{gain}", min(cuts[0].gone, default=0)
-    if change := course.change(before.call, now.call):
-        what = _CHANGED.get(change.part, f"message {change.message} of the request")
-        return change.part, f", because {what} had changed", 0
-    if _loads_tools(course, before.position, now.position):
+    if change := _change(history.requests[before.call.number - 1 : now.call.number]):
+        part, number = change
+        return part, f", because {_CHANGED.get(part, f'message {number} of the request')} had changed", 0
+    if _loads_tools(history, before.position, now.position):
         return "tools", ", because the agent had just loaded more tools", 0
     if before.usage.prompt - now.usage.prompt > _SHRINKAGE:
         at = _first_uncached(metered, index)
         where = f" from about message #{at} on" if at else ""
         return "edit", f", because the client had removed something from the history{where}", at
     if not now.usage.cache_read and any(
-        line.origin == "human" for line in course.lines[before.position : now.position]
+        line.origin == "human" for line in history.messages[before.position : now.position]
     ):
         return "new_turn", " just after you wrote; the cause is unknown", 0
     return "unknown", "; the cause is unknown", 0
 
 
-def _loads_tools(course: Course, after: int, last: int) -> bool:
-    results = (line.position for line in course.lines[after:last] if line.uses_tools)
-    blocks = (result_blocks(result) for at in results for result in course.read(at).blocks("tool_result"))
+def _loads_tools(history: History, after: int, last: int) -> bool:
+    results = (line.position for line in history.messages[after:last] if line.uses_tools)
+    blocks = (result_blocks(result) for at in results for result in history.read(at).blocks("tool_result"))
     return any(block["type"] == "tool_reference" for content in blocks for block in content)
 
 
@@ -150,3 +153,41 @@ def _first_uncached(metered: list[_Metered], index: int) -> int:
     cached = metered[index].usage.cache_read
     earlier = (metered[at] for at in range(index - 1, max(-1, index - 1000), -1))
     return next((each.position + 1 for each in earlier if each.usage.prompt <= cached + _SHRINKAGE), 0)
+
+
+def _change(requests: list[Request]) -> tuple[str, int] | None:
+    """Between the first and the last of them."""
+    old, new = requests[0], requests[-1]
+    if old.exact and new.exact and (first := old.exact()) and (second := new.exact()):
+        return change_between(first, second)
+    if old.preamble != new.preamble:
+        return "tools" if old.preamble.tools != new.preamble.tools else "system", 0
+    return ("steering", 0) if any(request.is_steered for request in requests[1:]) else None
+
+
+def change_between(before: Exact, now: Exact) -> tuple[str, int] | None:
+    """Where one request stops being the beginning of the next: the part, and the number of its message."""
+    for part, key in [("tools", "tools"), ("system", "system"), ("system", "instructions")]:
+        if _plain(before.body.get(key)) != _plain(now.body.get(key)):
+            return part, 0
+    old, new = (each.body.get(HISTORY_FIELD[each.dialect]) for each in (before, now))
+    if not isinstance(old, list) or not isinstance(new, list):
+        return None
+    changed = (number for number, pair in enumerate(zip(old, new, strict=False), 1) if _differ(*pair))
+    return ("edit", number) if (number := next(changed, 0)) else None
+
+
+def _differ(old: object, new: object) -> bool:
+    return old != new and _plain(old) != _plain(new)
+
+
+def _plain(value: object) -> object:
+    """Without cache marks, and with a lone text block as its text."""
+    if isinstance(value, dict):
+        if value.get("type") == "text":
+            return value.get("text")
+        return {key: _plain(item) for key, item in value.items() if key != "cache_control"}
+    if isinstance(value, list):
+        items = [item for item in map(_plain, value) if not (isinstance(item, str) and item.startswith(_BILLING_LINE))]
+        return items[0] if len(items) == 1 and isinstance(items[0], str) else items
+    return value

@@ -6,8 +6,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cached_property
 
-from lcm_tui.analysis.findings.course import Course, Line, ToolUse, file_read, name_of, shortened
-from lcm_tui.analysis.findings.finding import SUBJECT, Carriage, Evidence, Finding
+from lcm_tui.analysis.findings.finding import SUBJECT, Evidence, Finding, HoldingCosts
+from lcm_tui.analysis.history import History, MessageInfo, ToolUse
+from lcm_tui.analysis.tool_calls import file_read, name_of, shortened
 from lcm_tui.core.messages import content_text
 from lcm_tui.core.strings import compact_number, counted
 from lcm_tui.core.tokens import block_tokens, text_tokens
@@ -34,36 +35,36 @@ _REMEDIES = {
 }
 
 
-def dead_weight(course: Course, carriage: Carriage, explained: Collection[int]) -> Iterator[Finding]:
+def dead_weight(history: History, costs: HoldingCosts, explained: Collection[int]) -> Iterator[Finding]:
     """`explained` are the messages that another finding already counts."""
-    weighing = _Weighing(course, carriage)
-    for line in course.lines:
+    weighing = _Weighing(history, costs)
+    for line in history.messages:
         if line.origin != "agent" and line.position not in explained and weighing.may_be_heavy(line):
             yield from filter(None, weighing.results(line) if line.uses_tools else [weighing.text(line)])
     yield from weighing.tools()
 
 
 class _Weighing:
-    def __init__(self, course: Course, carriage: Carriage) -> None:
-        self._course = course
-        self._carriage = carriage
-        self._least = min(_ALWAYS_FROM, max(_LEAST_VOLUME, carriage.volume * _LEAST_SHARE))
+    def __init__(self, history: History, costs: HoldingCosts) -> None:
+        self._history = history
+        self._costs = costs
+        self._least = min(_ALWAYS_FROM, max(_LEAST_VOLUME, costs.volume * _LEAST_SHARE))
 
-    def may_be_heavy(self, line: Line) -> bool:
+    def may_be_heavy(self, line: MessageInfo) -> bool:
         if line.most_tokens < _FEWEST_TOKENS:
             return False
-        return self._is_heavy(line, self._course.tokens(line.position), line.step)
+        return self._is_heavy(line, self._history.tokens(line.position), line.step)
 
-    def _is_heavy(self, line: Line, estimate: int, idle_from: int) -> bool:
+    def _is_heavy(self, line: MessageInfo, estimate: int, idle_from: int) -> bool:
         if estimate < _FEWEST_TOKENS:
             return False
-        idle = self._carriage.calls_between(idle_from, self._carriage.last_step(line))
-        tokens = self._carriage.tokens(line, estimate)
+        idle = self._costs.calls_between(idle_from, self._costs.last_step(line))
+        tokens = self._costs.tokens(line, estimate)
         return idle >= _FEWEST_CALLS and tokens >= _FEWEST_TOKENS and tokens * idle >= self._least
 
-    def results(self, line: Line) -> Iterator[Finding | None]:
+    def results(self, line: MessageInfo) -> Iterator[Finding | None]:
         for use in self._by_result[line.position]:
-            call, result = self._course.block(use.call), self._course.block(use.result or use.call)
+            call, result = self._history.block(use.call), self._history.block(use.result or use.call)
             is_file = file_read(call) is not None
             cause, what = ("file", SUBJECT) if is_file else ("result", f"The output of {SUBJECT}")
             used = self._last_use(use.files, line) if is_file else line.step
@@ -72,7 +73,7 @@ class _Weighing:
     @cached_property
     def _by_result(self) -> dict[int, list[ToolUse]]:
         found = defaultdict(list)
-        for use in self._course.tool_uses:
+        for use in self._history.tool_uses:
             if use.result:
                 found[use.result[0]].append(use)
         return found
@@ -80,13 +81,13 @@ class _Weighing:
     @cached_property
     def _steps_by_file(self) -> dict[str, list[int]]:
         found = defaultdict(list)
-        for use in self._course.tool_uses:
+        for use in self._history.tool_uses:
             for name in use.files:
-                found[name].append(self._course.line(use.call[0]).step)
+                found[name].append(self._history.message(use.call[0]).step)
         return found
 
-    def text(self, line: Line) -> Finding | None:
-        prose, tokens = self._course.read(line.position).prose, self._course.tokens(line.position)
+    def text(self, line: MessageInfo) -> Finding | None:
+        prose, tokens = self._history.read(line.position).prose, self._history.tokens(line.position)
         if line.origin == "human":
             what = f"Your message #{line.position}"
             return self._finding(line, tokens, "paste", what, "", prose, line.step) if tokens >= _LARGE_PASTE else None
@@ -103,60 +104,61 @@ class _Weighing:
             name, tools = "skills", {"Skill"}
         else:
             return None
-        uses = sum(use.name in tools for use in self._course.tool_uses)
+        uses = sum(use.name in tools for use in self._history.tool_uses)
         what = f"The list of {name}, which the agent {f'used {_times(uses)}' if uses else 'never used'},"
         return self._finding(line, tokens, "listing", what, "", prose, line.step)
 
     def tools(self) -> Iterator[Finding]:
-        course, carriage = self._course, self._carriage
-        if not course.tools or not course.lines or carriage.calls_between(1, END) < _FEWEST_CALLS:
+        history, costs = self._history, self._costs
+        offered = history.requests[0].preamble.tools if history.requests else ()
+        if not offered or not history.messages or costs.calls_between(1, END) < _FEWEST_CALLS:
             return
-        used = {use.name for use in course.tool_uses}
+        used = {use.name for use in history.tool_uses}
         unused = {
             str(tool.get("name")): text_tokens(json.dumps(tool))
-            for tool in course.tools
+            for tool in offered
             if tool.get("name") and str(tool["name"]) not in used and not tool.get("defer_loading")
         }
-        tokens = carriage.tokens(course.lines[0], sum(unused.values()))
-        ride = carriage.ride(tokens, 1, END)
-        if tokens >= _FEWEST_TOKENS and tokens * ride.calls >= self._least:
+        tokens = costs.tokens(history.messages[0], sum(unused.values()))
+        held = costs.held(tokens, 1, END)
+        if tokens >= _FEWEST_TOKENS and tokens * held.calls >= self._least:
             largest = sorted(unused, key=unused.__getitem__, reverse=True)
             wording = (
                 f"{counted(len(unused), 'tool')} that the agent never used ({SUBJECT}{', …' * (len(unused) > 3)}) "
-                f"took {compact_number(tokens)} tokens in each of {ride.calls:,} calls."
+                f"took {compact_number(tokens)} tokens in each of {held.calls:,} calls."
             )
             evidence = tuple(Evidence(f"About {unused[name]:,} tokens", name) for name in largest[:5])
             yield Finding(
-                "dead_weight", "tools", course.calls[0].step, 0, tokens, ride.cost, ride.harm * _WEIGHT,
+                "dead_weight", "tools", history.calls[0].step, 0, tokens, held.cost, held.harm * _WEIGHT,
                 wording, ", ".join(largest[:3]), evidence, _REMEDIES["tools"],
             )  # fmt: skip
 
-    def _last_use(self, files: list[str], line: Line) -> int:
+    def _last_use(self, files: list[str], line: MessageInfo) -> int:
         """The step at which the agent last read or changed one of the files, while this message was in the prompt."""
-        end = self._carriage.last_step(line)
+        end = self._costs.last_step(line)
         return max([line.step, *(step for name in files for step in self._steps_by_file[name] if step < end)])
 
     def _finding(
-        self, line: Line, estimate: int, cause: str, what: str, subject: str, text: str, used: int
+        self, line: MessageInfo, estimate: int, cause: str, what: str, subject: str, text: str, used: int
     ) -> Finding | None:
         if not self._is_heavy(line, estimate, used):
             return None
-        carriage = self._carriage
-        tokens, end = carriage.tokens(line, estimate), carriage.last_step(line)
-        ride, idle = carriage.ride(tokens, line.step, end), carriage.calls_between(used, end)
-        if ride.harm < carriage.worth * _LEAST_SHARE and tokens * idle < _ALWAYS_FROM:
+        costs = self._costs
+        tokens, end = costs.tokens(line, estimate), costs.last_step(line)
+        held, idle = costs.held(tokens, line.step, end), costs.calls_between(used, end)
+        if held.harm < costs.worth * _LEAST_SHARE and tokens * idle < _ALWAYS_FROM:
             return None  # Many tokens, but so well cached that they hardly show in the cost.
-        since = f", {idle:,} of them after the agent last touched it" if idle < ride.calls else ""
-        wording = f"{what} took {compact_number(tokens)} tokens in each of {ride.calls:,} calls{since}."
+        since = f", {idle:,} of them after the agent last touched it" if idle < held.calls else ""
+        wording = f"{what} took {compact_number(tokens)} tokens in each of {held.calls:,} calls{since}."
         evidence = (
             Evidence(f"It came in message #{line.position}", shortened(text, 140), line.position),
             Evidence(f"It left the prompt at step {end}" if end < END else "It never left the prompt"),
-            Evidence(f"That is {tokens * ride.calls / carriage.volume:.0%} of all that the session sent"),
+            Evidence(f"That is {tokens * held.calls / costs.volume:.0%} of all that the session sent"),
         )
-        harm = ride.harm * idle / ride.calls * _WEIGHT
+        harm = held.harm * idle / held.calls * _WEIGHT
         place = (line.step, line.position)
         return Finding(
-            "dead_weight", cause, *place, tokens, ride.cost, harm, wording, subject, evidence, _REMEDIES[cause]
+            "dead_weight", cause, *place, tokens, held.cost, harm, wording, subject, evidence, _REMEDIES[cause]
         )
 
 

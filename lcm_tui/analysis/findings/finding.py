@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from lcm_tui.analysis import prices
 from lcm_tui.analysis.costs import Tariff
-from lcm_tui.analysis.findings.course import Course, Line
+from lcm_tui.analysis.history import History, MessageInfo
 from lcm_tui.core.messages import Usage
 from lcm_tui.core.meter import expected_scale
 from lcm_tui.store.ledger import END
@@ -52,17 +52,17 @@ class Finding(NamedTuple):
 _MOSTLY = 0.8
 
 
-class Ride(NamedTuple):
+class Held(NamedTuple):
     calls: int
     cost: float | None
     harm: float
     """The cost, at usual prices where the real ones are unknown."""
 
 
-class Carriage:
-    def __init__(self, course: Course, tariff: Tariff) -> None:
-        self._course = course
-        self._calls = [call for call in course.calls if not (call.usage and call.usage.copied)]
+class HoldingCosts:
+    def __init__(self, history: History, tariff: Tariff) -> None:
+        self._history = history
+        self._calls = [call for call in history.calls if not (call.usage and call.usage.copied)]
         self._steps = [call.step for call in self._calls]
         self._fresh: list[float] = []
         """For each call, the price of a token that it is the first to hold."""
@@ -82,20 +82,20 @@ class Carriage:
         self._held = [0.0, *accumulate(held)]
         self._unknown = [0, *accumulate(unknown)]
         self.volume = sum(call.usage.prompt for call in self._calls if call.usage) or sum(
-            course.tokens(line.position) * self.calls_between(line.step, END) for line in course.lines
+            history.tokens(line.position) * self.calls_between(line.step, END) for line in history.messages
         )
         """The tokens of all prompts together."""
-        self.worth = self.ride(self.volume // max(1, len(self._calls)), 1, END).harm
+        self.worth = self.held(self.volume // max(1, len(self._calls)), 1, END).harm
         """About what they cost."""
 
     def calls_between(self, first: int, last: int) -> int:
         return max(0, bisect_left(self._steps, last) - bisect_left(self._steps, first))
 
-    def last_step(self, line: Line) -> int:
-        cut = self._course.left.get(line.position)
+    def last_step(self, line: MessageInfo) -> int:
+        cut = self._history.left.get(line.position)
         return cut.step if cut else END
 
-    def tokens(self, line: Line, estimate: int) -> int:
+    def tokens(self, line: MessageInfo, estimate: int) -> int:
         """An estimate in the provider's tokens, and no more than the prompt grew by."""
         at = bisect_left(self._steps, line.step)
         if not self._calls:
@@ -107,10 +107,10 @@ class Carriage:
             return min(tokens, growth) if growth > tokens // 2 else tokens
         return tokens
 
-    def ride(self, tokens: int, first: int, last: int) -> Ride:
+    def held(self, tokens: int, first: int, last: int) -> Held:
         """Between two steps."""
         start, end = bisect_left(self._steps, first), bisect_left(self._steps, last)
         if start >= end:
-            return Ride(0, None, 0.0)
+            return Held(0, None, 0.0)
         cost = tokens * (self._fresh[start] + self._held[end] - self._held[start + 1]) / 1e6
-        return Ride(end - start, None if self._unknown[end] > self._unknown[start] else cost, cost)
+        return Held(end - start, None if self._unknown[end] > self._unknown[start] else cost, cost)

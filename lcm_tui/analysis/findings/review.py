@@ -8,12 +8,13 @@ from itertools import pairwise
 from lcm_tui.analysis.activity import maps_at
 from lcm_tui.analysis.costs import Charge, Tally, Tariff
 from lcm_tui.analysis.findings.cache_misses import cache_misses
-from lcm_tui.analysis.findings.course import Course, shortened
 from lcm_tui.analysis.findings.dead_weight import dead_weight
-from lcm_tui.analysis.findings.finding import Carriage, Evidence, Finding
+from lcm_tui.analysis.findings.finding import Evidence, Finding, HoldingCosts
 from lcm_tui.analysis.findings.rereads import rereads
-from lcm_tui.analysis.findings.stored import course_of_ledger, side_calls
 from lcm_tui.analysis.findings.words import forgotten_words
+from lcm_tui.analysis.history import History
+from lcm_tui.analysis.history_sources import history_of_ledger, side_calls
+from lcm_tui.analysis.tool_calls import shortened
 from lcm_tui.core.events import Call
 from lcm_tui.core.progress import Progress
 from lcm_tui.store import catalog
@@ -86,7 +87,7 @@ def review(ledger: Ledger, progress: Progress | None = None) -> Review:
 
 
 def _review(ledger: Ledger, tariff: Tariff, progress: Progress | None) -> Review:
-    own = review_of(course_of_ledger(ledger, progress), tariff)
+    own = review_of(history_of_ledger(ledger, progress), tariff)
     charges, subagents = [], []
     waiting = [(ledger, 0)]
     while waiting:
@@ -95,7 +96,8 @@ def _review(ledger: Ledger, tariff: Tariff, progress: Progress | None) -> Review
             if run.step > shared and run.calls:
                 charges.append(Charge(0, 0, host.event(run.step).time, run.model, run.usage, run.cost))
         if host is not ledger:
-            charges += [tariff.charge(call) for call in [*host.calls(), *side_calls(host)] if call.step > shared]
+            aside = (call for event, _ in host.history() for call in side_calls(event))
+            charges += [tariff.charge(call) for call in [*host.calls(), *aside] if call.step > shared]
         for info in catalog.children(host):
             if info.relation == "subagent":
                 subagents.append((info.title, _review(catalog.find(ledger.store, info.id), tariff, None)))
@@ -107,44 +109,44 @@ def _review(ledger: Ledger, tariff: Tariff, progress: Progress | None) -> Review
     return own.with_calls(charges).with_subagents(subagents)
 
 
-def review_of(course: Course, tariff: Tariff) -> Review:
-    times = sorted(line.time for line in course.lines) or [0.0]
+def review_of(history: History, tariff: Tariff) -> Review:
+    times = sorted(line.time for line in history.messages) or [0.0]
     active = sum(gap for before, after in pairwise(times) if (gap := after - before) < _LONGEST_PAUSE)
     return Review(
         times[0],
         times[-1],
         active,
-        sum(cut.is_compaction for cut in course.cuts),
-        len(course.lines),
-        course.typed[-1][1] if course.typed else "",
-        [tariff.charge(call, _is_doubted(course, call)) for call in course.calls],
-        [tariff.charge(call) for call in course.other_calls],
-        _ranked(_findings(course, tariff)),
+        sum(cut.is_compaction for cut in history.cuts),
+        len(history.messages),
+        history.typed[-1][1] if history.typed else "",
+        [tariff.charge(call, _is_doubted(history, call)) for call in history.calls],
+        [tariff.charge(call) for call in history.other_calls],
+        _ranked(_findings(history, tariff)),
     )
 
 
-def _findings(course: Course, tariff: Tariff) -> Iterator[Finding]:
-    carriage = Carriage(course, tariff)
-    least = carriage.worth * _LEAST_SHARE
-    yield from (miss for miss in cache_misses(course, tariff) if miss.harm >= least or miss.tokens >= _LARGE_MISS)
+def _findings(history: History, tariff: Tariff) -> Iterator[Finding]:
+    costs = HoldingCosts(history, tariff)
+    least = costs.worth * _LEAST_SHARE
+    yield from (miss for miss in cache_misses(history, tariff) if miss.harm >= least or miss.tokens >= _LARGE_MISS)
     explained: set[int] = set()
-    for finding, positions in rereads(course, carriage):
+    for finding, positions in rereads(history, costs):
         if finding.harm >= least or finding.tokens >= _LARGE_REREAD:
             explained.update(positions)
             yield finding
-    yield from dead_weight(course, carriage, explained)
-    worth = max(_LEAST_WORTH, carriage.worth)
-    yield from forgotten_words(course, worth * _LOST_SHARE, worth * _REPEATED_SHARE)
+    yield from dead_weight(history, costs, explained)
+    worth = max(_LEAST_WORTH, costs.worth)
+    yield from forgotten_words(history, worth * _LOST_SHARE, worth * _REPEATED_SHARE)
 
 
-def _is_doubted(course: Course, call: Call) -> bool:
+def _is_doubted(history: History, call: Call) -> bool:
     """Some clients log the count from the start of the stream, which is far less than the reply holds."""
     if not (usage := call.usage):
         return False
-    at = course.position_at(call.step)
+    at = history.position_at(call.step)
     least = max(_SMALLEST_TELLING_REPLY, usage.output / _LEAST_CREDIBLE_OUTPUT)
-    replies = (line for line in course.lines[at : at + 1] if line.origin == "agent" and line.most_tokens > least)
-    is_short = any(course.tokens(line.position) > least for line in replies)
+    replies = (line for line in history.messages[at : at + 1] if line.origin == "agent" and line.most_tokens > least)
+    is_short = any(history.tokens(line.position) > least for line in replies)
     return is_short or usage.cache_read + usage.cache_write > usage.prompt
 
 

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from itertools import chain, groupby, takewhile
 from typing import NamedTuple
 
-from lcm_tui.analysis.findings.course import Course, Cut, shortened
 from lcm_tui.analysis.findings.finding import SUBJECT, Evidence, Finding
+from lcm_tui.analysis.history import Cut, History
 from lcm_tui.analysis.instructions import Instruction, given_in, judged
+from lcm_tui.analysis.tool_calls import shortened
 from lcm_tui.core.tokens import text_tokens
 from lcm_tui.text.overlap import content_words
 from lcm_tui.text.typed import Sentence, sentences_of
@@ -31,44 +32,44 @@ class _Saying(NamedTuple):
     is_rule: bool
 
 
-def forgotten_words(course: Course, harm_of_lost: float, harm_of_repeated: float) -> Iterator[Finding]:
-    if any(cut.is_compaction for cut in course.cuts):
-        typed = [(position, text, sentences_of(text, position)) for position, text in course.typed]
+def forgotten_words(history: History, harm_of_lost: float, harm_of_repeated: float) -> Iterator[Finding]:
+    if any(cut.is_compaction for cut in history.cuts):
+        typed = [(position, text, sentences_of(text, position)) for position, text in history.typed]
         with_rules = [(position, text) for position, text, sentences in typed if any(s.is_rule for s in sentences)]
-        yield from _lost_words(course, with_rules, harm_of_lost)
-        yield from _repeated_words(course, {position: sentences for position, _, sentences in typed}, harm_of_repeated)
+        yield from _lost_words(history, with_rules, harm_of_lost)
+        yield from _repeated_words(history, {position: sentences for position, _, sentences in typed}, harm_of_repeated)
 
 
-def _lost_words(course: Course, typed: list[tuple[int, str]], harm: float) -> Iterator[Finding]:
+def _lost_words(history: History, typed: list[tuple[int, str]], harm: float) -> Iterator[Finding]:
     """Each instruction once, at the compaction that lost it."""
     given = [each for message in typed for each in given_in([message])]
     waiting: dict[int, list[Instruction]] = defaultdict(list)
     sayings: dict[str, list[int]] = defaultdict(list)
     for each in given:
         sayings[each.text].append(each.position)
-        if each.position in course.left:
-            waiting[course.left[each.position].step].append(each)
+        if each.position in history.left:
+            waiting[history.left[each.position].step].append(each)
 
     def is_said_since(each: Instruction, cut: Cut) -> bool:
         later = sayings[each.text][bisect_right(sayings[each.text], each.position) :][:1]
-        return any(course.line(position).step < cut.step for position in later)
+        return any(history.message(position).step < cut.step for position in later)
 
     held: list[Instruction] = []
-    for cut in course.cuts:
+    for cut in history.cuts:
         held = [each for each in held + waiting[cut.step] if not is_said_since(each, cut)]
         if not held or not cut.is_compaction or (summary := cut.summary()) is None:
             continue
-        lost = _missing(course, cut, summary, held)
+        lost = _missing(history, cut, summary, held)
         texts = {each.text for each in lost}
         held = [each for each in held if each.text not in texts]
         yield from (_lost(cut, each, harm) for each in lost)
 
 
-def _missing(course: Course, cut: Cut, summary: str, instructions: list[Instruction]) -> list[Instruction]:
+def _missing(history: History, cut: Cut, summary: str, instructions: list[Instruction]) -> list[Instruction]:
     """Those that neither the summary says, nor what came with it: a client's instruction files, or our note."""
-    following = map(course.line, range(course.position_at(cut.step) + 1, len(course.lines) + 1))
+    following = map(history.message, range(history.position_at(cut.step) + 1, len(history.messages) + 1))
     added = (line for line in takewhile(lambda line: line.origin != "agent", following) if line.origin == "injected")
-    verbatim = "\n".join([summary, cut.notes(), *(course.read(line.position).prose for line in added)])
+    verbatim = "\n".join([summary, cut.notes(), *(history.read(line.position).prose for line in added)])
     reworded = judged([each for each in instructions if each.text not in verbatim], summary)
     return [each for each in reworded if not each.is_kept]
 
@@ -86,32 +87,32 @@ def _lost(cut: Cut, lost: Instruction, harm: float) -> Finding:
     return Finding("lost_words", "lost", *place, tokens, None, harm, wording, lost.text, evidence, _REMEDY)
 
 
-def _repeated_words(course: Course, typed: dict[int, list[Sentence]], harm: float) -> Iterator[Finding]:
+def _repeated_words(history: History, typed: dict[int, list[Sentence]], harm: float) -> Iterator[Finding]:
     """At most one for each message."""
-    compactions = [cut for cut in course.cuts if cut.is_compaction]
+    compactions = [cut for cut in history.cuts if cut.is_compaction]
 
     def passed(pair: tuple[_Saying, _Saying]) -> int:
-        return bisect_right(compactions, course.line(pair[1].position).step, key=lambda cut: cut.step)
+        return bisect_right(compactions, history.message(pair[1].position).step, key=lambda cut: cut.step)
 
-    for count, group in groupby(_said_again(course, typed), passed):
+    for count, group in groupby(_said_again(history, typed), passed):
         cut, pairs = compactions[max(0, count - 1)], list(group)
         said = [Instruction(first.text, first.position) for first, _ in pairs]
-        lost = {each.text for each in _missing(course, cut, cut.summary() or "", said)}
+        lost = {each.text for each in _missing(history, cut, cut.summary() or "", said)}
         by_message = {now.position: (first, now) for first, now in reversed(pairs) if first.text in lost}
-        yield from (_repeated(course, first, now, harm) for first, now in by_message.values())
+        yield from (_repeated(history, first, now, harm) for first, now in by_message.values())
 
 
-def _said_again(course: Course, typed: dict[int, list[Sentence]]) -> Iterator[tuple[_Saying, _Saying]]:
+def _said_again(history: History, typed: dict[int, list[Sentence]]) -> Iterator[tuple[_Saying, _Saying]]:
     """A sentence that has left the prompt, with a later one like it. What is said out of habit does not count."""
     by_word: dict[str, list[_Saying]] = defaultdict(list)
     for position, sentences in typed.items():
-        step, sayings = course.line(position).step, list(_sayings(sentences))
-        for now in sorted(sayings, key=lambda saying: not saying.is_rule) if step > course.cuts[0].step else ():
+        step, sayings = history.message(position).step, list(_sayings(sentences))
+        for now in sorted(sayings, key=lambda saying: not saying.is_rule) if step > history.cuts[0].step else ():
             sharing = Counter(chain.from_iterable(by_word[word][-_MOST_COMPARED:] for word in now.words))
             compared = (saying for saying, count in sharing.items() if count >= _FEWEST_WORDS_OF_A_RULE)
             alike = sorted(saying for saying in compared if _is_alike(saying, now))
             is_habit = len(alike) > 1 and not now.is_rule
-            if alike and not is_habit and all(course.is_gone(each.position, step) for each in alike):
+            if alike and not is_habit and all(history.is_gone(each.position, step) for each in alike):
                 yield alike[-1], now
         for saying in sayings:
             for word in saying.words:
@@ -134,14 +135,14 @@ def _is_alike(first: _Saying, second: _Saying) -> bool:
     return shared >= max(_FEWEST_WORDS, _ALIKE * fewer, more / 2)
 
 
-def _repeated(course: Course, first: _Saying, now: _Saying, harm: float) -> Finding:
-    left = course.left[first.position].step
+def _repeated(history: History, first: _Saying, now: _Saying, harm: float) -> Finding:
+    left = history.left[first.position].step
     evidence = (
         Evidence(f"You first wrote it in message #{first.position}", first.text, first.position),
         Evidence(f"That message left the prompt at step {left}"),
         Evidence(f"You wrote it again in message #{now.position}", now.text, now.position),
     )
     wording = f"You had to say again what the compaction at step {left} had dropped: “{SUBJECT}”"
-    place = (course.line(now.position).step, now.position)
+    place = (history.message(now.position).step, now.position)
     tokens = text_tokens(now.text)
     return Finding("repeated_words", "repeated", *place, tokens, None, harm, wording, now.text, evidence, _REMEDY)

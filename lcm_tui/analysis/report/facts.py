@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lcm_tui.analysis.costs import Charge, Tally, Tariff
-from lcm_tui.analysis.findings.course import shortened
 from lcm_tui.analysis.findings.finding import Evidence, Finding
 from lcm_tui.analysis.findings.review import Review, review, review_of
-from lcm_tui.analysis.findings.unstored import course_of_transcript
+from lcm_tui.analysis.history_sources import history_of_transcript
+from lcm_tui.analysis.tool_calls import shortened
 from lcm_tui.clients.sources.opening import opened, stamp_of
 from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.core.messages import Usage
@@ -196,4 +196,4 @@ def _transcript(path: Path) -> Transcript:
 
 
 def _review(transcript: Transcript, path: Path, tariff: Tariff) -> Review:
-    return review_of(course_of_transcript(transcript, transcript.first_time or stamp_of(path).modified), tariff)
+    return review_of(history_of_transcript(transcript, transcript.first_time or stamp_of(path).modified), tariff)
