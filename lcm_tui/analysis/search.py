@@ -20,12 +20,13 @@ from lcm_tui.core.progress import Progress
 from lcm_tui.core.strings import one_line, to_bytes
 from lcm_tui.core.summaries import OPAQUE
 from lcm_tui.engine.prompt.view import view_at
-from lcm_tui.engine.search import bm25, finding
+from lcm_tui.engine.search import finding
 from lcm_tui.store import catalog, originals
 from lcm_tui.store import search as store_search
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import END, Ledger
 from lcm_tui.store.search import compile_pattern, query_words
+from lcm_tui.text.ranking import Counted, Terms, rank
 from lcm_tui.transcripts.discovery import Found
 from lcm_tui.transcripts.transcript import Transcript
 from lcm_tui.transcripts.tree import Node, merged
@@ -58,9 +59,8 @@ class Match:
     step: int | None = None
     covered_by: str | None = None
     score: float = 0
-    counts: tuple[int, ...] = ()
-    """Of each word of a ranked search."""
-    length: int = 0
+    counted: Counted = field(default=Counted((), 0))
+    """For a ranked search."""
     same_as: str = ""
     """Equal for equal text where `id` is not: a summary gets its id only in the store."""
 
@@ -81,8 +81,6 @@ class Results:
 
 ALL_WORDS = "all words"
 """The picker's mode: each word of the pattern is somewhere in the text, in any case."""
-_ENDING = re.compile(r"(?<=\w{3})(?:ing|ies|ied|ed|es|ly|(?<!s)s|e|y)$")
-_DOUBLED = re.compile(r"(?<=\w\w([^\W\dls]))\1$")
 _UNESCAPED = re.compile(r"[A-Za-z0-9_.-]+|[^\x00-\x7f]+")
 """Runs that every writer of JSON spells in one of a few known ways."""
 _MOST_NEEDLES = 4
@@ -116,16 +114,11 @@ class Query:
         if self.mode == ALL_WORDS:
             lowered = text.lower()
             return all(word in lowered for word in self.words)
-        return any(self.counts(text))
-
-    def counts(self, text: str) -> tuple[int, ...]:
-        """How often a text has each word of the pattern, with any English ending."""
-        lowered = text.lower()
-        return tuple(len(forms.findall(lowered)) if stem in lowered else 0 for stem, forms in _stems(self.pattern))
+        return any(_terms(self.pattern).count(text).counts)
 
     def weighed(self, match: Match, text: str) -> Match:
         if self.is_ranked:
-            match.counts, match.length = self.counts(text), len(text)
+            match.counted = _terms(self.pattern).count(text)
         return match
 
     def snippet(self, text: str) -> tuple[str, str]:
@@ -139,7 +132,7 @@ class Query:
         if self.mode == "regex":
             return True
         folds = self.mode != "text"
-        texts = [stem for stem, _ in _stems(self.pattern)] if self.is_ranked else [self.pattern]
+        texts = _terms(self.pattern).stems if self.is_ranked else [self.pattern]
         runs = [run for text in texts for run in _UNESCAPED.findall(text.lower() if folds else text)]
         usable = [run for run in runs if not folds or run.isascii() or run.upper() == run]
         if not usable or (self.is_ranked and usable != runs):
@@ -169,13 +162,8 @@ def _compiled(pattern: str) -> Callable[[bytes], object]:
 
 
 @lru_cache(maxsize=8)
-def _stems(pattern: str) -> list[tuple[str, re.Pattern[str]]]:
-    stems = dict.fromkeys(_DOUBLED.sub("", _ENDING.sub("", word)) for word in query_words(pattern))
-    endings = "(?:(?:{last})?(?:ing|ed)|ies|ied|es|ly|s|e|y)?"
-    return [
-        (stem, re.compile(rf"(?<![^\W_]){re.escape(stem)}{endings.format(last=re.escape(stem[-1]))}(?![^\W_])"))
-        for stem in stems
-    ]
+def _terms(pattern: str) -> Terms:
+    return Terms(query_words(pattern))
 
 
 # Searches a session in its agent's own file. Nothing of it is stored.
@@ -265,7 +253,7 @@ def _scores(ledger: Ledger, query: Query, limit: int, progress: Progress | None)
         return dict.fromkeys(store_search.matching(ledger, "(?i)" + re.escape(query.words[0])), 0)
     positions = finding.find(ledger, query.pattern, query.mode, limit=limit, progress=progress)
     # A hybrid score means nothing outside its session, so there the sessions take turns.
-    return {position: -rank for rank, position in enumerate(positions)}
+    return {position: -place for place, position in enumerate(positions)}
 
 
 def beside_messages(ledger: Ledger, place: Place, query: Query) -> Iterator[Match]:
@@ -331,7 +319,8 @@ def search(
     if not query.is_ranked:
         matches.sort(key=lambda each: (each.kind != "message", -each.places[0].time, each.places[0].session))
     elif files:
-        matches.sort(key=partial(_score, *_statistics(matches, results.searched)), reverse=True)
+        best = [each.place for each in rank([match.counted for match in matches], results.searched)]
+        matches = [matches[place] for place in dict.fromkeys([*best, *range(len(matches))])]
     else:
         matches.sort(key=lambda each: (each.kind != "message", -each.score))
     results.matches = matches[:limit]
@@ -343,15 +332,3 @@ def _gather(hits: dict[str, Match], matches: Iterable[Match]) -> None:
         first, [place] = hits.setdefault(match.key, match), match.places
         if first is not match and first.places[-1] != place:
             first.places.append(place)
-
-
-def _statistics(matches: list[Match], searched: int) -> tuple[list[float], float]:
-    """The word index knows nothing of files, so with those BM25 is worked out over the hits."""
-    holders = [sum(map(bool, counts)) for counts in zip(*(each.counts for each in matches), strict=True)]
-    rarities = [bm25.rarity(count, max(searched, len(matches))) for count in holders]
-    return rarities, max(1, sum(each.length for each in matches) / max(1, len(matches)))
-
-
-def _score(rarities: list[float], usual_length: float, match: Match) -> float:
-    weights = (bm25.weight(count, match.length / usual_length) for count in match.counts)
-    return sum(rarity * weight for rarity, weight in zip(rarities, weights, strict=True))

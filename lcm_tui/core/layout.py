@@ -10,7 +10,7 @@ from lcm_tui.core.settings import Settings
 from lcm_tui.core.stored import added, stored_fields
 from lcm_tui.core.tokens import MESSAGE_FRAME, content_tokens, text_tokens
 
-VERSION = 2
+VERSION = 3
 """The version of wording and assembly that new epochs take."""
 SYSTEM_NOTES = ("memory", "skills", "mode")
 """Kinds of note that extend the system prompt. Other notes follow the summaries."""

@@ -28,7 +28,7 @@ def inert(text: str) -> str:
 
 
 class Wording:
-    """Version 1."""
+    """Versions 1 and 2."""
 
     no_result = "No result: the call was interrupted."
     no_output = "(no output)"
@@ -80,11 +80,11 @@ class Wording:
         return text_block(f'<lcm_quote from="{source}">\n{inert(text)}\n</lcm_quote>')
 
 
-class Wording2(Wording):
-    """Version 2."""
+class Wording3(Wording):
+    """Version 3."""
 
 
-WORDINGS: dict[int, Wording] = {1: Wording(), 2: Wording2()}
+WORDINGS: dict[int, Wording] = {1: Wording(), 2: Wording(), 3: Wording3()}
 
 
 def wording_of(layout: Layout) -> Wording:

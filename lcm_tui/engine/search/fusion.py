@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from lcm_tui.engine.search import bm25
+from lcm_tui.text import ranking
 
 Scores = NDArray[np.float64]
 """One for each message, in order."""
@@ -39,9 +39,9 @@ def _bm25(lengths: list[int], holders: Iterable[list[int]]) -> Scores:
     """With each word counted once."""
     rarity = np.zeros(len(lengths))
     for positions in filter(None, holders):
-        rarity[np.array(positions) - 1] += bm25.rarity(len(positions), len(lengths))
+        rarity[np.array(positions) - 1] += ranking.rarity(len(positions), len(lengths))
     usual = sum(lengths) / len(lengths)
-    scores: Scores = rarity * np.array([bm25.weight(1, length / usual) for length in lengths])
+    scores: Scores = rarity * np.array([ranking.weight(1, length / usual) for length in lengths])
     return scores
 
 

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from weakref import WeakKeyDictionary
 
-from lcm_tui.engine.search import bm25, finding
+from lcm_tui.engine.search import finding
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.store.search import Postings, query_words
+from lcm_tui.text import ranking
 from lcm_tui.text.passages import key_words
 
 _MOST_WORDS = 8
@@ -22,24 +23,18 @@ def best_matches(ledger: Ledger, request: str, last: int, hybrid: bool = False) 
         return []
     if hybrid:
         return finding.find(ledger, request, "hybrid", last=last, limit=_CANDIDATES)
+    words = list({ranking.stem_of(word): word for word in words}.values())
+    terms = ranking.Terms(words)
     postings = _postings.setdefault(ledger, Postings(_MOST_HOLDERS))
     held: dict[int, float] = defaultdict(float)
-    holders: list[tuple[str, float, set[int]]] = []
+    rarities = []
     for word in words:
         positions = postings.holding(ledger, word, last)
         searched = last if len(positions) < _MOST_HOLDERS else last - min(positions) + 1
-        rarity = bm25.rarity(len(positions), searched)
+        rarities.append(ranking.rarity(len(positions), searched))
         for position in positions:
-            held[position] += rarity
-        holders.append((word, rarity, set(positions)))
-    candidates = sorted(sorted(held), key=held.__getitem__)[-_CANDIDATES:]
-    lowered = {entry.position: text.lower() for entry, text in ledger.texts_at(candidates)}
-    usual = sum(map(len, lowered.values())) / max(1, len(lowered))
-
-    def score(position: int) -> tuple[float, int]:
-        text = lowered[position]
-        # The index matches stems, so a word that it found may not be there as written.
-        counts = ((max(1, text.count(word)), rarity) for word, rarity, positions in holders if position in positions)
-        return sum(rarity * bm25.weight(count, len(text) / usual) for count, rarity in counts), position
-
-    return sorted(candidates, key=score, reverse=True)
+            held[position] += rarities[-1]
+    candidates = sorted(sorted(sorted(held), key=held.__getitem__)[-_CANDIDATES:], reverse=True)
+    counted = [terms.count(text) for _, text in ledger.texts_at(candidates)]
+    best = [candidates[each.place] for each in ranking.rank(counted, rarities=rarities)]
+    return list(dict.fromkeys(best + candidates))  # The index knows more forms of a word.
