@@ -11,7 +11,8 @@ from typing import Any
 from lcm_tui.core.errors import BadInput, Busy, LcmError
 from lcm_tui.core.events import Entry
 from lcm_tui.core.messages import Message, Usage
-from lcm_tui.core.settings import MAX_WINDOW, OFFLINE, SettingChanges, Settings, settings_among
+from lcm_tui.core.settings import MAX_WINDOW, OFFLINE, SettingChanges, Settings
+from lcm_tui.core.stored import checked
 from lcm_tui.core.strings import one_line
 from lcm_tui.dialects import anthropic, chat
 from lcm_tui.dialects.fields import Json, as_dicts
@@ -131,7 +132,6 @@ class Conversation:
 _COUNTS = (*anthropic.COUNTS, "prompt_tokens", "completion_tokens")
 _CHAT_FIELDS = ("tool_calls", "function_call", "refusal", "reasoning", "reasoning_content", "reasoning_details")
 _CHAT_PARTS = ("image_url", "file", "refusal")
-_NAMES = {"system": "system prompt"}
 
 
 def plain(value: object) -> Any:
@@ -160,9 +160,7 @@ def message(given: object, provider: str) -> Message:
         raise BadInput("The system prompt is a setting, not a message; give it as the session's `system`.")
     if role in ("tool", "function") and not (item.get("tool_call_id") or item.get("name")):
         raise BadInput("A tool's message needs the 'tool_call_id' of the call that it answers.")
-    if not isinstance(calls := item.get("tool_calls") or [], list) or len(as_dicts(calls)) < len(calls):
-        raise BadInput("A message's 'tool_calls' must be a list of objects.")
-    if calls and role != "assistant":
+    if checked(item.get("tool_calls") or [], list[dict[str, Any]], "tool_calls") and role != "assistant":
         raise BadInput("Only the assistant's messages can have 'tool_calls'.")
     has_chat_parts = any(part.get("type") in _CHAT_PARTS for part in as_dicts(content))
     is_silent = provider == "openai" and role == "assistant" and content is None
@@ -190,12 +188,6 @@ def usage(reported: object) -> Usage | None:
     return chat.usage(reported) or anthropic.usage(reported) or Usage(0, counts[1] or 0)
 
 
-def text(name: str, value: object) -> str:
-    if not isinstance(value, str):
-        raise BadInput(f"The {name} must be a string.")
-    return value
-
-
 def summarizer(given: object) -> tuple[object, Summarize | None]:
     """The setting, and the function if it is one. That cannot be stored, so other processes summarize offline."""
     if inspect.iscoroutinefunction(given):
@@ -204,22 +196,11 @@ def summarizer(given: object) -> tuple[object, Summarize | None]:
 
 
 def settings(given: Mapping[str, object]) -> SettingChanges:
-    """Any of the fields of Settings, with their types checked."""
-    for name in ("provider", "model", "system", "strategy", "summarizer"):
-        text(_NAMES.get(name, name), given.get(name, ""))
-    if type(given.get("window", 0)) is not int:
-        raise BadInput("The window must be a whole number of tokens.")
-    if type(given.get("threshold", 0)) not in (int, float):
-        raise BadInput("The threshold must be a number.")
-    if type(given.get("words", True)) is not bool:
-        raise BadInput("The setting words must be true or false.")
-    if "tools" not in given:
-        return settings_among(given)
-    tools = plain(list(listed) if isinstance(listed := given["tools"], Iterable) else listed)
-    if not isinstance(tools, list) or not all(isinstance(tool, dict) for tool in tools):
-        raise BadInput("The tools must be a list of tool definitions.")
-    Message.of("user", [{"type": "tools", "tools": tools}])  # Holds them to the limit on nesting.
-    return settings_among({**given, "tools": tools})
+    """Any of the fields of Settings, checked."""
+    if isinstance(listed := given.get("tools"), Iterable):
+        given = {**given, "tools": plain(list(listed))}
+        Message.of("user", [{"type": "tools", "tools": given["tools"]}])  # Holds them to the limit on nesting.
+    return checked(given, SettingChanges, "settings")
 
 
 # The sessions of one store, for a server that is asked about them by id.

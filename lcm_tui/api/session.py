@@ -14,6 +14,7 @@ from lcm_tui.api import conversation
 from lcm_tui.api.conversation import Conversation
 from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.core.settings import DEFAULT_WINDOW, OFFLINE, Settings
+from lcm_tui.core.stored import checked
 from lcm_tui.core.strings import sendable
 from lcm_tui.core.summaries import Summary
 from lcm_tui.dialects.fields import arguments_of, as_dict
@@ -156,7 +157,7 @@ class Session:
         from lcm_tui.analysis.trace import trace
         from lcm_tui.present.audit import trace_json
 
-        return trace_json(trace(self._session.ledger, conversation.text("text", text)))
+        return trace_json(trace(self._session.ledger, checked(text, str, "text")))
 
     def audit(self, id: str | None = None) -> "list[AuditJson]":
         """What each summary, or the one with that id, kept and lost, as `lcm-tui audit --json` gives it."""
@@ -222,7 +223,7 @@ class Store:
         chosen = {"provider": provider, "model": model, "system": system, "tools": tools, "window": window}
         chosen |= {"threshold": threshold, "strategy": strategy, "words": words, "summarizer": name}
         inner = engine.Session.create(
-            self._store, Settings(**conversation.settings(chosen)), conversation.text("title", title)
+            self._store, Settings(**conversation.settings(chosen)), checked(title, str, "title")
         )
         return Session(inner, self._sessions, function)
 

@@ -1,32 +1,19 @@
 """Settings that flags leave open: from the environment, then from the configuration file."""
 
-import math
 import os
-import tomllib
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.settings import Settings, settings_among
-from lcm_tui.engine.compaction.strategies import strategy_named
+from lcm_tui.core.stored import checked
 
-KINDS: dict[str, type] = {
-    "window": int,
-    "threshold": float,
-    "provider": str,
-    "model": str,
-    "summarizer": str,
-    "summarizer_timeout": float,
-    "strategy": str,
-    "names": bool,
-    "words": bool,
-    "hybrid": bool,
-    "archive_after": int,
-    "max_tokens_spent": int,
-    "max_turns": int,
-}
-_EXPECTED = {int: "a whole number above 0", float: "a number above 0", str: "a string", bool: "true or false"}
+KEYS = [
+    "window", "threshold", "strategy", "summarizer", "summarizer_timeout", "words", "names", "hybrid", "archive_after",
+    "provider", "model", "max_tokens_spent", "max_turns",
+]  # fmt: skip
 
 
 def config_path() -> Path:
@@ -49,54 +36,43 @@ def configured() -> dict[str, object]:
 
 def _from_environment() -> dict[str, object]:
     values: dict[str, object] = {}
-    for name, kind in KINDS.items():
-        variable = f"LCM_{name.upper()}"
-        if text := os.environ.get(variable):
-            try:
-                value = click.types.convert_type(kind).convert(text, None, None)
-            except click.BadParameter:
-                value = text
-            _check(name, value, variable)
-            values[name] = value
+    for name in KEYS:
+        if text := os.environ.get(variable := f"LCM_{name.upper()}"):
+            value: object = text
+            with suppress(click.BadParameter):  # As a flag would be read.
+                value = click.types.convert_type(None, getattr(Settings, name, 0)).convert(text, None, None)
+            values[name] = _checked(name, value, variable)
     return values
 
 
 def _from_file(path: Path) -> dict[str, object]:
     if not path.exists():
         return {}
+    import tomllib
+
     try:
         values = tomllib.loads(read_text(path))
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{path} is not valid TOML: {error}; correct or remove it.") from error
-    for name, value in values.items():
+    if unknown := values.keys() - {*KEYS, "prices"}:
+        raise BadInput(f"{path} has an unknown setting {min(unknown)[:40]!r}; choose from {', '.join(KEYS)}, prices.")
+    settings = {name: _checked(name, value, str(path)) for name, value in values.items()}
+    return {name: value for name, value in settings.items() if name != "prices"}
+
+
+def _checked(name: str, value: object, origin: str) -> object:
+    from lcm_tui.engine.compaction.strategies import strategy_named
+
+    try:
         if name == "prices":
-            _use_prices(value, path)
-        elif name in KINDS:
-            _check(name, value, f"In {path}, {name}")
+            from lcm_tui.analysis import prices
+
+            prices.set_overrides(checked(value, dict[str, object], "setting prices"))
+        elif name.startswith("max_"):
+            if checked(value, int, name) < 1:
+                raise BadInput(f"The {name} must be above 0.")
         else:
-            raise BadInput(f"{path} has an unknown setting {name[:40]!r}; choose from {', '.join(KINDS)}, prices.")
-    return {name: value for name, value in values.items() if name in KINDS}
-
-
-def _check(name: str, value: object, where: str) -> None:
-    kind = KINDS[name]
-    valid = type(value) is kind or (kind is float and type(value) is int)
-    if valid and kind is not bool and isinstance(value, int | float):
-        valid = 0 < value < math.inf or (name, value) == ("archive_after", 0)
-    if not valid:
-        raise BadInput(f"{where} must be {_EXPECTED[kind]}, not {repr(value)[:40]}.")
-    try:
-        strategy_named(Settings(**settings_among({name: value})).strategy)
+            strategy_named(Settings(**settings_among({name: value})).strategy)
     except BadInput as error:
-        raise BadInput(f"{where} cannot be used. {error}") from error
-
-
-def _use_prices(table: object, path: Path) -> None:
-    from lcm_tui.analysis import prices
-
-    if not isinstance(table, dict):
-        raise BadInput(f'In {path}, prices must be tables, each headed [prices."MODEL"].')
-    try:
-        prices.set_overrides(table)
-    except BadInput as error:
-        raise BadInput(f"In {path}: {error}") from error
+        raise BadInput(f"In {origin}: {error}") from error
+    return value

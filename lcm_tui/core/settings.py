@@ -1,14 +1,15 @@
 """A session's settings. They are part of its ledger, so each step knows its own."""
 
 import json
+import math
 import re
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypedDict, TypeGuard
+from typing import Any, TypedDict
 
 from lcm_tui.core.errors import BadInput
-from lcm_tui.core.stored import added, stored_fields
+from lcm_tui.core.stored import added, checked, stored_fields
 from lcm_tui.core.tokens import text_tokens
 
 OFFLINE = "offline"
@@ -18,15 +19,18 @@ MIN_WINDOW = 2_000
 MAX_WINDOW = 100_000_000
 _ESTIMATES = ("system_tokens", "tools_tokens")
 
+Number = int | float
+"""A whole number stays one, so that it is stored as it was."""
+
 
 @dataclass(frozen=True)
 class Settings:
     window: int = DEFAULT_WINDOW
-    threshold: float = 0.65
+    threshold: Number = 0.65
     """Compaction starts at this share of the room that the fixed parts leave under the limit."""
     model: str = ""
     summarizer: str = OFFLINE
-    summarizer_timeout: float = 60.0
+    summarizer_timeout: Number = 60.0
     """Seconds of silence after which a summarizer counts as failed."""
     strategy: str = "lcm"
     names: bool = True
@@ -57,6 +61,8 @@ class Settings:
             raise BadInput(f"The provider must be {' or '.join(PROVIDERS)}, not {self.provider[:40]!r}.")
         if not 0.2 <= self.threshold <= 1:
             raise BadInput(f"The threshold must be between 0.2 and 1, not {self.threshold}.")
+        if not 0 < self.summarizer_timeout < math.inf or self.archive_after < 0:
+            raise BadInput("The summarizer_timeout must be above 0, and archive_after not below it.")
 
     @property
     def reserve(self) -> int:
@@ -97,7 +103,7 @@ class Settings:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Settings":
-        settings = cls(**{name: value for name, value in data.items() if name not in _ESTIMATES})
+        settings = checked(data, cls, "settings")
         vars(settings).update({name: data[name] for name in _ESTIMATES if name in data})
         return settings
 
@@ -106,10 +112,10 @@ class SettingChanges(TypedDict, total=False):
     """Some of the fields of Settings."""
 
     window: int
-    threshold: float
+    threshold: Number
     model: str
     summarizer: str
-    summarizer_timeout: float
+    summarizer_timeout: Number
     strategy: str
     names: bool
     hybrid: bool
@@ -123,16 +129,6 @@ class SettingChanges(TypedDict, total=False):
     words: bool
 
 
-_KINDS = {name: int | float if type(value) is float else type(value) for name, value in asdict(Settings()).items()}
-
-
 def settings_among(values: Mapping[str, object]) -> SettingChanges:
-    """Those of the values that are fields of Settings. None counts as not given."""
-    found = {name: value for name, value in values.items() if name in _KINDS and value is not None}
-    if not _are_settings(found):
-        raise BadInput(f"One of the settings {', '.join(found)} has a value of the wrong type.")
-    return found
-
-
-def _are_settings(values: Mapping[str, object]) -> TypeGuard[SettingChanges]:
-    return all(isinstance(value, _KINDS[name]) for name, value in values.items())
+    """Those of the values that are fields of Settings, checked. None counts as not given."""
+    return checked({name: value for name, value in values.items() if value is not None}, SettingChanges, "settings")

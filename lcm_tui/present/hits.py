@@ -26,10 +26,6 @@ class HitJson(TypedDict):
     sessions: list[str]
 
 
-class HitsJson(TypedDict):
-    hits: list[HitJson]
-
-
 def in_messages(ledger: Ledger, pattern: str, mode: str, limit: int | None) -> list[HitJson]:
     """Those in one session's messages, all of which can be expanded."""
     most = END if limit is None else max(0, min(limit, END - 1))

@@ -294,11 +294,6 @@ class CreatedJson(TypedDict):
     session: str
 
 
-class AppendedJson(TypedDict):
-    id: str
-    step: int
-
-
 class ReplayJson(TypedDict):
     session: str
     steps: int

@@ -13,7 +13,7 @@ from lcm_tui.core.layout import Layout
 from lcm_tui.core.messages import Message
 from lcm_tui.core.meter import Meter
 from lcm_tui.core.session_kind import SessionKind
-from lcm_tui.core.stored import stored_fields
+from lcm_tui.core.stored import checked, stored_fields
 from lcm_tui.core.strings import one_line
 from lcm_tui.core.summaries import Summary
 from lcm_tui.dialects.fields import as_dict
@@ -193,8 +193,7 @@ class _Restoring:
             entry = ledger.put_message(message, position, step, (fields["tokens"], fields["thinking"]))
             key, data = entry.key, {**data, "sizes": [entry.tokens, entry.thinking]} if entry.has_own_sizes else data
         for fields in record.get("summaries", ()):
-            lists = {name: tuple(value) for name, value in fields.items() if isinstance(value, list)}
-            ledger.summaries.put(Summary(**fields | lists), step)
+            ledger.summaries.put(checked(fields, Summary, "summary"), step)
         if "layout" in record:
             layout_key = ledger.put_layout(Layout.from_json(record["layout"]))
         meter = Meter(**record["meter"])

@@ -2,7 +2,7 @@ import re
 
 import click
 
-from lcm_tui.cli.config import KINDS
+from lcm_tui.cli.config import KEYS
 from lcm_tui.cli.program import program
 from tests.support.commands import DOCS
 
@@ -29,4 +29,4 @@ def test_the_manual_has_every_flag_and_no_other():
 
 
 def test_every_setting_is_in_the_manual():
-    assert [name for name in KINDS if f"| `{name}` |" not in MANUAL] == []
+    assert [name for name in KEYS if f"| `{name}` |" not in MANUAL] == []

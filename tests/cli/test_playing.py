@@ -17,7 +17,7 @@ sys.addaudithook(lambda event, _: event.startswith("socket.") and connections.ap
 from lcm_tui.cli.program import program
 for arguments in json.loads(sys.argv[1]):
     assert not program(arguments, standalone_mode=False)
-print(json.dumps([connections, [name for name in ("textual", "anthropic", "fastapi") if name in sys.modules]]))
+print(json.dumps([connections, [name for name in ("textual", "anthropic", "aiohttp") if name in sys.modules]]))
 """
 
 

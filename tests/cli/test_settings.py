@@ -62,7 +62,7 @@ def test_the_manuals_example_is_read(configure):
         ("window = 100", "utf-8", "too small"),
         ("max_turns = 0", "utf-8", "max_turns must be"),
         ("summarizer_timeout = inf", "utf-8", "above 0"),
-        ("prices = 3", "utf-8", "prices must be tables"),
+        ("prices = 3", "utf-8", "prices must be a table"),
         ("[prices.m]\ninput = 1", "utf-8", "needs `input` and `output`"),
     ],
 )
@@ -75,7 +75,7 @@ def test_a_bad_file_is_named_with_its_fault(cli, plain, configure, text, encodin
 
 def test_a_bad_variable_is_named(cli, plain, monkeypatch):
     monkeypatch.setenv("LCM_WINDOW", "big")
-    assert "LCM_WINDOW must be a whole number" in cli.failure("replay", plain.id)
+    assert "In LCM_WINDOW: The window must be a whole number" in cli.failure("replay", plain.id)
 
 
 def test_the_store_is_the_flags_then_the_variables_then_the_data_folders(store, plain, tmp_path, monkeypatch):

@@ -226,11 +226,6 @@ def test_a_port_in_use_is_named(client, store):
     assert "choose another --port" in Cli(store).failure("serve", "--port", client.base_url.port)
 
 
-def test_without_the_extra_it_says_what_to_install(store, monkeypatch):
-    monkeypatch.setitem(sys.modules, "fastapi", None)
-    assert 'pip install ".[server]"' in Cli(store).failure("serve")
-
-
 @pytest.mark.parametrize("steered", [False, True])
 def test_thinking_is_sent_back_unless_the_prompt_changed_while_the_model_answered(client, steered):
     session = create(client)

@@ -1,5 +1,6 @@
 """Runs `lcm-tui` and its HTTP server, in this process or in another."""
 
+import asyncio
 import json
 import re
 import subprocess
@@ -55,17 +56,18 @@ def serving(store, **defaults):
     from lcm_tui.server import web
 
     with web.listen(0) as listener:
-        server = web.server_for(web.create_app(store, TOKEN, defaults))
-        url = f"http://{web.HOST}:{listener.getsockname()[1]}"
-        thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
+        loop, url = asyncio.new_event_loop(), f"http://{web.HOST}:{listener.getsockname()[1]}"
+        server = loop.create_task(web.serve(web.create_app(store, TOKEN, defaults), listener))
+        thread = threading.Thread(target=loop.run_until_complete, args=[asyncio.wait([server])], daemon=True)
         thread.start()
         try:
             headers = {"Authorization": f"Bearer {TOKEN}"}
             with httpx2.Client(base_url=url, headers=headers, timeout=60, trust_env=False) as client:
                 yield client
         finally:
-            server.should_exit = True
+            loop.call_soon_threadsafe(server.cancel)
             thread.join()
+            loop.close()
 
 
 @contextmanager

@@ -5,7 +5,6 @@ import os
 import secrets
 import sys
 from contextlib import suppress
-from importlib.util import find_spec
 from pathlib import Path
 
 import click
@@ -13,7 +12,6 @@ import click
 from lcm_tui.cli import flags, output
 from lcm_tui.cli.flags import command
 from lcm_tui.cli.invocation import Invocation
-from lcm_tui.core.errors import LcmError
 from lcm_tui.present.shapes import ServerJson
 
 
@@ -28,8 +26,8 @@ def serve(invocation: Invocation, port: int, **chosen: object) -> None:
     Every request needs a bearer token: LCM_TOKEN, or else the one printed at start. The other flags are for the
     sessions that it creates.
     """
-    if not (find_spec("fastapi") and find_spec("uvicorn")):
-        raise LcmError('`lcm-tui serve` needs the server extra; run `pip install ".[server]"` in the checkout.')
+    import asyncio
+
     from lcm_tui.server import web
 
     own_token = os.environ.get("LCM_TOKEN", "").strip()
@@ -44,7 +42,7 @@ def serve(invocation: Invocation, port: int, **chosen: object) -> None:
         invocation.report(ServerJson(url=url, token=None if own_token else token), lambda: lines)
         sys.stdout.flush()
         gc.freeze()  # Else a request now and then waits while the collector walks all of the framework's objects.
-        web.server_for(app).run([listener])
+        asyncio.run(web.serve(app, listener))
 
 
 @command("mcp")
