@@ -83,6 +83,7 @@ ALL_WORDS = "all words"
 """The picker's mode: each word of the pattern is somewhere in the text, in any case."""
 _UNESCAPED = re.compile(r"[A-Za-z0-9_.-]+|[^\x00-\x7f]+")
 """Runs that every writer of JSON spells in one of a few known ways."""
+_ESCAPED_ACCENT = re.compile(rb"\\u(?:00[c-f]|01|1e)")
 _MOST_NEEDLES = 4
 _PIECE = 4 << 20
 
@@ -114,7 +115,7 @@ class Query:
         if self.mode == ALL_WORDS:
             lowered = text.lower()
             return all(word in lowered for word in self.words)
-        return any(_terms(self.pattern).count(text).counts)
+        return _word_query(self.pattern).matches(text)
 
     def weighed(self, match: Match, text: str) -> Match:
         if self.is_ranked:
@@ -132,7 +133,7 @@ class Query:
         if self.mode == "regex":
             return True
         folds = self.mode != "text"
-        texts = _terms(self.pattern).stems if self.is_ranked else [self.pattern]
+        texts = _word_query(self.pattern).roots if self.is_ranked else [self.pattern]
         runs = [run for text in texts for run in _UNESCAPED.findall(text.lower() if folds else text)]
         usable = [run for run in runs if not folds or run.isascii() or run.upper() == run]
         if not usable or (self.is_ranked and usable != runs):
@@ -144,10 +145,18 @@ class Query:
         while piece := file.read(_PIECE):
             data = before + (piece.lower() if folds else piece)
             missing = [each for each in missing if not any(spelling in data for spelling in each)]
-            if len(missing) < (len(needles) if self.is_ranked else 1):
+            if len(missing) < (len(needles) if self.is_ranked else 1) or (self.is_ranked and _has_accents(data)):
                 return True
             before = data[-overlap:]
         return False
+
+
+def _has_accents(data: bytes) -> bool:
+    """Whether it may have a Latin letter that the word index reads as a plain one."""
+    return any(lead in data for lead in b"\xc3\xc4\xc5\xe1") or _ESCAPED_ACCENT.search(data) is not None
+
+
+_word_query = lru_cache(maxsize=8)(store_search.WordQuery)
 
 
 def _spellings(run: str) -> set[bytes]:

@@ -1,6 +1,8 @@
 """Search over a session's originals. Exact text and patterns scan them; the word index only ranks."""
 
 import re
+import sqlite3
+import threading
 from collections.abc import Iterator
 from contextlib import nullcontext
 from itertools import islice
@@ -70,6 +72,8 @@ _MATCH = f"FROM {WORDS_JOIN} WHERE words MATCH ? AND {OWN} AND +e.position BETWE
 _TEXT = unpacked_in_sql("m.text")
 _WORD = re.compile(r"[^\W_]+")
 _MOST_WORDS = 64
+_RESPELLED = re.compile(r"(?<=..)(?:le|[eil])$")
+"""The end of a stem that its words need not have, as in happi, hope and probabl."""
 
 
 class Ranked(NamedTuple):
@@ -100,8 +104,7 @@ def ranked(ledger: Ledger, query: str, *, last: int = END, limit: int = END) -> 
         return []
     catch_up(ledger.store)
     sql = f"SELECT e.position, -bm25(words) AS score {_MATCH} ORDER BY score DESC, e.position LIMIT ?"
-    match = " OR ".join(f'"{word}"' for word in words)
-    return [Ranked(*row) for row in ledger.store.rows(sql, [match, ledger.key, last, limit])]
+    return [Ranked(*row) for row in ledger.store.rows(sql, [_any_of(words), ledger.key, last, limit])]
 
 
 def holding(ledger: Ledger, word: str, last: int) -> list[int]:
@@ -121,6 +124,36 @@ def texts(ledger: Ledger, first: int = 1, last: int = END) -> list[tuple[int, st
     """Each message's position and searchable text, which is cheaper to read than its blocks."""
     rows = ledger.store.rows(f"SELECT e.position, m.text {SPAN} ORDER BY e.position", [ledger.key, first, last])
     return [(position, unpack_text(text)) for position, text in rows]
+
+
+class WordQuery:
+    """A ranked search's hits among texts that the store does not hold, by the index's own tokenizer."""
+
+    def __init__(self, query: str) -> None:
+        self._match, self._lock = _any_of(words := query_words(query)), threading.Lock()
+        self._index = sqlite3.connect(":memory:", check_same_thread=False)
+        self._index.execute(f"CREATE VIRTUAL TABLE words {_DEFINITION}")
+        self._index.execute("CREATE VIRTUAL TABLE terms USING fts5vocab (words, row)")
+        stems = self._ask(" ".join(words), "SELECT term FROM terms")
+        self.roots = [_RESPELLED.sub("", stem) for (stem,) in stems]
+        """Every word that matches begins with one of these, once its accents are gone."""
+
+    def matches(self, text: str) -> bool:
+        if not self.roots or (text.isascii() and not any(map(text.lower().__contains__, self.roots))):
+            return False
+        return bool(self._ask(text, "SELECT 1 FROM words WHERE words MATCH ?", self._match))
+
+    def _ask(self, text: str, sql: str, *parameters: str) -> list[tuple[str]]:
+        with self._lock:
+            self._index.execute("INSERT INTO words VALUES (CAST(? AS TEXT))", [to_bytes(text)])
+            try:
+                return self._index.execute(sql, parameters).fetchall()
+            finally:
+                self._index.rollback()
+
+
+def _any_of(words: list[str]) -> str:
+    return " OR ".join(f'"{word}"' for word in words)
 
 
 def query_words(query: str) -> list[str]:

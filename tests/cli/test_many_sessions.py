@@ -121,4 +121,14 @@ def test_skimming_a_file_never_hides_a_match(mode, pattern):
     spellings = [escaped, json.dumps(f"x {pattern} y", ensure_ascii=False), escaped.replace("/", "\\/")]
     for spelling in [*spellings, escaped.replace("<", "\\u003c")]:
         assert query.might_match(io.BytesIO(spelling.encode()))
-    assert not Query("zebra", mode).might_match(io.BytesIO(escaped.encode()))
+    assert not Query("zebra", mode).might_match(io.BytesIO(escaped.replace("\\u00", "").encode()))
+
+
+@pytest.mark.parametrize("word", ["running", "resume", "happy", "probably", "hope", "generalize", "re-run", "Łódź"])
+def test_a_file_and_its_stored_session_have_the_same_hits(cli, word):
+    texts = ["It runs.", "A runner ran.", "Rerun runes.", "Mon résumé", "Happiness, happily", "Probability", "Hoping."]
+    texts += ["In general, generalizations", "łódź", "run_tests", "probable"]
+    logs = [chat(day, day, said) for day, said in enumerate(texts, 1)]
+    on_disk = {hit["id"] for hit in cli.json("grep", "--all", "--mode", "words", word)["hits"]}
+    cli.json("import", *logs)
+    assert on_disk and on_disk == {hit["id"] for hit in cli.json("grep", "--all", "--mode", "words", word)["hits"]}
