@@ -3,6 +3,7 @@
 from lcm_tui.clients import (
     atif,
     claude_code,
+    cline,
     codex,
     copilot,
     gemini,
@@ -11,12 +12,13 @@ from lcm_tui.clients import (
     opencode,
     pi,
     plain,
+    qwen,
 )
 from lcm_tui.clients.client import Client, Part, T
 
 CLIENTS: tuple[Client, ...] = tuple(
     folder.CLIENT
-    for folder in (claude_code, codex, pi, opencode, openclaw, gemini, copilot, lossless_claw, atif, plain)
+    for folder in (claude_code, codex, pi, opencode, openclaw, gemini, qwen, copilot, lossless_claw, cline, atif, plain)
 )
 """A file goes to the first that recognizes it, so the loosest formats come last."""
 

@@ -4,9 +4,10 @@ import os
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, Literal, NamedTuple, TypeVar
 
 T = TypeVar("T")
+PieceKind = Literal["system", "memory_file", "skill", "hook", "mcp_server", "tool"]
 
 
 class Part(Generic[T]):
@@ -34,8 +35,20 @@ class Wrapper(NamedTuple):
     endings: tuple[str, ...] = ()
 
 
+class Section(NamedTuple):
+    """Text of one kind that a client puts into the prompt: from a line that begins as `opening`, up to `ending`."""
+
+    kind: PieceKind
+    opening: str
+    ending: str
+    item: str = ""
+    """If it is a list, how each item begins. The one group is its name."""
+    name: str = r"\1"
+    """If it is not, its name, made of the opening's groups."""
+
+
 class Wording(NamedTuple):
-    """Patterns for what a client itself says in the user's role."""
+    """Patterns for what a client itself puts into the prompt."""
 
     tags: tuple[str, ...] = ()
     """The names of elements that it puts before the person's words, or in their place."""
@@ -50,6 +63,7 @@ class Wording(NamedTuple):
     """Around what was typed on refusing a tool call, in that call's result."""
     commands: tuple[Wrapper, ...] = ()
     """Around a command's arguments. The opening's one group is the command."""
+    sections: tuple[Section, ...] = ()
 
 
 class Client(NamedTuple):

@@ -1,6 +1,6 @@
 """The protocol of a reader, and what it makes of a record."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
@@ -26,6 +26,8 @@ class Said:
     """The model and usage of each further pass that the server made for the call."""
     unsent: bool = False
     """Whether the agent keeps it out of its prompt, as it does with a reply that failed."""
+    shown: Sequence[str | None] = ()
+    """For each block, the shorter text that the agent sends in its place, if any."""
     is_streaming: bool = False
     """Whether the model is known to be still writing the reply, so that whoever follows it waits for the rest."""
 
@@ -38,6 +40,14 @@ class Spent:
 
 
 @dataclass(frozen=True, slots=True)
+class Paid:
+    """Spending that is no call of the session, such as a tool's. It revises an earlier one with its usage's id."""
+
+    model: str
+    usage: Usage
+
+
+@dataclass(frozen=True, slots=True)
 class Compacted:
     summary: str
     """Empty if the file does not hold it in readable form."""
@@ -45,7 +55,7 @@ class Compacted:
     """The number of the record from which the history stayed as it was."""
     kept_texts: Sequence[str | None] = ()
     """The texts of single messages that stayed, in the order of sending. None is the summary, if it is not first."""
-    kept_records: frozenset[int] = frozenset()
+    kept_records: Set[int] = frozenset()
     """The numbers of single records that stayed."""
     first: int | None = None
     """The number of the record at which the summary begins, if the history before it stayed."""
@@ -81,7 +91,7 @@ class Rewound:
     """The history goes back to the reading's parent, whether or not anything follows."""
 
 
-Act = Said | Spent | Compacted | Masked | Edited | Configured | Rewound
+Act = Said | Spent | Paid | Compacted | Masked | Edited | Configured | Rewound
 ROOT = ""
 
 
@@ -100,6 +110,10 @@ class Reading:
     """Whether it belongs to a sub-agent that wrote into its parent's file."""
     known: bool = True
     """False for an unknown kind of record that the chain runs through."""
+    restarts: bool = False
+    """Whether a reader that begins here, with this one's header and `lasting` attributes, would read on alike."""
+    mentions: Sequence[str] = ()
+    """The keys of other records that such a reader must have seen to understand it. ROOT stands for all."""
 
 
 @dataclass
@@ -156,6 +170,10 @@ class Reader(Protocol):
     format: ClassVar[str]
     reads_lines: ClassVar[bool] = True
     """False for a format that is always one JSON document."""
+    fields: ClassVar[object] = Record
+    """The type as which a line is decoded; `only` makes one that skips what is never read."""
+    lasting: ClassVar[Sequence[str]] = ()
+    """The attributes that outlast a restart. Their values must be JSON."""
     header: Header
     path: Path | None = None
     """Set before the first record, unless only the file's head is read."""

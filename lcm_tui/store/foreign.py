@@ -28,8 +28,9 @@ class Unusable(BadInput):
 class Snapshot:
     """The database as it was at the first read."""
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    def __init__(self, connection: sqlite3.Connection, path: Path) -> None:
         self._connection = connection
+        self.path = path
 
     def rows(self, sql: str, *parameters: object) -> Iterator[Any]:
         return self._connection.execute(sql, parameters)
@@ -45,7 +46,7 @@ class Snapshot:
 @contextmanager
 def snapshot(path: Path) -> Iterator[Snapshot]:
     with _connected(path) as connection:
-        yield Snapshot(connection)
+        yield Snapshot(connection, path)
 
 
 def tables(path: Path) -> list[Table]:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
-from lcm_tui.clients.sources.lines import Lines, is_document, read_document
 from lcm_tui.clients.sources.opening import opened
+from lcm_tui.clients.sources.records import Lines, is_document, read_document
 from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.core.progress import Progress
 from lcm_tui.store import originals

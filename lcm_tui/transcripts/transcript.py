@@ -7,10 +7,10 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO
 
+from lcm_tui.clients.authorship import is_notice
 from lcm_tui.clients.reader import Compacted, Reader, Reading, Said, Spent, SubagentFile, reader_for
 from lcm_tui.clients.sources import opening
-from lcm_tui.clients.sources.lines import Lines, is_document, read_document
-from lcm_tui.clients.sources.records import Record, Unreadable
+from lcm_tui.clients.sources.records import Lines, Record, Unreadable, is_document, read_document
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.ids import digest
 from lcm_tui.core.meter import expected_scale
@@ -64,6 +64,7 @@ class Transcript:
         else:
             self.lines = Lines()
             self.reader, self.fingerprint, records = _open_lines(self.lines.read(file))
+            self.lines.decode_as(self.reader.fields)
         self.reader.path = path
         self.tree = Tree(self.reader.header.spawns)
         for number, record in records:
@@ -74,8 +75,13 @@ class Transcript:
                 path = None
             if self.lines and number % 500 == 0:
                 tick(self.lines.offset)
-        if not self.counts["known"]:
+        # A format that only shares its envelope with a known one must not pass as an empty session.
+        if not self.counts["known"] or (not self.counts["with_content"] and self._has_unread_messages):
             raise Unreadable("it is JSON, but holds no message that can be read")
+
+    @property
+    def _has_unread_messages(self) -> bool:
+        return bool(self.counts["skipped"] or self.counts["messages"] or self.unknown)
 
     def _open_document(self, file: BinaryIO) -> tuple[Reader, str, Iterable[Numbered]]:
         file.seek(0)
@@ -124,6 +130,7 @@ class Transcript:
             if isinstance(act, Said):
                 message = act.message
                 self.counts["messages"] += act.reply is None or act.reply != self._reply
+                self.counts["with_content"] += bool(message.content)
                 for block in message.content:
                     if counted_as := _COUNTED_BLOCKS.get(block["type"]):
                         self.counts[counted_as] += 1
@@ -155,7 +162,7 @@ class Transcript:
 
     @property
     def title(self) -> str:
-        return self.subject or self.first_message
+        return self.subject or ("" if is_notice(self.first_message) else self.first_message)
 
     @property
     def window(self) -> int:

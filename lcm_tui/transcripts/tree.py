@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from lcm_tui.clients.reader import ROOT, Act, Compacted, Edited, Reading, Said, Spent
+from lcm_tui.clients.reader import ROOT, Act, Compacted, Edited, Paid, Reading, Said, Spent
 from lcm_tui.core.messages import THINKING, Message
 from lcm_tui.store.ledger import Ledger
 
@@ -130,9 +130,6 @@ def unstored_path(leaf: Node) -> list[Node]:
     return path[::-1]
 
 
-# Joins the parts of a reply that a file spreads over several records.
-
-
 @dataclass(slots=True)
 class Step:
     node: Node
@@ -146,6 +143,7 @@ def merged(path: list[Node]) -> list[Step]:
     stored = path[0].parent.reply if path[0].parent else None
     steps: list[Step] = []
     reply: Step | None = None
+    paid: dict[int, Step] = {}
     for node in path:
         for act in node.acts:
             so_far = reply.act if reply and isinstance(reply.act, Said) else None
@@ -157,6 +155,11 @@ def merged(path: list[Node]) -> list[Step]:
                 steps.insert(steps.index(reply), Step(node, act))
             elif isinstance(act, Said) and act.reply:
                 steps.append(reply := Step(node, act, act.reply == stored))
+            elif isinstance(act, Paid) and act.usage.id and (same := paid.get(act.usage.id)):
+                same.act = act
+            elif isinstance(act, Paid):
+                paid[act.usage.id] = Step(node, act)
+                steps.append(paid[act.usage.id])
             elif isinstance(act, Edited) and steps and isinstance(earlier := steps[-1].act, Edited):
                 steps[-1] = Step(node, Edited({**earlier.texts, **act.texts}))
             elif reply and so_far and isinstance(act, Compacted) and _wrote(reply, so_far, act):

@@ -97,7 +97,7 @@ def test_a_huge_file_or_record_is_refused(store, tmp_path, monkeypatch):
         file.truncate(records.MAX_FILE + 1)
     with pytest.raises(BadInput, match="limit of 2 GB"):
         import_file(store, tmp_path / "huge")
-    monkeypatch.setattr("lcm_tui.clients.sources.lines.MAX_RECORD", 1 << 20)
+    monkeypatch.setattr("lcm_tui.clients.sources.records.MAX_RECORD", 1 << 20)
     messages = [*plain_lines(), {"role": "user", "content": "x" * (1 << 20)}]
     for data in (lines(messages), json.dumps(messages).encode()):
         with pytest.raises(BadInput, match="8 is longer than the limit of 1 MB"):

@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
-from lcm_tui.clients.client import Client, Home, Wording, Wrapper, folder_from
+from lcm_tui.clients.client import Client, Home, Section, Wording, Wrapper, folder_from
 
+_END = r"\n</system-reminder>|\n# Environment\n|\nAvailable agent types|\nYou are powered by|\nToday's date is"
+_LIST_END = rf"\n\n(?!- )|{_END}"
 _WORDING = Wording(
     tags=(
         r"(?:local-)?command-(?:name|message|args|contents|stdout|stderr|caveat)",
@@ -41,6 +43,17 @@ _WORDING = Wording(
         Wrapper(
             r"<command-message>.{0,400}?<command-name>(.{0,200}?)</command-name>\s*<command-args>", ("</command-args>",)
         ),
+    ),
+    sections=(
+        Section(
+            "memory_file",
+            r"Contents of ((?:[/~]|\w:\\)[^\n]*?)(?: \((?:user|project|org|managed|shared)[^\n]*\))?:\n",
+            rf"{_END}|\n# (?:currentDate|userEmail|gitStatus)\n|\n\s+IMPORTANT: this context may",
+        ),
+        Section("skill", "The following skills are available", rf"(?<!:){_LIST_END}", r"^- (\S+?)(?::? |$)"),
+        Section("mcp_server", "# MCP Server Instructions", _END, r"^## (\S+)$"),
+        Section("tool", "The following deferred tools are now available", rf"{_END}|\n\n", r"^([\w.-]+)$"),
+        Section("hook", r"(\w+(?::\w+)?) hook (?:additional context|success|feedback):", _END),
     ),
 )
 

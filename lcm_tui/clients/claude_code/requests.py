@@ -35,6 +35,8 @@ class Request:
     shape: Record
     rows: list[Record]
     """The messages of the ordinary rows since the request before."""
+    is_grounded: bool
+    """Whether its shape and all the requests that it builds on have been read."""
     is_rebuilt: bool = False
     history: _History | None = field(default=None, repr=False)
 
@@ -62,7 +64,9 @@ class RequestLog:
             self._messages[as_text(record.get("hash"))] = as_dict(record.get("message"))
         elif (id := as_text(record.get("id"))) not in self._requests:
             shape = self._shapes.get(as_text(record.get("shapeHash")), {})
-            self._requests[id] = Request(record, shape, list(self._rows))
+            base = self.named(record.get("base"))
+            is_grounded = bool(shape) and (not record.get("keep") or bool(base and base.is_grounded))
+            self._requests[id] = Request(record, shape, list(self._rows), is_grounded)
             self._waiting.append(self._requests[id])
             self._rows.clear()
 

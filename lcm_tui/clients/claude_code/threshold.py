@@ -14,8 +14,8 @@ class Threshold:
 
     def __init__(self, header: Header) -> None:
         self._header = header
-        self._is_observed = False
-        self._survived = 0
+        self.is_observed = False
+        self.survived = 0
         """The largest prompt that another call followed with no compaction between."""
         self._prompt = 0
 
@@ -26,19 +26,20 @@ class Threshold:
         if version >= (4, 6):
             is_long = any("context-1m" in str(beta) for beta in betas)
             self._header.window = 400_000 if version > (4, 6) else 1_000_000 if is_long else 200_000
-            if not self._is_observed:
+            if not self.is_observed:
                 self._set(self._header.window - _BUFFER)
 
     def called(self, prompt: int) -> None:
-        self._survived, self._prompt = max(self._survived, self._prompt), prompt
+        self.survived, self._prompt = max(self.survived, self._prompt), prompt
         self._set(self._header.compacts_at)
 
     def compacted(self, tokens: int) -> None:
         """`tokens` is the prompt's size where the client chose the moment, and else 0."""
-        self._prompt, known = 0, self._header.compacts_at
-        if tokens > self._survived and (not known or tokens < known):
-            self._is_observed = True
+        # If a plugin has asked for a summary twice, the log gives only an estimate of the history.
+        tokens, self._prompt, known = tokens and max(tokens, self._prompt), 0, self._header.compacts_at
+        if tokens > self.survived and (not known or tokens < known):
+            self.is_observed = True
             self._set(tokens)
 
     def _set(self, tokens: int) -> None:
-        self._header.compacts_at = tokens if tokens > self._survived else 0
+        self._header.compacts_at = tokens if tokens > self.survived else 0

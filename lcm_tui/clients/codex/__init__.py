@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lcm_tui.clients.client import Client, Home, Wording, Wrapper, folder_from
+from lcm_tui.clients.client import Client, Home, Section, Wording, Wrapper, folder_from
 
 _WORDING = Wording(
     tags=(
@@ -18,6 +18,15 @@ _WORDING = Wording(
         r"Warning: (?:apply_patch was requested|The maximum number of unified|Your account was flagged)",
     ),
     wrappers=(Wrapper(r"# (?:Context from my IDE setup|Files mentioned by the user).*## My request for Codex:"),),
+    sections=(
+        Section(
+            "memory_file",
+            r"# AGENTS\.md instructions(?: for ([^\n]+))?\n",
+            "(?<=</INSTRUCTIONS>)",
+            name=r"\1/AGENTS.md",
+        ),
+        Section("skill", "### Available skills", r"\n### |\n</", r"^- (\S+?): "),
+    ),
 )
 
 

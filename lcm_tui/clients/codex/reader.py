@@ -27,13 +27,20 @@ from lcm_tui.core.messages import Message, Usage
 from lcm_tui.dialects import responses
 from lcm_tui.dialects.fields import arguments_of, as_count, as_dict, as_dicts, as_list, as_text, as_time, usage_of
 
-# Which of a Codex rollout's calls are its own. A fork begins with a copy of its parent's records, usage included.
-
+_ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "world_state")
+_BOOKKEEPING = ("world_state", "ghost_snapshot", "compaction", "compaction_trigger", "configuration_update")
+_ONE_ELEMENT = re.compile(r"\s*<([a-z]+_[a-z_]+)[ >].*</\1>\s*", re.S)
+"""The form of all the context that Codex adds, of which each version has new kinds."""
+_FORK_NOTICE = "You are the newly spawned agent"
+_SUMMARY_OPENING = "Another language model started to solve"
+_BASE_INSTRUCTIONS = ["model.base_instructions"]
 _COPYING_SECONDS = 1.0
 """The copy is stamped with the moment of the fork, and no call of the fork's own ends that soon."""
 
 
 class Receipts:
+    """Which calls are a rollout's own. A fork begins with a copy of its parent's records, usage included."""
+
     def __init__(self) -> None:
         self._thread: str | None = None
         self._forked_at: float | None = None
@@ -65,9 +72,6 @@ class Receipts:
         return Usage(usage.prompt, usage.output, usage.cache_read, written, copied=copied).with_receipt(id)
 
 
-# What Codex's prompt holds as its rollout goes on, so far as rollbacks and compactions refer to it.
-
-
 class _Point(NamedTuple):
     key: str
     texts: list[int]
@@ -75,12 +79,18 @@ class _Point(NamedTuple):
 
 
 class Turns:
+    """What the prompt holds as the rollout goes on, so far as rollbacks and compactions refer to it."""
+
     def __init__(self) -> None:
         self._texts: list[int] = []
         """A hash of the prose of each message in the prompt."""
         self._key = ROOT
         self._starts: list[_Point] = []
         self._before_context: _Point | None = None
+
+    @property
+    def count(self) -> int:
+        return len(self._starts)
 
     def begin(self) -> None:
         """Call it before a turn's request is noted. Context that was updated for the turn is part of it."""
@@ -116,19 +126,12 @@ class Turns:
         return _Point(self._key, self._texts, len(self._texts))
 
 
-# A rollout's records.
-
-_ENVELOPES = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "world_state")
-_BOOKKEEPING = ("world_state", "ghost_snapshot", "compaction", "compaction_trigger", "configuration_update")
-_ONE_ELEMENT = re.compile(r"\s*<([a-z]+_[a-z_]+)[ >].*</\1>\s*", re.S)
-"""The form of all the context that Codex adds, of which each version has new kinds."""
-_FORK_NOTICE = "You are the newly spawned agent"
-_SUMMARY_OPENING = "Another language model started to solve"
-_BASE_INSTRUCTIONS = ["model.base_instructions"]
-
-
 class Codex(Reader):
     format = "codex"
+    lasting = (
+        "_standing.system", "_standing.tools", "_standing.is_in_use", "_receipts._thread", "_receipts._turn",
+        "_receipts._forked_at", "_meta", "_model", "_tier", "_total", "_led_by_agent", "_nicknames",
+    )  # fmt: skip
 
     def __init__(self, envelope: Record) -> None:
         self.header = Header(no_result="aborted")
@@ -136,7 +139,8 @@ class Codex(Reader):
         self._receipts = Receipts()
         self._turns = Turns()
         self._meta: Record | None = None
-        self._model = ""
+        self._model = self._tier = ""
+        self._last_time = 0.0
         self._reply: str | None = None
         """The reply that further items of the model belong to. The file has no id for it."""
         self._is_unpaid = False
@@ -175,6 +179,7 @@ class Codex(Reader):
         kind, payload = as_text(record.get("type")), as_dict(record.get("payload"))
         reading = Reading((), as_time(record.get("timestamp")), str(number))
         self._receipts.see(kind, payload, reading.time)
+        self._last_time = reading.time or self._last_time
         if kind == "session_meta" or (not kind and "instructions" in record):
             self._describe(payload or record)
         elif kind == "turn_context":
@@ -186,7 +191,7 @@ class Codex(Reader):
         elif kind == "inter_agent_communication_metadata":
             self._triggers_turn = bool(payload.get("trigger_turn"))
         elif kind == "compacted":
-            reading.acts = self._compaction(payload)
+            reading.acts, reading.restarts = self._compaction(payload), True
         elif "record_type" not in record and not as_dict(record.get("metadata")).get("compaction_output"):
             # Early rollouts have their items bare.
             acts = self._item(number, payload if kind == "response_item" else record)
@@ -203,9 +208,10 @@ class Codex(Reader):
         if self._meta is None:  # A fork repeats its parent's.
             self._meta = meta
             self.header.folder = as_text(meta.get("cwd"))
-            self.header.title = (
-                as_text(meta.get("agent_path")).rpartition("/")[2] if meta.get("parent_thread_id") else ""
-            )
+            if as_dict(as_dict(meta.get("source")).get("subagent")).get("other") == "guardian":
+                self.header.title = "Approval review"
+            elif meta.get("parent_thread_id"):
+                self.header.title = as_text(meta.get("agent_path")).rpartition("/")[2]
             self._standing.change(as_text(as_dict(meta.get("base_instructions")).get("text")))
             self._led_by_agent = "subagent" in as_dict(meta.get("source")) and not meta.get("forked_from_id")
 
@@ -218,8 +224,12 @@ class Codex(Reader):
             self.header.title = as_text(event.get("thread_name"))
         elif kind == "token_count" and (not (total := info.get("total_token_usage")) or total != self._total):
             self._total, reading.acts = total, self._spent(as_dict(info.get("last_token_usage")), total)
+        elif kind == "thread_settings_applied":
+            self._tier = as_text(as_dict(event.get("thread_settings")).get("service_tier"))
         elif kind == "thread_rolled_back":
-            reading.parent, self._reply = self._turns.roll_back(as_count(event.get("num_turns"))), None
+            turns = as_count(event.get("num_turns"))
+            reading.mentions = [ROOT] if turns >= self._turns.count else ()
+            reading.parent, self._reply = self._turns.roll_back(turns), None
             reading.acts = () if reading.parent is None else [Rewound()]
         elif kind == "sub_agent_activity" or item.get("type") == "SubAgentActivity":
             activity = item or event
@@ -327,7 +337,9 @@ class Codex(Reader):
 
     def subagents(self, path: Path) -> list[SubagentFile]:
         found = rollouts.begun_after(path, self._nicknames) if self._nicknames else {}
-        return [SubagentFile(file, id, self._nicknames[id]) for id, file in found.items() if file != path]
+        # An approval review is named nowhere in its parent.
+        found |= rollouts.naming_as_parent(path, as_text(as_dict(self._meta).get("id")), self._last_time)
+        return [SubagentFile(file, id, self._nicknames.get(id, "")) for id, file in found.items() if file != path]
 
 
 def _message(item: Record) -> Message | None:

@@ -3,13 +3,12 @@
 import os
 import re
 from collections.abc import Collection, Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 
-from lcm_tui.clients.sources.lines import Lines
 from lcm_tui.clients.sources.opening import opened
-from lcm_tui.clients.sources.records import Record
+from lcm_tui.clients.sources.records import Lines, Record
 from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.dialects.fields import as_dict, as_text
 
@@ -19,6 +18,8 @@ _STORES = ("sessions", "archived_sessions")
 _TIMED_ID = re.compile(r"(0[0-9a-f]{7})-([0-9a-f]{4})-7")
 _SUBAGENT = re.compile(rb'"source": ?\{"subagent"')
 _PARENT = re.compile(rb'"parent_thread_id": ?"([0-9a-f-]{36})"')
+_DAY = 86_400
+_LONGEST_SESSION = 1000 * _DAY
 _LONGEST_META = 1 << 20
 _META_HEAD = 4096
 """The first record gives its source before its long instructions."""
@@ -30,17 +31,34 @@ def begun_after(path: Path, ids: Collection[str]) -> dict[str, Path]:
     later = [other for other in day.parent.glob("[0-3][0-9]") if other.name >= day.name] if day.name.isdigit() else []
     found = _named([file for folder in sorted({day, *later}) for file in folder.glob("rollout-*")], ids)
     if (home := _home_of(path)) and (missing := set(ids) - set(found)):
-        folders = {home / "archived_sessions", *(home / "sessions" / date for id in missing for date in _dates(id))}
+        days = (day for began in map(_began, missing) for day in _days(began, began))
+        folders = {home / "archived_sessions", *(home / "sessions" / day for day in days)}
         found |= _named([file for folder in folders for file in folder.glob("rollout-*")], missing)
     return found
 
 
-def _dates(id: str) -> list[str]:
-    """An id of version 7 begins with its time. The day depends on the zone that Codex ran in."""
-    if not (began := _TIMED_ID.match(id)):
-        return []
-    moment = datetime.fromtimestamp(int(began[1] + began[2], 16) / 1000, UTC)
-    return [f"{moment + timedelta(days):%Y/%m/%d}" for days in (-1, 0, 1)]
+def naming_as_parent(path: Path, thread: str, until: float) -> dict[str, Path]:
+    """The rollouts that began between the thread's start and `until`, and say that they are its sub-agents."""
+    began = _began(thread) or until
+    folders = {path.parent}
+    if home := _home_of(path):
+        days = _days(began, min(until, began + _LONGEST_SESSION))
+        folders |= {home / "archived_sessions", *(home / "sessions" / day for day in days)}
+    files = [file for folder in folders for file in folder.glob("rollout-*")] if thread else []
+    ids = {file: thread_of(file.name) for file in files}
+    during = (file for file, id in ids.items() if id and began <= (_began(id) or began) <= until + _DAY)
+    return _named([file for file in during if parent_of(str(file)) == thread], set(ids.values()))
+
+
+def _began(id: str) -> float:
+    """An id of version 7 begins with its time. Any other gives 0."""
+    return int(found[1] + found[2], 16) / 1000 if (found := _TIMED_ID.match(id)) else 0
+
+
+def _days(first: float, last: float) -> list[str]:
+    """With one more at each end, since the day depends on the zone that Codex ran in."""
+    times = range(int(first) - _DAY, int(last) + 2 * _DAY, _DAY)
+    return [f"{datetime.fromtimestamp(time, UTC):%Y/%m/%d}" for time in times if time > 0]
 
 
 def _home_of(path: Path) -> Path | None:

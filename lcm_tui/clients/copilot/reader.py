@@ -1,10 +1,11 @@
 """The event logs of GitHub Copilot CLI. Sub-agents write into their parent's."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from lcm_tui.clients.authorship import authored, typed_text
-from lcm_tui.clients.reader import ROOT, Act, Compacted, Header, Reader, Reading, Said, Standing
+from lcm_tui.clients.reader import ROOT, Act, Compacted, Header, Paid, Reader, Reading, Said, Standing
 from lcm_tui.clients.sources.records import Record
 from lcm_tui.core.messages import Message, Usage
 from lcm_tui.dialects.fields import (
@@ -26,6 +27,9 @@ _FAMILIES = (
 _INJECTED = ("system.notification", "skill.context_delivered", "session.mode_notice_delivered")
 _FEEDBACK = "The user rejected this tool call. User feedback: "
 _ANSWERS = ("User responded: ", "User selected: ")
+_OWN_ANSWER = "The user is not available to"
+"""How Copilot answers its own question under autopilot."""
+_COUNTS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens")
 
 
 @dataclass
@@ -52,6 +56,7 @@ class Copilot(Reader):
         self._subagents: dict[str, _Agent] = {}
         """By their ids, and by those of the calls that started them."""
         self._calls: dict[str, tuple[int, str]] = {}
+        self._account = _Account(self.header)
 
     @staticmethod
     def recognizes(envelope: Record, records: Sequence[Record]) -> bool:
@@ -74,6 +79,8 @@ class Copilot(Reader):
             acts = self._compaction(number, agent, data) if data.get("success", True) else []
         elif kind == "system.message":
             acts = self._standing.change(as_text(data.get("content"))) if agent is self._main else []
+        elif kind in ("session.shutdown", "session.usage_checkpoint") and agent is self._main:
+            acts = self._account.settle(data, agent.model)
         elif kind.startswith(_FAMILIES):
             self._note(number, kind, agent, data)
         else:
@@ -111,9 +118,6 @@ class Copilot(Reader):
         elif kind == "session.start":
             header.folder = as_text(as_dict(data.get("context")).get("cwd"))
             agent.model = as_text(data.get("selectedModel"))
-        elif kind == "session.shutdown":
-            bills = {model: _bill(as_dict(metrics)) for model, metrics in as_dict(data.get("modelMetrics")).items()}
-            header.bills = header.bills | {model: bill for model, bill in bills.items() if bill.billed}
         elif kind == "session.truncation" and (count := as_count(data.get("messagesRemovedDuringTruncation"))):
             header.warnings.append(
                 f"At line {number} Copilot dropped {count:,} of its messages without saying which; all are shown."
@@ -150,8 +154,9 @@ class Copilot(Reader):
         usage, agent.usage = agent.usage, None
         self._standing.is_in_use |= agent is self._main
         reply = f"{len(agent.requests)} {as_text(data.get('apiCallId')) or number}"
-        said = Said(Message.of("assistant", blocks), reply, as_text(data.get("model")) or agent.model, usage)
-        return [said] if blocks or usage else []
+        agent.model = as_text(data.get("model")) or agent.model
+        self._account.note_call(agent.model, usage)
+        return [Said(Message.of("assistant", blocks), reply, agent.model, usage)] if blocks or usage else []
 
     def _result(self, data: Record) -> list[Act]:
         id, failed = as_text(data.get("toolCallId")), not data.get("success", True)
@@ -160,7 +165,7 @@ class Copilot(Reader):
             return [Said(Message.of("user", text, "injected"))] if text else []
         openings = (_FEEDBACK,) if failed else _ANSWERS if self._calls.get(id, (0, ""))[1] == "ask_user" else ()
         typed = next((text.removeprefix(opening) for opening in openings if text.startswith(opening)), "")
-        return [Said(authored([result_block(id, text, failed)], typed))]
+        return [Said(authored([result_block(id, text, failed)], "" if typed.startswith(_OWN_ANSWER) else typed))]
 
     def _compaction(self, number: int, agent: _Agent, data: Record) -> list[Act]:
         """It runs in the background, so what came since it began stays. So does all that the person had said."""
@@ -176,18 +181,60 @@ class Copilot(Reader):
         ]
 
 
+class _Account:
+    """What Copilot says that the session has used, which many versions give in place of each call's counts."""
+
+    def __init__(self, header: Header) -> None:
+        self._header = header
+        self._bills: dict[str, Usage] = {}
+        self._total = Usage(0)
+        self._stated: dict[str, Counter[str]] = {}
+        """By model, the counts at the last shutdown."""
+        self._listed: dict[str, Counter[str]] = {}
+        """And those of the calls since."""
+
+    def note_call(self, model: str, usage: Usage | None) -> None:
+        counts = dict(zip(_COUNTS, usage.counts, strict=True)) if usage else {}
+        self._listed.setdefault(model, Counter()).update(counts, calls=1)
+
+    def settle(self, data: Record, current_model: str) -> list[Act]:
+        """Credits are counted from the session's start, across resumes. Tokens without credits cost list prices."""
+        acts: list[Act] = []
+        for model, metrics in as_dict(data.get("modelMetrics")).items():
+            unlisted = self._unlisted(model, as_dict(metrics))
+            if (bill := _bill(as_dict(metrics))).billed:
+                self._bills[model] = bill
+            elif unlisted and not _bill(data).billed:
+                acts.append(Paid(model, unlisted))
+        self._total = max(self._total, _bill(data), key=lambda total: total.billed)
+        self._header.bills = dict(self._bills)
+        if (rest := self._total.billed - sum(bill.billed for bill in self._bills.values())) > len(self._bills):
+            # A checkpoint names no model, and added to a model's bill it would distort that one's prices.
+            name = current_model if current_model and current_model not in self._bills else "unknown"
+            self._header.bills[name] = replace(Usage(0) if self._bills else self._total, billed=rest)
+        return acts
+
+    def _unlisted(self, model: str, metrics: Record) -> Usage | None:
+        counts = Counter({name: as_count(as_dict(metrics.get("usage")).get(name)) for name in _COUNTS})
+        counts["calls"] = as_count(as_dict(metrics.get("requests")).get("count"))
+        before, listed = self._stated.get(model, Counter()), self._listed.pop(model, Counter())
+        self._stated[model] = counts
+        # Some versions count on after a resume, and others start again.
+        counts_on = counts >= before and (not counts["calls"] or counts["calls"] >= before["calls"] + listed["calls"])
+        return _usage((counts - before if counts_on else counts) - listed)
+
+
 def _bill(metrics: Record) -> Usage:
-    """One model's total, which many versions give in place of each call's counts. An AI credit is a cent."""
+    """An AI credit is a cent."""
     details, names = as_dict(metrics.get("tokenDetails")), ("input", "output", "cache_read", "cache_write")
     fresh, output, read, write = (as_count(as_dict(details.get(name)).get("tokenCount")) for name in names)
     nano_credits = metrics.get("totalNanoAiu")
-    dollars = nano_credits / 10**11 if isinstance(nano_credits, int) and 0 < nano_credits < 10**18 else None
+    dollars = nano_credits / 10**11 if isinstance(nano_credits, int | float) and 0 < nano_credits < 10**18 else None
     return Usage(fresh + read + write, output, read, write).with_receipt(dollars=dollars)
 
 
 def _usage(counts: Record) -> Usage | None:
-    names = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens")
-    usage = Usage(*(as_count(counts.get(name)) for name in names))
+    usage = Usage(*(as_count(counts.get(name)) for name in _COUNTS))
     return usage.with_receipt(counts.get("apiCallId")) if usage.prompt else None
 
 

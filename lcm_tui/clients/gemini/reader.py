@@ -39,13 +39,17 @@ from lcm_tui.dialects.fields import (
     usage_of,
 )
 
-# The parts of a Gemini message as Messages API blocks.
-
 _FILES_FOLLOW = "\n--- Content from referenced"
 _CLIENT_TEXT = ("System: ", "[System: ")
 _KNOWN = {"text", "thought", "thoughtSignature", "functionCall", "functionResponse"}
 _NUDGE = "Please continue."
 _STEERING = re.compile(r"\s*User (?:steering update|hints):\n<user_input>\n(.*)\n</user_input>", re.S)
+_WINDOW = 1_048_576
+_CONTEXT = ("<session_context>", "This is the Gemini CLI. We are setting up the context")
+_FOLDER = re.compile(r"(?:\*\*Workspace Directories:\*\*\s+- |working in the directory: )(.+)")
+_SUMMARY_TAKEN = "Got it. Thanks for the additional context!"
+"""The reply that the client makes up to follow a summary."""
+_SESSION_ID = re.compile(r"[\w-]{1,100}")
 
 
 def parts_of(content: object) -> list[Record]:
@@ -101,16 +105,6 @@ def typed_in(parts: list[Record], beside_results: bool) -> str:
         elif not (beside_results or text.startswith(_CLIENT_TEXT) or text == _NUDGE):
             pieces.append(typed_text(text))
     return "\n".join(filter(None, pieces))
-
-
-# Gemini CLI's chats: one document, or JSON Lines in which a message is written again each time that it changes.
-
-_WINDOW = 1_048_576
-_CONTEXT = ("<session_context>", "This is the Gemini CLI. We are setting up the context")
-_FOLDER = re.compile(r"(?:\*\*Workspace Directories:\*\*\s+- |working in the directory: )(.+)")
-_SUMMARY_TAKEN = "Got it. Thanks for the additional context!"
-"""The reply that the client makes up to follow a summary."""
-_SESSION_ID = re.compile(r"[\w-]{1,100}")
 
 
 @dataclass(slots=True)

@@ -1,11 +1,14 @@
 """lossless-claw's database. A conversation is read as JSON Lines: its messages, and each summary when it was made."""
 
+import re
 import time
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate, groupby
+from pathlib import Path
 
 from lcm_tui.clients.sources.records import Record
 from lcm_tui.clients.sources.rows import SETTLING_SECONDS, Database, Listed, dumped, seconds, stored_json
@@ -16,6 +19,9 @@ HEADER = "lossless-claw"
 _TABLES = frozenset(
     ["conversations", "messages", "message_parts", "summaries", "summary_messages", "summary_parents", "context_items"]
 )
+STAND_IN = re.compile(r"\[LCM (?:Tool Output|File|Raw Payload): (file_\w{1,40})")
+"""What a message has in place of a large text, which is kept in a file."""
+_LARGEST_TEXT = 8 << 20
 _MADE = "CAST(strftime('%s', created_at) AS INTEGER)"
 _PART = ("part_type", "text_content", "tool_call_id", "tool_name", "tool_input", "tool_output")
 
@@ -59,7 +65,7 @@ def version(db: Snapshot, id: str) -> tuple[int, float] | None:
 def read(db: Snapshot, id: str) -> Iterator[bytes]:
     for session, created in db.rows("SELECT session_id, created_at FROM conversations WHERE conversation_id = ?", id):
         yield dumped({"type": HEADER, "session_id": session, "created_at": created}) + b"\n"
-    times = _times(db, id)
+    times, files = _times(db, id), _large_files(db, id)
     positions = {message: position for position, message in enumerate(times, 1)}
     clock = list(accumulate(times.values(), max))
     after: dict[int, list[_Summary]] = defaultdict(list)
@@ -69,10 +75,29 @@ def read(db: Snapshot, id: str) -> Iterator[bytes]:
         if not 0 <= time.time() - summary.made < SETTLING_SECONDS:
             after[max(summary.last, bisect_right(clock, summary.made))].append(summary)
     for position, message in enumerate(_messages(db, id, times), 1):
-        yield dumped(message | {"position": position}) + b"\n"
+        named = (id for id in STAND_IN.findall(str(message["content"])) if id in files)
+        large = {id: text for id in named if (text := _large_text(id, files[id]))}
+        yield dumped(message | {"position": position} | ({"large": large} if large else {})) + b"\n"
         for each in after[position]:
             span = {"first": each.first, "last": each.last, "created_at": each.made}
             yield dumped({"type": "summary", "summary_id": each.id, "content": each.text, **span}) + b"\n"
+
+
+def _large_files(db: Snapshot, id: str) -> dict[str, list[Path]]:
+    """Where each may be: where it was written, or beside a database that has been moved."""
+    sql = "SELECT file_id, storage_uri FROM large_files WHERE conversation_id = ?"
+    stored = {str(file): Path(str(place)) for file, place in db.rows(sql, id)} if "large_files" in db.tables() else {}
+    beside = db.path.parent / "lcm-files"
+    return {file: [path, beside / path.parent.name / path.name, beside / path.name] for file, path in stored.items()}
+
+
+def _large_text(id: str, places: list[Path]) -> str:
+    """Only from a file that is named by its id: a database must not make us read whatever it likes."""
+    for path in places:
+        with suppress(OSError, ValueError):
+            if path.stem == id and not path.is_symlink() and path.is_file() and path.stat().st_size <= _LARGEST_TEXT:
+                return path.read_text(encoding="utf-8", errors="replace")
+    return ""
 
 
 def _times(db: Snapshot, id: str) -> dict[object, float]:

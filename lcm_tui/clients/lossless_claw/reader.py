@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 
 from lcm_tui.clients.authorship import authored
-from lcm_tui.clients.lossless_claw.database import HEADER
+from lcm_tui.clients.lossless_claw.database import HEADER, STAND_IN
 from lcm_tui.clients.reader import Act, Compacted, Header, Reader, Reading, Said
 from lcm_tui.clients.sources.records import Record, parsed
-from lcm_tui.core.messages import Block, Message, text_block
+from lcm_tui.core.messages import Block, Message, content_text, text_block
 from lcm_tui.dialects.fields import (
     as_count,
     as_dict,
@@ -40,7 +41,7 @@ class LosslessClaw(Reader):
         acts: list[Act] = []
         if kind == "message":
             self._numbers[as_count(record.get("position"))] = number
-            acts += self._message(number, record)
+            acts += [_restored(said, as_dict(record.get("large"))) for said in self._message(number, record)]
         elif kind == "summary":
             first, last = (self._numbers.get(as_count(record.get(end))) for end in ("first", "last"))
             acts += [Compacted(as_text(record.get("content")), last + 1, first=first)] if first and last else []
@@ -67,6 +68,21 @@ class LosslessClaw(Reader):
         message = authored(Message.of("user", blocks).content)
         self.header.note_request(message.typed)
         return [Said(message)]
+
+
+def _restored(said: Said, large: Record) -> Said:
+    """With the large texts that lossless-claw keeps in files. The prompt still shows what it sent in their place."""
+    message, content, shown = said.message, [], []
+    for block in message.content if large else ():
+        stand_in = content_text([block]) if block["type"] in ("text", "tool_result") else ""
+        whole = "\n\n".join(filter(None, (as_text(large.get(id)) for id in STAND_IN.findall(stand_in))))
+        shown.append(stand_in if whole else None)
+        if whole:
+            block = text_block(f"{stand_in}\n\n{whole}") if block["type"] == "text" else block | {"content": whole}
+        content.append(block)
+    if not any(shown):
+        return said
+    return replace(said, message=Message(message.role, content, message.origin, message.typed or None), shown=shown)
 
 
 def _blocks(part: Record, role: object) -> list[Block]:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lcm_tui.clients.client import Client, Home, Wording, Wrapper, folder_from
+from lcm_tui.clients.client import Client, Home, Section, Wording, Wrapper, folder_from
 
 _WORDING = Wording(
     tags=("conversation-checkpoint",),
@@ -11,6 +11,13 @@ _WORDING = Wording(
         r"The following shell command was executed by the user:",
     ),
     refusals=(Wrapper(r"The user rejected permission.{0,400}?with the following feedback: "),),
+    sections=(
+        Section(
+            "memory_file",
+            r"Instructions from: ([^\n]+)",
+            r"\n<env>|\nHere is some useful|\nToday's date|\nSkills provide",
+        ),
+    ),
 )
 
 

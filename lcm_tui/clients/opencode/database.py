@@ -8,18 +8,30 @@ from lcm_tui.clients.sources.records import Record
 from lcm_tui.clients.sources.rows import SETTLING_SECONDS, Database, Listed, dumped, seconds, stored_json
 from lcm_tui.store.foreign import Snapshot
 
-_TABLES = frozenset(["session", "message", "part"])
+_TABLES = {"session": ("message", "part"), "session_v2": ("session_message",)}
+"""By its table of sessions, each version's tables of messages. An upgraded database keeps stale copies in the old."""
 SETTLING = "settling"
 """Set in a session's `info` while its newest part is so new that another may be about to follow."""
 
 
+def _versions(tables: set[str]) -> list[str]:
+    return [name for name, others in _TABLES.items() if tables.issuperset([name, *others])]
+
+
+def _table_of(db: Snapshot, id: str) -> str:
+    """The newest table of sessions that has this one, if any does."""
+    holding = (name for name in _versions(db.tables())[::-1] if list(db.rows(f"SELECT 1 FROM {name} WHERE id = ?", id)))
+    return next(holding, "")
+
+
 def sessions(db: Snapshot) -> list[Listed]:
-    sql = """SELECT s.id, count(*), max(s.time_updated, max(m.time_created)), title, directory
-        FROM session s JOIN message m ON m.session_id = s.id WHERE parent_id IS NULL GROUP BY s.id"""
-    return [
-        Listed(str(id), size, seconds(modified), title_of(str(title or "")), str(folder or ""))
-        for id, size, modified, title, folder in db.rows(sql)
-    ]
+    found = {}
+    for table in _versions(db.tables()):
+        sql = f"""SELECT s.id, count(*), max(s.time_updated, max(m.time_created)), title, directory
+            FROM {table} s JOIN {_TABLES[table][0]} m ON m.session_id = s.id WHERE parent_id IS NULL GROUP BY s.id"""
+        for id, size, modified, title, folder in db.rows(sql):
+            found[id] = Listed(str(id), size, seconds(modified), title_of(str(title or "")), str(folder or ""))
+    return list(found.values())
 
 
 def title_of(title: str) -> str:
@@ -28,36 +40,53 @@ def title_of(title: str) -> str:
 
 
 def children(db: Snapshot, id: str) -> list[tuple[str, str]]:
-    sql = """SELECT id, title FROM session s WHERE parent_id = ?
-        AND EXISTS (SELECT 1 FROM message WHERE session_id = s.id) ORDER BY time_created, id"""
-    return [(str(child), title_of(str(title or ""))) for child, title in db.rows(sql, id)]
+    found = {}
+    for table in _versions(db.tables()):
+        sql = f"""SELECT id, title FROM {table} s WHERE parent_id = ?
+            AND EXISTS (SELECT 1 FROM {_TABLES[table][0]} WHERE session_id = s.id) ORDER BY time_created, id"""
+        found |= {str(child): title_of(str(title or "")) for child, title in db.rows(sql, id)}
+    return list(found.items())
 
 
 def version(db: Snapshot, id: str) -> tuple[int, float] | None:
-    sql = """SELECT count(*) - 1, max(time_updated) FROM (SELECT time_updated FROM session WHERE id = ?1
-        UNION ALL SELECT time_updated FROM message WHERE session_id = ?1
-        UNION ALL SELECT time_updated FROM part WHERE session_id = ?1)"""
+    if not (table := _table_of(db, id)):
+        return None
+    rows = "".join(f" UNION ALL SELECT time_updated FROM {other} WHERE session_id = ?1" for other in _TABLES[table])
+    sql = f"SELECT count(*) - 1, max(time_updated) FROM (SELECT time_updated FROM {table} WHERE id = ?1{rows})"
     [(size, modified)] = db.rows(sql, id)
-    return (size, seconds(modified)) if size >= 0 else None
+    return size, seconds(modified)
 
 
 def read(db: Snapshot, id: str) -> Iterator[bytes]:
     info: Record = {"id": id}
-    for parent, folder, title in db.rows("SELECT parent_id, directory, title FROM session WHERE id = ?", id):
+    table = _table_of(db, id)
+    for parent, folder, title in db.rows(f"SELECT parent_id, directory, title FROM {table} WHERE id = ?", id):
         info |= {"directory": folder, "title": title} | ({"parentID": parent} if parent else {})
-    parts = defaultdict(list)
-    for part, message, data in db.rows("SELECT id, message_id, data FROM part WHERE session_id = ? ORDER BY id", id):
-        parts[message].append(stored_json(data) | {"id": part, "sessionID": id, "messageID": message})
-    sql = "SELECT id, time_updated, data FROM message WHERE session_id = ? ORDER BY time_created, id"
-    rows = [(message, updated, stored_json(data)) for message, updated, data in db.rows(sql, id)]
-    if rows and rows[-1][2].get("role") == "user" and abs(time.time() - seconds(rows[-1][1])) < SETTLING_SECONDS:
-        rows.pop()  # Its parts are written after it.
-    [(newest,)] = db.rows("SELECT max(time_created) FROM part WHERE session_id = ?", id)
-    info |= {SETTLING: True} if abs(time.time() - seconds(newest)) < SETTLING_SECONDS else {}
-    messages = [{"info": data | {"id": key, "sessionID": id}, "parts": parts[key]} for key, _, data in rows]
+    if table == "session":
+        messages = _old_messages(db, id)
+        [(newest,)] = db.rows("SELECT max(time_created) FROM part WHERE session_id = ?", id)
+        info |= {SETTLING: True} if _is_settling(newest) else {}
+    else:
+        rows = db.rows("SELECT id, type, data FROM session_message WHERE session_id = ? ORDER BY seq", id)
+        messages = [stored_json(data) | {"id": key, "type": kind} for key, kind, data in rows]
     yield b'{\n"info":' + dumped(info) + b',\n"messages":[\n'
     yield b",\n".join(map(dumped, messages))
     yield b"\n]}\n"
 
 
-DATABASE = Database(_TABLES.issubset, sessions, children, version, read)
+def _old_messages(db: Snapshot, id: str) -> list[Record]:
+    parts = defaultdict(list)
+    for part, message, data in db.rows("SELECT id, message_id, data FROM part WHERE session_id = ? ORDER BY id", id):
+        parts[message].append(stored_json(data) | {"id": part, "sessionID": id, "messageID": message})
+    sql = "SELECT id, time_updated, data FROM message WHERE session_id = ? ORDER BY time_created, id"
+    rows = [(message, updated, stored_json(data)) for message, updated, data in db.rows(sql, id)]
+    if rows and rows[-1][2].get("role") == "user" and _is_settling(rows[-1][1]):
+        rows.pop()  # Its parts are written after it.
+    return [{"info": data | {"id": key, "sessionID": id}, "parts": parts[key]} for key, _, data in rows]
+
+
+def _is_settling(written: object) -> bool:
+    return abs(time.time() - seconds(written)) < SETTLING_SECONDS
+
+
+DATABASE = Database(lambda tables: bool(_versions(tables)), sessions, children, version, read)

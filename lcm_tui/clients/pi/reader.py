@@ -1,6 +1,10 @@
 """Sessions of pi and OpenClaw: linear in version 1, a tree since."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
 from typing import cast
 
 from lcm_tui.clients.authorship import authored
@@ -10,10 +14,12 @@ from lcm_tui.clients.reader import (
     Compacted,
     Edited,
     Header,
+    Paid,
     Reader,
     Reading,
     Said,
     Standing,
+    SubagentFile,
 )
 from lcm_tui.clients.sources.records import Record
 from lcm_tui.core.layout import Frame
@@ -33,7 +39,9 @@ from lcm_tui.dialects.fields import (
 )
 
 _USAGE = ("input", "output", "cacheRead", "cacheWrite")
-_BOOKKEEPING = ("model_change", "thinking_level_change", "custom", "label", "usage")
+_BOOKKEEPING = ("model_change", "thinking_level_change", "custom", "label", "title", "session_init", "mode_change")
+_DELEGATING = ("subagent", "task")
+_HEADER = re.compile(rb'^\{"type": ?"session"', re.M)
 _NO_MODEL = ("delivery-mirror", "gateway-injected")
 # What pi sends around a summary. Its file holds the summary alone.
 _COMPACTION = Frame(
@@ -47,6 +55,7 @@ _BRANCH = Frame(
 
 class Pi(Reader):
     format = "pi"
+    lasting = ("_standing.system", "_standing.tools", "_standing.is_in_use", "_preamble", "_sections", "_model")
 
     def __init__(self, envelope: Record) -> None:
         self.header = Header(no_result="No result provided")
@@ -82,12 +91,17 @@ class Pi(Reader):
             summary, usage = as_text(record.get("summary")), _usage(record)
             kept = self._first_kept(record)
             reading.acts = [Compacted(summary, kept, frame=_COMPACTION, model=self._model, usage=usage)]
+            reading.restarts = bool(key)  # Version 1 counts its records from the first.
+            reading.mentions = list(filter(None, [as_text(record.get("firstKeptEntryId"))]))
         elif kind == "context_edit":
             target, replacement = self._numbers_by_id.get(as_text(record.get("targetId"))), record.get("replacement")
             text = None if replacement is None else prose_of(as_dict(replacement).get("content"))
             reading.acts = [Edited({target: text})] if target else []
+            reading.mentions = [as_text(record.get("targetId"))]
         elif kind in ("branch_summary", "custom_message"):
-            reading.acts = _injected(record, _BRANCH)
+            reading.acts = [*_injected(record, _BRANCH), *self._paid(record)]
+        elif kind == "usage":
+            reading.acts, reading.attached = self._paid(record), True
         else:
             reading.known = kind in _BOOKKEEPING
         return reading
@@ -104,19 +118,38 @@ class Pi(Reader):
     def _message(self, number: int, body: Record) -> list[Act] | None:
         role = body.get("role")
         if role == "user":
-            return [Said(authored(Message.of("user", blocks_of(body.get("content"))).content))]
+            return [Said(self._request(body))]
         if role == "assistant":
             return self._reply(number, body)
         if role == "system":
             return self._instructions(body)
         if role == "toolResult":
             result = result_block(body.get("toolCallId"), body.get("content"), bool(body.get("isError")))
-            return [Said(Message.of("user", [result]))]
+            # A sub-agent's own file has the same calls.
+            is_counted = (
+                body.get("usage") and body.get("toolName") in _DELEGATING and self.path and self.subagents(self.path)
+            )
+            return [Said(Message.of("user", [result])), *([] if is_counted else self._paid(body))]
         if role == "bashExecution":
             return [] if body.get("excludeFromContext") else [Said(Message.of("user", _shell_text(body), "injected"))]
         if role in ("custom", "hookMessage", "branchSummary", "compactionSummary"):
             return _injected(body, _COMPACTION if role == "compactionSummary" else _BRANCH)
         return None
+
+    def _request(self, body: Record) -> Message:
+        message = authored(Message.of("user", blocks_of(body.get("content"))).content)
+        if self._is_subagent:
+            self.header.note_request(message.typed)
+        is_relayed = as_dict(body.get("provenance")).get("kind") in ("inter_session", "internal_system")
+        is_own = not (self._is_subagent or is_relayed or body.get("synthetic") or body.get("attribution") == "agent")
+        return message if is_own else Message("user", message.content, "injected")
+
+    @cached_property
+    def _is_subagent(self) -> bool:
+        return bool(self.path and _host_of(self.path))
+
+    def _paid(self, body: Record) -> list[Act]:
+        return [Paid(as_text(body.get("model")) or self._model, usage)] if (usage := _usage(body)) else []
 
     def _reply(self, number: int, body: Record) -> list[Act]:
         signed = body.get("api") == "anthropic-messages"
@@ -137,6 +170,22 @@ class Pi(Reader):
         gone = {as_text(tool.get("name")) for tool in [*as_dicts(body.get("toolsRemoved")), *added]}
         tools = [tool for tool in self._standing.tools if tool["name"] not in gone] + added
         return self._standing.change("\n\n".join(filter(None, [*self._preamble, *self._sections.values()])), tools)
+
+    def subagents(self, path: Path) -> list[SubagentFile]:
+        """Extensions keep them at any depth of a folder that is named as the session's file."""
+        files = sorted(path.with_suffix("").rglob("*.jsonl")) if path.suffix == ".jsonl" else []
+        return [SubagentFile(file, file.stem) for file in files if _host_of(file) == path and _is_session(file)]
+
+
+def _host_of(file: Path) -> Path | None:
+    hosts = (Path(f"{folder}.jsonl") for folder in file.parents)
+    return next(filter(_is_session, hosts), None)
+
+
+def _is_session(path: Path) -> bool:
+    with suppress(OSError), path.open("rb") as file:
+        return bool(_HEADER.search(file.read(4096)))
+    return False
 
 
 def _usage(body: Record) -> Usage | None:

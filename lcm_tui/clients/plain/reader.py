@@ -30,8 +30,6 @@ from lcm_tui.dialects.fields import (
     result_block,
 )
 
-# Tool calls and results as programs save them: in their framework's shape, and often without ids.
-
 CALL_FIELDS = ("tool_calls", "toolCalls", "function_call", "functionCall", "tool_call", "toolCall", "toolUse")
 _CALL_HOLDERS = {*CALL_FIELDS, "additional_kwargs"}
 _RESULT_FIELDS = ("toolResult", "functionResponse", "function_response")
@@ -41,10 +39,22 @@ _IDS = ("tool_use_id", "tool_call_id", "toolCallId", "toolUseId", "call_id")
 _NAMES = ("name", "toolName", "tool_name", "function_name", "tool", "function")
 _ARGUMENTS = ("arguments", "input", "args", "parameters", "tool_input")
 _OUTPUTS = ("content", "output", "result", "response")
+_OWN_ROLES = ("system", "developer", "tool", "function")
+_ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system"}
+_ROLES |= dict.fromkeys(["function", "ipython"], "tool")
+_ATTACHED = ("image", "images", "audio", "video", "file", "files", "attachments", "documents")
+_CONTENT_FIELDS = ("content", "parts", "text", "refusal")
+_BESIDE_CONTENT = {
+    "role", "type", "id", "name", "model", "usage", "timestamp", "extra", "message", "agent", "message_type", "status",
+    "stop_reason", "finish_reason", "tool_call_id", "tool_call_ids", *CALL_FIELDS, *_CONTENT_FIELDS,
+}  # fmt: skip
 
 
 class ToolShapes:
-    """Reads one conversation's. A result that names no call answers the oldest open one of the newest reply."""
+    """Reads calls and results as programs save them: in their framework's shape, and often without ids.
+
+    A result that names no call answers the oldest open one of the newest reply.
+    """
 
     def __init__(self) -> None:
         self._open: dict[str, str] = {}
@@ -132,19 +142,6 @@ def _decoded(value: object) -> object:
     return value
 
 
-# Plain lists of messages: a bare array, a request body, JSON Lines, or a SWE-agent or mini-swe-agent trajectory.
-
-_OWN_ROLES = ("system", "developer", "tool", "function")
-_ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "developer": "system"}
-_ROLES |= dict.fromkeys(["function", "ipython"], "tool")
-_ATTACHED = ("image", "images", "audio", "video", "file", "files", "attachments", "documents")
-_CONTENT_FIELDS = ("content", "parts", "text", "refusal")
-_BESIDE_CONTENT = {
-    "role", "type", "id", "name", "model", "usage", "timestamp", "extra", "message", "agent", "message_type", "status",
-    "stop_reason", "finish_reason", "tool_call_id", "tool_call_ids", *CALL_FIELDS, *_CONTENT_FIELDS,
-}  # fmt: skip
-
-
 class OpenAIChat(Reader):
     format = "openai-chat"
     reads_lines = False
@@ -190,14 +187,16 @@ class OpenAIChat(Reader):
             message = Message.of("user", self._shapes.blocks(content), "tool")
             # Agents that put commands in their prose get the output back in the user's role.
             observed = self._began and (record.get("message_type") == "observation" or "returncode" in extra)
-            said = Said(
-                message if observed or as_text(content).startswith("<returncode>") else authored(message.content)
-            )
+            is_output = observed or as_text(content).startswith("<returncode>")
+            said = Said(message if is_output else self._request(message.content))
         else:
             return None
         self._began = True
         self._check_nothing_is_left(number, record, said.message)
         return Reading([*compactions, said], as_time(record.get("timestamp") or extra.get("timestamp")))
+
+    def _request(self, content: list[Block]) -> Message:
+        return authored(content)
 
     def _reply(self, number: int, record: Record, content: object) -> Said:
         self._shapes.begin_reply(number)

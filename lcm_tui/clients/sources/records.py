@@ -1,16 +1,28 @@
-"""A JSON record from any source, and the limits on it."""
+"""A session's records: JSON Lines, read on from where the last reading stopped, or one JSON document, read whole."""
 
 import codecs
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, BinaryIO, TypedDict
+
+import msgspec
 
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.messages import MAX_NESTING
-from lcm_tui.dialects.fields import DECODER, Json, is_too_deep
+from lcm_tui.dialects.fields import DECODER, Json, as_dict, as_list, is_too_deep
 
 MAX_FILE = 2 << 30
 MAX_RECORD = 64 << 20
 Record = Json
 
-BLANK = codecs.BOM_UTF8 + b" \t\r\n"
+_BLANK = codecs.BOM_UTF8 + b" \t\r\n"
+_SHORT_LINE = 1 << 20
+_LISTS = ("messages", "history", "steps")
+_OPENS_LIST = re.compile(rb'\A\W{0,8}\[|"(?:messages|history|steps)"\s*:\s*\[')
+_VISIBLE = re.compile(r"\S")
 
 
 class Unreadable(BadInput):
@@ -27,11 +39,137 @@ def parsed(line: bytes, where: str) -> object:
     except ValueError:
         return None
     except RecursionError:
-        raise too_deep(where) from None
-    if line.count(b"{") + line.count(b"[") >= MAX_NESTING and is_too_deep(value):
-        raise too_deep(where)
+        raise _too_deep(where) from None
+    _check_depth(line, value, where)
     return value
 
 
-def too_deep(where: str) -> OverLimit:
+def _check_depth(line: bytes, value: object, where: str) -> None:
+    if line.count(b"{") + line.count(b"[") >= MAX_NESTING and is_too_deep(value):
+        raise _too_deep(where)
+
+
+def _too_deep(where: str) -> OverLimit:
     return OverLimit(f"{where} is nested deeper than the limit of {MAX_NESTING} levels")
+
+
+def only(names: str, **inner: object) -> Any:
+    """A type for `Lines.decode_as`: an object of which only these fields are built, or a text or a list."""
+    fields = TypedDict("fields", dict.fromkeys(names.split(), Any) | inner, total=False)  # type: ignore[misc]
+    return fields | str | list[Any] | None
+
+
+class Lines:
+    """A position in a JSON Lines file."""
+
+    def __init__(self, offset: int = 0, number: int = 1) -> None:
+        self.offset = self.start = offset
+        """`start` is that of the line that was read last."""
+        self.number = number
+        self.seen = offset
+        """How far the file was read: beyond `offset` while its last line is half written."""
+        self.decode_as(Record)
+
+    def decode_as(self, fields: object) -> None:
+        self._decode = msgspec.json.Decoder(fields).decode
+
+    def read(self, file: BinaryIO) -> Iterator[tuple[int, Record | None]]:
+        """Each further line's number and record, or None if it is damaged. A half-written line is left unread."""
+        file.seek(self.offset)
+        while line := file.readline(MAX_RECORD + 1):
+            number, ended = self.number, line.endswith(b"\n")
+            if len(line) > MAX_RECORD:
+                raise OverLimit(f"line {number:,} is longer than the limit of {MAX_RECORD >> 20} MB")
+            self.seen = self.offset + len(line)
+            record = self._record(line)
+            blank = record is None and not line.strip(_BLANK)
+            if not (ended or blank or record is not None):
+                return
+            self.start, self.offset, self.number = self.offset, self.seen, number + ended
+            if not blank:
+                yield number, record
+
+    def _record(self, line: bytes) -> Record | None:
+        try:
+            value = self._decode(line)
+        except (msgspec.MsgspecError, ValueError, RecursionError):
+            value = parsed(line, f"line {self.number}")  # It also takes half an emoji, which JavaScript writes.
+        else:
+            _check_depth(line, value, f"line {self.number}")
+        return value if isinstance(value, dict) else None
+
+
+@dataclass(frozen=True)
+class Document:
+    envelope: Record
+    """What surrounds the records, such as a request's `system`."""
+    records: list[object]
+
+
+def is_document(file: BinaryIO) -> bool:
+    """Whether the file has to be parsed whole. A damaged first line does not make it so."""
+    file.seek(0)
+    lines = (line for line in iter(lambda: file.readline(MAX_RECORD + 1), b"") if line.strip(_BLANK))
+    first = next(lines, b"")
+    if len(first) > MAX_RECORD or (len(first) > _SHORT_LINE and _OPENS_LIST.match(first)):
+        return bool(_OPENS_LIST.search(first))
+    if isinstance(value := parsed(first, "line 1"), dict):
+        return _list_key(value) is not None
+    if not (rest := list(islice(lines, 3))):
+        return bool(_OPENS_LIST.search(first))
+    if len(rest) > 1 and all(map(_is_object, rest[:2])):
+        return False  # In a document there would be a comma between them.
+    head = b"".join([first, *rest]).decode("utf-8-sig", "replace").strip()
+    if first.strip(_BLANK) in (b"[", b"{"):
+        return True
+    try:
+        return isinstance(DECODER.raw_decode(head)[0], dict | list)
+    except json.JSONDecodeError as error:
+        return error.pos >= len(head)
+    except (ValueError, RecursionError):
+        return False
+
+
+def _is_object(line: bytes) -> bool:
+    return isinstance(parsed(line, "it"), dict)
+
+
+def read_document(data: bytes) -> Document:
+    """An array, an object around one, or indented records one after another."""
+    values = []
+    try:
+        text, end = data.decode("utf-8-sig"), 0
+        while start := _VISIBLE.search(text, end):
+            value, end = DECODER.raw_decode(text, start.start())
+            values.append(value)
+    except json.JSONDecodeError as error:
+        raise Unreadable(f"its JSON is damaged or cut off at line {error.lineno:,}, column {error.colno:,}") from None
+    except ValueError:
+        raise Unreadable("it is not JSON in UTF-8") from None
+    except RecursionError:
+        raise _too_deep("it") from None
+    document = _document(values)
+    if is_too_deep(document.envelope):
+        raise _too_deep("it")
+    for number, record in enumerate(document.records, 1):
+        if is_too_deep(record):
+            raise _too_deep(f"record {number}")
+        if len(data) > MAX_RECORD and len(json.dumps(record, ensure_ascii=False)) > MAX_RECORD:
+            raise OverLimit(f"record {number:,} is longer than the limit of {MAX_RECORD >> 20} MB")
+    return document
+
+
+def _document(values: list[object]) -> Document:
+    first = values[0] if values else None
+    key = _list_key(first)
+    if not (key or isinstance(first, list)):
+        return Document({}, values)
+    if len(values) > 1:
+        raise Unreadable(f"it holds {len(values):,} documents; save each conversation in a file of its own")
+    return Document(as_dict(first), as_dict(first).pop(key)) if key else Document({}, as_list(first))
+
+
+def _list_key(value: object) -> str | None:
+    if not isinstance(value, dict) or "role" in value:
+        return None
+    return next((key for key in _LISTS if isinstance(value.get(key), list)), None)

@@ -1,0 +1,59 @@
+"""Cline's `api_conversation_history.json`: plain messages, in which tools' results come as text in the user's role."""
+
+import re
+from collections.abc import Sequence
+
+from lcm_tui.clients.authorship import authored
+from lcm_tui.clients.plain.reader import OpenAIChat
+from lcm_tui.clients.reader import Said
+from lcm_tui.clients.sources.records import Record
+from lcm_tui.core.messages import Block, Message, content_text
+from lcm_tui.dialects.fields import as_dicts, as_text, blocks_of
+
+_DETAILS = "<environment_details>"
+_RESULT = re.compile(r"\s*\[(\w+)(?: [^\n]*?| for '.*?')?\] Result:\s*", re.S)
+_REQUEST = re.compile(r"<(task|answer|feedback|user_message)>(.*?)</\1>", re.S)
+_FEEDBACK = re.compile(r"\b[Tt]he user [^\n]*feedback[^\n]*\n\s*<(feedback)>(.*?)</\1>", re.S)
+_ASKING = ("ask_followup_question", "plan_mode_respond", "plan_mode_response", "attempt_completion")
+"""The tools whose result is the person's reply. Any other could print the same tags."""
+
+
+class Cline(OpenAIChat):
+    format = "cline"
+    reads_lines = True
+
+    def __init__(self, envelope: Record) -> None:
+        super().__init__(envelope)
+        self._tools: dict[str, str] = {}
+
+    @staticmethod
+    def recognizes(envelope: Record, records: Sequence[Record]) -> bool:
+        contents = (record.get("content") for record in records if record.get("role") == "user")
+        texts = (as_text(block.get("text")) for content in contents for block in as_dicts(blocks_of(content)))
+        return any(f"\n{_DETAILS}" in f"\n{text}" or _RESULT.match(text) for text in texts)
+
+    def _reply(self, number: int, record: Record, content: object) -> Said:
+        said = super()._reply(number, record, content)
+        self._tools = {call["id"]: call["name"] for call in said.message.blocks("tool_use")}
+        return said
+
+    def _request(self, content: list[Block]) -> Message:
+        """A result follows its heading, in the same block or the next."""
+        words, tool, has_results = [], "", False
+        for block in content:
+            text = content_text([block]).partition(_DETAILS)[0]
+            if heading := _RESULT.match(text):
+                tool, text = heading[1], text[heading.end() :]
+            elif block["type"] == "tool_result":
+                tool = self._tools.get(block["tool_use_id"], "unknown")
+            has_results |= bool(tool)
+            words += (_FEEDBACK if tool and tool not in _ASKING else _REQUEST).findall(text)
+            tool = "" if text or not heading else tool
+        typed = "\n".join(dict.fromkeys(text.strip() for _, text in words))
+        if has_results:
+            return Message("user", content, "tool", typed or None)
+        # An export may have taken the tags off the first request.
+        return authored(content, typed if words or self._began else None)
+
+
+READERS = [Cline]

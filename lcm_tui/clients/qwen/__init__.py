@@ -1,0 +1,13 @@
+"""Alibaba's Qwen Code."""
+
+from pathlib import Path
+
+from lcm_tui.clients.client import Client, Home, folder_from
+
+
+def _homes() -> list[Home]:
+    root = folder_from("QWEN_RUNTIME_DIR", folder_from("QWEN_HOME", Path.home() / ".qwen"))
+    return [Home(project / "chats") for project in (root / "projects").glob("*")]
+
+
+CLIENT = Client("qwen-code", "Qwen Code", __name__, _homes)

@@ -1,0 +1,49 @@
+"""Says what each piece of a system prompt or an injected text is: a memory file, a skill, a hook's output and so on."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from lcm_tui.clients import CLIENTS
+from lcm_tui.clients.client import PieceKind, Section
+
+# With the newline in the pattern, a search skips ahead from line to line.
+_SECTIONS = [
+    (re.compile(rf"\n{section.opening}"), section) for client in CLIENTS for section in client.wording.sections
+]
+
+
+class Piece(NamedTuple):
+    kind: PieceKind
+    name: str
+    """A memory file's path, a hook's event, or the name of a skill, a server or a tool. Empty for `system`."""
+    text: str
+
+
+def pieces(text: str) -> list[Piece]:
+    """In order. Together they are the whole text; what is the client's own, such as a list's heading, is `system`."""
+    found, done = [], 0
+    for kind, name, start, end in _spans(text):
+        found += [Piece("system", "", text[done:start]), Piece(kind, name, text[start:end])]
+        done = end
+    return [piece for piece in [*found, Piece("system", "", text[done:])] if piece.text]
+
+
+def _spans(text: str) -> Iterator[tuple[PieceKind, str, int, int]]:
+    lines = f"\n{text}"
+    openings = [(found, section) for pattern, section in _SECTIONS for found in pattern.finditer(lines)]
+    openings.sort(key=lambda each: each[0].start())
+    limits = [*(found.start() for found, _ in openings[1:]), len(text)]
+    for (found, section), limit in zip(openings, limits, strict=False):
+        ending = re.compile(section.ending).search(text, found.end() - 1, limit)
+        end = ending.start() if ending else limit
+        if section.item:
+            yield from _items(text, section, found.end() - 1, end)
+        else:
+            yield section.kind, found.expand(section.name), found.start(), end
+
+
+def _items(text: str, section: Section, start: int, end: int) -> Iterator[tuple[PieceKind, str, int, int]]:
+    items = list(re.compile(section.item, re.M).finditer(text, start, end))
+    for item, limit in zip(items, [*(each.start() for each in items[1:]), end], strict=False):
+        yield section.kind, item[1], item.start(), limit
