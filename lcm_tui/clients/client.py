@@ -40,6 +40,7 @@ class Section(NamedTuple):
 
     kind: PieceKind
     opening: str
+    """If it has a group named `start`, the text begins there."""
     ending: str
     item: str = ""
     """If it is a list, how each item begins. The one group is its name."""

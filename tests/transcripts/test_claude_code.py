@@ -14,7 +14,7 @@ def test_the_live_path_has_whole_replies_beside_their_results(store, tmp_path):
     report, ledger = imported(store, tmp_path / "s.jsonl", claude_code())
     assert said(ledger) == [
         ("human", "Fix the café's cart\u2028total."),
-        ("injected", "- deploy: ships it"),
+        ("injected", "The following skills are available for use with the Skill tool:\n\n- deploy: ships it"),
         ("agent", "\nRead\npath: cart.py\nRead\npath: tax.py"),
         ("tool", "def total(): ..."),
         ("tool", "RATE = 0.2"),

@@ -16,7 +16,7 @@ from lcm_tui.transcripts.discovery import discover, found_in
 from lcm_tui.transcripts.importer import Follower
 from tests.support.databases import Database, LosslessClawDatabase, OpenClawDatabase, OpenCodeDatabase
 from tests.support.more_agents import opencode, opencode_child, opencode_text, opencode_user
-from tests.support.transcripts import codex, encoded, imported, lines, pi, said
+from tests.support.transcripts import codex, encoded, imported, lines, pi, prompt, said
 
 
 @pytest.fixture
@@ -281,3 +281,14 @@ def test_a_rollout_stays_the_same_session_once_it_is_compressed(store, tmp_path)
     assert [(found.path, found.title) for found in discover()] == [(path, "List the routes.")]
     with pytest.raises(BadInput, match="compressed, and cut off"):
         imported(store, path, packed[:-9])
+
+
+@pytest.mark.parametrize("name", ["file_0a.txt", "secret.txt"])
+def test_lossless_claw_s_large_output_is_stored_and_its_stand_in_is_sent(store, claw, tmp_path, name):
+    (tmp_path / name).write_text("Every line of it.")
+    claw.db.execute("CREATE TABLE large_files (file_id, conversation_id, storage_uri)")
+    claw.put("large_files", "file_0a", 1, str(tmp_path / name))
+    claw.say("tool", {"type": "text", "text": "[LCM Tool Output: file_0a | tool=exec]"})
+    _, ledger = imported(store, claw.session(1))
+    assert said(ledger)[-1][1].endswith("Every line of it.") == (name == "file_0a.txt")
+    assert prompt(ledger)[-1][1] == "[LCM Tool Output: file_0a | tool=exec]"

@@ -7,6 +7,7 @@ import threading
 
 import pytest
 
+from lcm_tui.clients.sources.records import Lines
 from lcm_tui.engine.prompt.assembly import build_request
 from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.engine.prompt.wording import Wording
@@ -147,16 +148,20 @@ def test_following_survives_absence_truncation_and_replacement(store, tmp_path):
     assert len(said(catalog.find(store, first))) == 3
 
 
+def spy_on_lines(monkeypatch):
+    parsed, parse = [], Lines._record
+    monkeypatch.setattr(Lines, "_record", lambda self, line: parsed.append(line) or parse(self, line))
+    return parsed
+
+
 def test_following_parses_only_new_lines(store, tmp_path, monkeypatch):
     path = tmp_path / "live"
     path.write_bytes(lines(talk(*"abcdef")))
-    follower, parsed, decode = Follower(store, path), [], json.JSONDecoder().decode
+    follower = Follower(store, path)
     follower.poll()
-    monkeypatch.setattr(
-        "lcm_tui.clients.sources.records.DECODER.decode", lambda line: parsed.append(line) or decode(line)
-    )
+    parsed = spy_on_lines(monkeypatch)
     append(path, lines(talk("g")))
-    assert follower.poll() and parsed == [lines(talk("g")).decode()]
+    assert follower.poll() and parsed == [lines(talk("g"))]
 
 
 def test_run_reports_changes_until_it_is_stopped(store, tmp_path):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from lcm_tui.clients.client import Client, Home, Section, Wording, Wrapper, folder_from
 
-_END = r"\n</system-reminder>|\n# Environment\n|\nAvailable agent types|\nYou are powered by|\nToday's date is"
+_END = r"\n</system-reminder>|\n# Environment\n|\nYou are powered by|\nToday's date is"
 _LIST_END = rf"\n\n(?!- )|{_END}"
 _WORDING = Wording(
     tags=(
@@ -51,8 +51,9 @@ _WORDING = Wording(
             rf"{_END}|\n# (?:currentDate|userEmail|gitStatus)\n|\n\s+IMPORTANT: this context may",
         ),
         Section("skill", "The following skills are available", rf"(?<!:){_LIST_END}", r"^- (\S+?)(?::? |$)"),
-        Section("mcp_server", "# MCP Server Instructions", _END, r"^## (\S+)$"),
+        Section("mcp_server", "# MCP Server Instructions", _END, r"^## ([\w:.-]+|claude\.ai .+)$"),
         Section("tool", "The following deferred tools are now available", rf"{_END}|\n\n", r"^([\w.-]+)$"),
+        Section("tool", "Available agent types", _LIST_END, name="Agent"),
         Section("hook", r"(\w+(?::\w+)?) hook (?:additional context|success|feedback):", _END),
     ),
 )

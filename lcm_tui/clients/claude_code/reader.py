@@ -27,7 +27,7 @@ from lcm_tui.clients.reader import (
     SubagentFile,
 )
 from lcm_tui.clients.sources.records import Record, only
-from lcm_tui.core.messages import Message, Usage, content_text
+from lcm_tui.core.messages import Message, StoredUsage, Usage, content_text
 from lcm_tui.core.requests import Sent
 from lcm_tui.dialects import anthropic
 from lcm_tui.dialects.fields import as_count, as_dict, as_list, as_text, as_time
@@ -304,6 +304,7 @@ class ClaudeCode(Reader):
             replacement.kept.add(original.number)
         elif body and record.get("rowSource") == "hook":
             message = Message.of(record.get("type"), body.get("content"))
+            self._requests.add_row(body)
             results = {self._results.get(each["tool_use_id"], 0): each for each in message.blocks("tool_result")}
             if results and 0 not in results:
                 replacement.kept.update(results)
@@ -316,8 +317,6 @@ class ClaudeCode(Reader):
                 reading.acts = [Said(message if message.role == "assistant" else authored(message.content, ""))]
         else:
             return False
-        if body:
-            self._requests.add_row(body)
         self._rows[reading.key] = original or _Row(number, reading.time, True, number)
         reading.parent, replacement.has_begun = None, True
         return True
@@ -390,7 +389,7 @@ def _passes(row: Record) -> tuple[Usage | None, list[tuple[str, Usage]]]:
 
 def _bills(state: Record) -> dict[str, Usage]:
     """By model, what the session has cost so far, with sub-agents and unlogged calls. None if a price was a guess."""
-    sums: dict[str, list[int]] = {}
+    sums: dict[str, StoredUsage] = {}
     for name, counts in {} if state.get("hasUnknownModelCost") else as_dict(state.get("modelUsage")).items():
         fresh, output, read, write, long = (_count(as_dict(counts).get(key)) for key in _BILLED_COUNTS)
         usage = Usage(fresh + read + write, output, read, write, min(long, write))

@@ -44,6 +44,7 @@ _UNSENT = (
     "edited_image_file", "structured_output", "dynamic_skill", "max_turns_reached",
 )  # fmt: skip
 _HEADINGS = {
+    "agent_listing_delta": "Available agent types for the Agent tool:\n",
     "deferred_tools_delta": "The following deferred tools are now available via ToolSearch:\n",
     "hook_additional_context": "{} hook additional context: ",
     "hook_success": "{} hook success: ",
@@ -85,7 +86,7 @@ def _worded(kind: str, attachment: Record, data: str) -> str:
     """With the heading by which the client says what it is."""
     if kind in ("instructions", "nested_memory"):
         files = as_dicts(attachment.get("files") or [attachment.get("content")])
-        texts = (f"Contents of {as_text(file.get('path'))}:\n\n{as_text(file.get('content'))}" for file in files)
+        texts = (f"Contents of {file['path']}:\n\n{as_text(file.get('content'))}" for file in files if "path" in file)
         return "\n\n".join(texts) or data
     return _HEADINGS.get(kind, "").format(as_text(attachment.get("hookName")) or "A") + data
 

@@ -4,6 +4,9 @@ from pathlib import Path
 
 from lcm_tui.clients.client import Client, Home, Section, Wording, Wrapper, folder_from
 
+_MEMORY = r"# AGENTS\.md instructions"
+_UP_TO_PROJECT = r"(?s:(?!</INSTRUCTIONS>).)*?\n(?=--- project-doc ---)"
+_MEMORY_END = "(?<=</INSTRUCTIONS>)"
 _WORDING = Wording(
     tags=(
         r"skill|environment_context|startup_context|codex_(?:internal_context|delegation)|recommended_plugins",
@@ -19,12 +22,12 @@ _WORDING = Wording(
     ),
     wrappers=(Wrapper(r"# (?:Context from my IDE setup|Files mentioned by the user).*## My request for Codex:"),),
     sections=(
+        # The person's own file comes first, in the same text as the project's.
+        Section("memory_file", rf"{_MEMORY}(?=\n| for {_UP_TO_PROJECT})", _MEMORY_END, name="~/.codex/AGENTS.md"),
         Section(
-            "memory_file",
-            r"# AGENTS\.md instructions(?: for ([^\n]+))?\n",
-            "(?<=</INSTRUCTIONS>)",
-            name=r"\1/AGENTS.md",
+            "memory_file", rf"{_MEMORY} for ([^\n]+)(?:{_UP_TO_PROJECT}(?P<start>))?", _MEMORY_END, name=r"\1/AGENTS.md"
         ),
+        Section("tool", "<tools>", "\n</tools>", r"^- ([\w-]+):"),
         Section("skill", "### Available skills", r"\n### |\n</", r"^- (\S+?): "),
     ),
 )

@@ -141,6 +141,7 @@ class Codex(Reader):
         self._meta: Record | None = None
         self._model = self._tier = ""
         self._last_time = 0.0
+        self._searches = 0
         self._reply: str | None = None
         """The reply that further items of the model belong to. The file has no id for it."""
         self._is_unpaid = False
@@ -184,6 +185,7 @@ class Codex(Reader):
             self._describe(payload or record)
         elif kind == "turn_context":
             self._model = as_text(payload.get("model")) or self._model
+            self._tier = as_text(payload.get("service_tier")) or self._tier
         elif kind == "event_msg":
             self._event(payload, reading)
         elif kind == "token_usage_record":
@@ -243,7 +245,8 @@ class Codex(Reader):
         usage = usage_of(counts.get("input_tokens"), counts.get("output_tokens"), counts.get("cached_input_tokens"))
         if not usage or (usage == self._last_usage and not self._is_unpaid):
             return []
-        self._last_usage, usage = usage, self._receipts.stamped(usage, counts, total)
+        self._last_usage, usage = usage, self._receipts.stamped(usage, counts, total).with_tier(self._tier)
+        usage, self._searches = replace(usage, searches=self._searches) if self._searches else usage, 0
         usage = replace(usage, copied=1) if self._is_inherited else usage
         if not self._is_unpaid:
             self._summary_usage = usage
@@ -255,6 +258,7 @@ class Codex(Reader):
         kind = as_text(item.get("type"))
         if kind in _BOOKKEEPING:
             return []
+        self._searches += kind == "web_search_call" and as_dict(item.get("action")).get("type") == "search"
         if (changes := self._standing_in(item)) is not None:
             return changes
         if not (message := _message(item)):

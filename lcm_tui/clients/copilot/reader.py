@@ -234,7 +234,8 @@ def _bill(metrics: Record) -> Usage:
 
 
 def _usage(counts: Record) -> Usage | None:
-    usage = Usage(*(as_count(counts.get(name)) for name in _COUNTS))
+    prompt, output, read, write = (as_count(counts.get(name)) for name in _COUNTS)
+    usage = Usage(prompt, output, read, write)
     return usage.with_receipt(counts.get("apiCallId")) if usage.prompt else None
 
 

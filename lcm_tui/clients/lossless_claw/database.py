@@ -75,7 +75,7 @@ def read(db: Snapshot, id: str) -> Iterator[bytes]:
         if not 0 <= time.time() - summary.made < SETTLING_SECONDS:
             after[max(summary.last, bisect_right(clock, summary.made))].append(summary)
     for position, message in enumerate(_messages(db, id, times), 1):
-        named = (id for id in STAND_IN.findall(str(message["content"])) if id in files)
+        named = (id for id in STAND_IN.findall(str(message) if files else "") if id in files)
         large = {id: text for id in named if (text := _large_text(id, files[id]))}
         yield dumped(message | {"position": position} | ({"large": large} if large else {})) + b"\n"
         for each in after[position]:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lcm_tui.clients.client import Client, Home, Section, Wording, Wrapper, folder_from
+from lcm_tui.clients.client import Client, Home, Wording, Wrapper, folder_from
 
 _WORDING = Wording(
     notices=(

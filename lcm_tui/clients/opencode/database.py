@@ -40,7 +40,7 @@ def title_of(title: str) -> str:
 
 
 def children(db: Snapshot, id: str) -> list[tuple[str, str]]:
-    found = {}
+    found: dict[str, str] = {}
     for table in _versions(db.tables()):
         sql = f"""SELECT id, title FROM {table} s WHERE parent_id = ?
             AND EXISTS (SELECT 1 FROM {_TABLES[table][0]} WHERE session_id = s.id) ORDER BY time_created, id"""

@@ -18,7 +18,7 @@ def is_version_2(message: Record) -> bool:
 
 def in_version_1(message: Record) -> Iterator[Record]:
     kind, times = message["type"], message["time"]
-    info = {name: message[name] for name in ("id", "time", "tokens", "cost", "finish") if name in message}
+    info: Record = {name: message[name] for name in ("id", "time", "tokens", "cost", "finish") if name in message}
     info["modelID"] = as_dict(message.get("model")).get("id")
     if error := as_dict(message.get("error")):
         info["error"] = {"name": "MessageAbortedError" if error.get("type") == "aborted" else "Error"}

@@ -76,11 +76,13 @@ def _contents(file: Path) -> Contents:
 
 
 def children(path: Path) -> list[tuple[Member, str]]:
-    """The sessions of the sub-agents of the one at `path`, with their titles. There are none unless it is a member."""
-    if not (member := member_at(path)):
-        return []
-    with _reading(member.file) as (_, schema, db):
-        return [(Member(member.file, id), title) for id, title in schema.children(db, member.id) if id != member.id]
+    """The sessions of the sub-agents of the one at `path`, with their titles. None unless it is in a database."""
+    with _explained(path):
+        if not (member := _member(path) if path.is_file() else member_at(path)):
+            return []
+        with _reading(member.file) as (_, schema, db):
+            found = schema.children(db, member.id)
+    return [(Member(member.file, id), title) for id, title in found if id != member.id]
 
 
 def _version(schema: Database, db: foreign.Snapshot, member: Member) -> tuple[int, float]:
