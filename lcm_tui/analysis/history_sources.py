@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 from lcm_tui.analysis.history import Cut, History, Preamble, Request
-from lcm_tui.clients.reader import Act, Compacted, Configured, Edited, Header, Masked, Said, Spent
+from lcm_tui.clients.reader import Act, Compacted, Configured, Edited, Header, Masked, Paid, Said, Spent
 from lcm_tui.core.events import Call, Entry, Event
 from lcm_tui.core.messages import Message, Usage
 from lcm_tui.core.progress import Progress
@@ -99,7 +99,7 @@ def _calls_on(path: list[Node], time: float) -> Iterator[Call]:
 
 
 def _further_calls(act: Act, step: int, time: float) -> list[Call]:
-    if isinstance(act, Compacted) and act.usage:
+    if isinstance(act, Compacted | Paid) and act.usage:
         return [Call(0, step, 0, act.usage, act.model, time)]
     return [Call(0, step, 0, usage, model, time) for model, usage in act.also] if isinstance(act, Said) else []
 
@@ -124,6 +124,9 @@ class _Walk:
             self._say(act, step)
         elif isinstance(act, Spent):
             self._spend(act)
+        elif isinstance(act, Paid):
+            self._step += 1
+            self.history.other_calls += _further_calls(act, self._step, self.time)
         elif isinstance(act, Masked):
             self._clear(use.answered for use in self.history.tool_uses if use.block["id"] in act.call_ids)
         elif isinstance(act, Edited):
@@ -142,7 +145,7 @@ class _Walk:
             history.add_call(call, Request(self._preamble, partial(_exact, act.request) if act.request else None))
             history.other_calls += _further_calls(act, self._step, self.time) if act.also else ()
         self._step += 1
-        self._messages.append(shown := Message(message.role, [], message.origin) if act.unsent else message)
+        self._messages.append(shown := act.as_sent)
         history.add_message(shown, self._step, self.time, message.typed)
 
     def _spend(self, act: Spent) -> None:

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Protocol
 from lcm_tui.clients import CLIENTS
 from lcm_tui.clients.client import Part
 from lcm_tui.clients.sources.records import Record
-from lcm_tui.core.layout import Frame
+from lcm_tui.core.layout import Frame, StandIn
 from lcm_tui.core.messages import Message, Usage
 from lcm_tui.core.requests import Sent
 
@@ -30,6 +30,19 @@ class Said:
     """For each block, the shorter text that the agent sends in its place, if any."""
     is_streaming: bool = False
     """Whether the model is known to be still writing the reply, so that whoever follows it waits for the rest."""
+
+    @property
+    def stand_in(self) -> StandIn | None:
+        if self.unsent:
+            return StandIn.instead(self.message.content, None)
+        return StandIn.of("reference", self.message.content, list(self.shown)) if self.shown else None
+
+    @property
+    def as_sent(self) -> Message:
+        message = self.message
+        return (
+            Message(message.role, shown.apply(message.content), message.origin) if (shown := self.stand_in) else message
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,6 @@ from itertools import takewhile
 from lcm_tui.clients.authorship import typed_text
 from lcm_tui.clients.reader import Compacted, Configured, Edited, Masked, Paid, Rewound, Said, Spent
 from lcm_tui.core.events import Event, EventData, Lineage
-from lcm_tui.core.layout import StandIn
 from lcm_tui.core.messages import Message
 from lcm_tui.core.meter import expected_scale
 from lcm_tui.core.session_kind import SessionKind
@@ -85,10 +84,7 @@ def _write(session: Session, head: Event, step: Step, time: float) -> Event:
         is_call = act.reply is not None and not step.resumes
         head = _write_call(ledger, head, act, time) if is_call else head
         entry = ledger.put_message(act.message, head.position + 1, head.step + 1)
-        if act.unsent:
-            entry = entry._replace(stand_in=StandIn.instead(act.message.content, None))
-        elif act.shown:
-            entry = entry._replace(stand_in=StandIn.of("reference", act.message.content, list(act.shown)))
+        entry = entry._replace(stand_in=stand_in) if (stand_in := act.stand_in) else entry
         return session.link(head, entry, act.usage if is_call else None, time, {})[1]
     if isinstance(act, Spent):
         recorded.record_late_usage(session, act.usage, time)

@@ -286,7 +286,7 @@ def test_a_rollout_stays_the_same_session_once_it_is_compressed(store, tmp_path)
 @pytest.mark.parametrize("name", ["file_0a.txt", "secret.txt"])
 def test_lossless_claw_s_large_output_is_stored_and_its_stand_in_is_sent(store, claw, tmp_path, name):
     (tmp_path / name).write_text("Every line of it.")
-    claw.db.execute("CREATE TABLE large_files (file_id, conversation_id, storage_uri)")
+    claw.db.execute("CREATE TABLE large_files (file_id, conversation_id INTEGER, storage_uri)")
     claw.put("large_files", "file_0a", 1, str(tmp_path / name))
     claw.say("tool", {"type": "text", "text": "[LCM Tool Output: file_0a | tool=exec]"})
     _, ledger = imported(store, claw.session(1))
