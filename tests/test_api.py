@@ -50,16 +50,17 @@ def recalling(request):
     return [tool("lcm_grep", pattern="name is"), tool("lcm_describe")] if "?" in request.last_text else "Hello."
 
 
-def test_the_manuals_examples_run(capsys):
-    with_anthropic, with_openai, asynchronous, *_ = examples("api.md", "python")
-    with Server(recalling) as first, ChatServer(recalling) as second:
-        for example in (with_anthropic, with_openai, asynchronous):
-            exec(example, {})
-    *answers, expanded = capsys.readouterr().out.splitlines()
-    assert answers == ["Hello.", "Ada"] * 2
-    assert "'text': 'Hello.'" in expanded
-    assert first.refusals == second.refusals == []
-    assert second.requests[2].results[1] == "Error: lcm_describe needs a string 'id'."
+def test_the_manuals_example_runs(capsys):
+    with Server(recalling) as server:
+        exec(examples("api.md", "python")[0], {})
+    assert capsys.readouterr().out.splitlines() == ["Hello.", "Ada"] and server.refusals == []
+
+
+def test_recall_takes_openais_json_text_and_answers_a_mistake(api):
+    session = api.create(provider="openai", tools=RECALL_TOOLS)
+    session.append({"role": "user", "content": "My name is Ada."})
+    assert "Ada" in session.recall("lcm_grep", '{"pattern": "name is"}')
+    assert session.recall("lcm_describe", "{}") == "Error: lcm_describe needs a string 'id'."
 
 
 def test_the_manuals_framework_runs_through_the_proxy(tmp_path, monkeypatch, capsys):
@@ -77,7 +78,7 @@ def test_the_manuals_framework_runs_through_the_proxy(tmp_path, monkeypatch, cap
         Running(tmp_path / "a.db", server.base_url, manage=True, window=4000) as proxy,
     ):
         monkeypatch.setattr(sys, "argv", ["agent.py", proxy.url])
-        exec(examples("api.md", "python")[3], {})
+        exec(examples("api.md", "python")[1], {})
         [ledger] = proxy.sessions()
     assert capsys.readouterr().out.endswith("Ada\n")
     assert server.refusals == [] and ledger.marks("compaction")
@@ -86,7 +87,7 @@ def test_the_manuals_framework_runs_through_the_proxy(tmp_path, monkeypatch, cap
 def test_the_manual_has_every_method():
     manual = (DOCS / "api.md").read_text("utf-8")
     names = [name for kind in (Store, lcm_tui.Session) for name in vars(kind) if not name.startswith("_")]
-    assert [name for name in names if f".{name}" not in manual and f"`{name}`" not in manual] == []
+    assert [name for name in names if f".{name}" not in manual and f"`{name}(" not in manual] == []
 
 
 def test_a_long_tool_loop_with_the_sdks_objects_is_never_refused(api, store):

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -171,11 +171,12 @@ class Invocation:
         """Only a flag can make a replay spend on a model."""
         return self.settings(flags, flag_only=("model", "summarizer"))
 
-    def report(self, value: object, for_people: Callable[[], Iterable[output.Line]]) -> None:
+    def report(self, value: object, for_people: Callable[[], Iterable[output.Line]], next: str = "") -> None:
+        """`next` is what the person may want to do now."""
         if self.json:
             output.print_json(value)
         else:
-            output.print_lines(for_people())
+            output.print_lines(chain(for_people(), [[(f"Next: {next}", "dim")]] if next else []))
 
     def answer(self, value: object, document: Callable[[], "Document"]) -> None:
         from lcm_tui.cli import terminal

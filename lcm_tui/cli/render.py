@@ -54,7 +54,7 @@ def sessions(found: Sequence[SessionInfo]) -> Iterable[Line]:
 
 def messages(originals: Iterable[Original]) -> Iterator[Line]:
     for entry, message in originals:
-        facts = f" · step {entry.step} · {counted(entry.tokens, 'token')}"
+        facts = f" · {counted(entry.tokens, 'token')}"
         yield [f"#{entry.position} ", speaker(entry.origin), " ", (entry.id, ID), (facts, "dim")]
         for block in message.content:
             yield from _block(block)
@@ -114,7 +114,7 @@ def gauge(view: View) -> Iterator[Line]:
     used = min(_GAUGE_CELLS, round(_GAUGE_CELLS * view.tokens / limit))
     truth = view.layout.truth if view.layout.truth.is_ours else f"as recorded, {fidelity(view)}"
     bar: Line = [("█" * used, "blue" if view.tokens <= limit else "red"), ("░" * (_GAUGE_CELLS - used), "dim")]
-    yield [*bar, (f"  {view.tokens:,} / {limit:,} tokens", "bold"), (f" · step {view.step} · {truth}", "dim")]
+    yield [*bar, (f"  {view.tokens:,} / {limit:,} tokens", "bold"), (f" · after #{view.position} · {truth}", "dim")]
     yield []
 
 

@@ -7,7 +7,7 @@ from lcm_tui.core.errors import BadInput
 from lcm_tui.core.messages import THINKING, Block, text_block
 from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.core.settings import Settings
-from lcm_tui.core.stored import added, stored_fields
+from lcm_tui.core.stored import added, checked, stored_fields
 from lcm_tui.core.tokens import MESSAGE_FRAME, content_tokens, text_tokens
 
 VERSION = 3
@@ -184,15 +184,5 @@ class Layout:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Layout":
-        typed: dict[str, Any] = {
-            "settings": Settings.from_json(data["settings"]),
-            "truth": SessionKind(data["truth"]),
-            "summaries": tuple(data["summaries"]),
-            "pins": tuple(data["pins"]),
-            "order": tuple(data.get("order", ())),
-            "frame": tuple(data.get("frame", ())),
-            "quotes": tuple(Quote(**quote) for quote in data["quotes"]),
-            "stand_ins": {int(position): StandIn.from_json(item) for position, item in data["stand_ins"].items()},
-            "notes": tuple(Note(*note) for note in data["notes"]),
-        }
-        return cls(**(data | typed))
+        notes = [dict(zip(("kind", "text", "tokens", "data"), note, strict=False)) for note in data["notes"]]
+        return checked(data | {"settings": Settings.from_json(data["settings"]), "notes": notes}, cls, "layout")

@@ -31,7 +31,10 @@ def pick(invocation: Invocation) -> None:
 @flags.at
 @click.option("--follow", is_flag=True, help="Watch the file even if it has not changed lately.")
 def open_(invocation: Invocation, source: str, at: int | None, follow: bool) -> None:
-    """Inspect a session or a transcript as it happened."""
+    """Step through a session in the app, and see what the model saw.
+
+    JSON: its row of `sessions`
+    """
     if invocation.json:
         output.print_json(shapes.session(catalog.info(invocation.source(source))))
         return
@@ -47,7 +50,10 @@ def open_(invocation: Invocation, source: str, at: int | None, follow: bool) -> 
 @flags.source
 @flags.engine
 def replay(invocation: Invocation, source: str, **chosen: object) -> None:
-    """Feed a session's messages through the engine, as a new session."""
+    """Feed a session's messages through the engine, as a new session.
+
+    JSON: `{session, steps, summaries, peak_tokens}`
+    """
     settings = invocation.replay_settings(chosen)
     started = Replay.start(invocation.source(source), **settings)
     if invocation.has_screen:
@@ -61,7 +67,10 @@ def replay(invocation: Invocation, source: str, **chosen: object) -> None:
 
 @command("demo")
 def demo(invocation: Invocation) -> None:
-    """See an agent lose a rule, and the engine keep it. Needs no key."""
+    """Try it on a sample session. It needs no key.
+
+    JSON: as `replay`, and `recorded`, the sample's session
+    """
     from lcm_tui.analysis.trace import trace
     from lcm_tui.transcripts import samples
 
@@ -92,10 +101,10 @@ def _replayed(replay: Replay) -> tuple[ReplayJson, list[output.Line]]:
         "summaries": summaries,
         "peak_tokens": replay.peak_tokens,
     }
-    made = f"{counted(view.step, 'step')}, {counted(summaries, 'summary', 'summaries')}"
+    made = counted(summaries, "summary", "summaries")
     lines: list[output.Line] = [
         [f"Replayed {counted(view.position, 'message')} as session ", (id, render.ID), f": {made}."],
         [f"The largest prompt had {replay.peak_tokens:,} tokens, of a limit of {view.layout.settings.limit:,}."],
-        [(f"Look inside with `lcm-tui dag {id}`, or in a terminal with `lcm-tui open {id}`.", "dim")],
+        [(f"Next: `lcm-tui dag {id}`, or in a terminal `lcm-tui open {id}`.", "dim")],
     ]
     return result, lines

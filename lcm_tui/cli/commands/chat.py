@@ -119,9 +119,11 @@ def resumed(invocation: Invocation, session: str | None) -> Session | None:
 @click.argument("prompt")
 @flags.agent
 def run(invocation: Invocation, prompt: str, session: str | None, **chosen: object) -> None:
-    """Run one turn of the agent without a screen.
+    """Run one turn of the built-in agent without a screen.
 
     The answer goes to stdout, and progress to stderr. Tools that ask first are refused unless --yes is given.
+
+    JSON: `{session, reply}`
     """
     import asyncio
 

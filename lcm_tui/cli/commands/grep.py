@@ -9,8 +9,10 @@ import click
 from lcm_tui.cli import flags, output, render
 from lcm_tui.cli.flags import command
 from lcm_tui.cli.invocation import Invocation
+from lcm_tui.cli.terminal import opening_command
 from lcm_tui.core.strings import counted, one_line
 from lcm_tui.engine.search import finding
+from lcm_tui.present.document import Moment
 from lcm_tui.store import catalog
 from lcm_tui.store.ledger import END
 
@@ -24,7 +26,13 @@ _SHARERS_NAMED = 3
 @click.argument("arguments", nargs=-1, required=True, metavar="[SESSION] PATTERN")
 @click.option("--session", type=flags.SESSION, metavar="SESSION", help="Another way to name the session.")
 @click.option("--all", "everywhere", is_flag=True, help="Also search your agents' sessions that are not imported.")
-@click.option("--mode", type=click.Choice(finding.MODES), default="text", help="Default: text.")
+@click.option(
+    "--mode",
+    type=click.Choice(finding.MODES),
+    default="text",
+    metavar="M",
+    help="`text` (the default), `regex`, or ranked: `words`, or `hybrid` by meaning too.",
+)
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Stop after N hits. Default: give all.")
 def grep(
     invocation: Invocation,
@@ -36,8 +44,8 @@ def grep(
 ) -> None:
     """Search the messages, summaries and system prompts of one session, or of all that are stored.
 
-    The mode `text` finds an exact substring and `regex` an RE2 pattern, in the newest session first. `words` ranks by
-    BM25 and `hybrid` by meaning too, best first.
+    JSON: `{hits: [{session, id, step, snippet, covered_by, kind, position, time, title, project, imported,
+    sessions}]}`. `kind` is `message`, `summary` or `system`; `covered_by` is the summary that stands for the message.
     """
     from lcm_tui.analysis.search import Query, not_imported, search
     from lcm_tui.present import hits
@@ -66,7 +74,11 @@ def grep(
                 (f"Add --all to search the {counted(len(more), 'session')} on disk that you have not imported.", "dim")
             ]
 
-    invocation.report({"hits": map(hits.as_json, results.matches)}, for_people)
+    first = next((match for match in results.matches if match.kind == "message"), None)
+    opening = (
+        f"`{opening_command(Moment(first.places[0].session, first.position))}` goes to the first." if first else ""
+    )
+    invocation.report({"hits": map(hits.as_json, results.matches)}, for_people, opening)
 
 
 def _listed(matches: list["Match"]) -> Iterator[output.Line]:

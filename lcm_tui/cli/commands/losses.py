@@ -32,9 +32,12 @@ _STYLES = {"bad": "bold red", "warn": "bold yellow", "good": "bold green", "dim"
 @flags.source
 @click.argument("id", required=False)
 def audit(invocation: Invocation, source: str, id: str | None) -> None:
-    """Show the instructions and names that summaries lost or made up.
+    """List the instructions and names that summaries lost or made up.
 
     It checks wording, not meaning. Give a summary's ID for all its findings.
+
+    JSON: `[{id, readable, instructions, closest, lost_earlier, used_later, kept, dropped, unsupported, unverified,
+    retention}]`
     """
     from lcm_tui.analysis import audit as auditing
     from lcm_tui.present.audit import audit_json
@@ -87,7 +90,10 @@ _MOMENT_STYLES = {"left": "bold red", "withheld": "yellow", "returned": "green"}
 @click.argument("text")
 @flags.at
 def trace(invocation: Invocation, source: str, text: str, at: int | None) -> None:
-    """Show when a text entered the prompt, and when and why it left."""
+    """Show when a text entered the prompt, and when and why it left.
+
+    JSON: `{in_prompt, certain, reworded, first_step, left_at_step, covered_by, came_back, source, carried_by, moments}`
+    """
     from lcm_tui.analysis.trace import trace as trace_of
     from lcm_tui.present.audit import trace_json
 
@@ -129,7 +135,11 @@ def _life(life: "Trace", session: str, is_ours: bool) -> Iterator[Line]:
 def compare(
     invocation: Invocation, source: str, windows: tuple[int, ...], strategies: tuple[str, ...], **chosen: object
 ) -> None:
-    """Replay a session under several strategies, beside what really happened."""
+    """Replay a session under several strategies, beside what really happened.
+
+    JSON: `[{strategy, window, session, carry, mean_tokens, peak_tokens, compactions, words_kept, words,
+    instructions_kept, instructions, summarizer_tokens, cacheable, cost, caveat}]`
+    """
     from lcm_tui.analysis.compare import RECORDED
     from lcm_tui.analysis.compare import compare as compared
     from lcm_tui.present import comparison

@@ -53,7 +53,13 @@ def report(
     text: bool | None,
     no_mask: bool,
 ) -> None:
-    """Say what hurt and what it cost. With no argument, in every session on disk."""
+    """Say what went wrong, what to do about it, and what it cost.
+
+    With no argument it covers every session on disk. It imports nothing.
+
+    JSON: `{cost, caveats, sessions, days, projects, models, warnings,
+    findings: [{kind, cause, session, step, tokens, cost, text, evidence, remedy}]}`
+    """
     from lcm_tui.present.report import sharing
 
     if text is False and no_mask:
@@ -85,6 +91,8 @@ def report(
     elif not prints_markdown:
         document = on_screen.document(contents.document(found))
         output.print_lines(terminal.lines(document))
+        if found.sessions:
+            output.print_lines([[], [("Next: add --html FILE for a page with charts, which you can share.", "dim")]])
     output.warn(*found.warnings[:_MOST_WARNINGS])
     if unsaid := found.warnings[_MOST_WARNINGS:]:
         output.warn(f"and {len(unsaid):,} more, which --json lists.")

@@ -23,8 +23,9 @@ from lcm_tui.present.shapes import ServerJson
 def serve(invocation: Invocation, port: int, **chosen: object) -> None:
     """Serve the engine over HTTP, on 127.0.0.1.
 
-    Every request needs a bearer token: LCM_TOKEN, or else the one printed at start. The other flags are for the
-    sessions that it creates.
+    Every request needs a bearer token: LCM_TOKEN, or else the one printed at start.
+
+    JSON: `{url, token}`
     """
     import asyncio
 
@@ -51,8 +52,7 @@ def serve(invocation: Invocation, port: int, **chosen: object) -> None:
 def serve_mcp(invocation: Invocation, source: str | None, listed_in: Path | None) -> None:
     """Let an agent search its history, as an MCP server on stdio.
 
-    With no argument it serves the sessions of the current folder's project, newest first. It changes none of them,
-    and follows their logs as those grow.
+    With no argument it serves the sessions of the current folder.
     """
     from lcm_tui.server import mcp
 

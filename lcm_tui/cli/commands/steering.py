@@ -37,7 +37,10 @@ from lcm_tui.text.kept_words import Edit, Mark
 @click.option("--focus", default="", metavar="TEXT", help="What the summaries should keep above all.")
 @flags.summarizer
 def compact(invocation: Invocation, session: str, dry_run: bool, focus: str, summarizer: str | None) -> None:
-    """Compact now."""
+    """Compact now.
+
+    JSON: `{changed, reason, before, after}`, the last two in tokens. A dry run adds `summaries`.
+    """
     target = Session(invocation.source(session))
     with output.progress("Compacting"):
         result = (
@@ -51,7 +54,9 @@ def compact(invocation: Invocation, session: str, dry_run: bool, focus: str, sum
     outcome = Outcome(False, f"Dry run, so nothing changed. {result.data['reason']}", result.before, result.after)
     summaries = [shapes.summary(summary, result.dag) for summary in result.created]
     invocation.report(
-        shapes.DryRunJson(**shapes.outcome(outcome), summaries=summaries), lambda: _preview(result, outcome)
+        shapes.DryRunJson(**shapes.outcome(outcome), summaries=summaries),
+        lambda: _preview(result, outcome),
+        "leave out --dry-run to do it.",
     )
 
 
@@ -67,7 +72,10 @@ def _preview(draft: Draft, outcome: Outcome) -> Iterator[output.Line]:
 @command("undo")
 @flags.session
 def undo(invocation: Invocation, session: str) -> None:
-    """Take back the last compaction or edit, as a new step."""
+    """Take back the last compaction or edit, as a new step.
+
+    JSON: as `compact`
+    """
     _report(invocation, session, steering.undo(Session(invocation.source(session))))
 
 
@@ -75,7 +83,10 @@ def undo(invocation: Invocation, session: str) -> None:
 @flags.session
 @click.argument("id")
 def pin(invocation: Invocation, session: str, id: str) -> None:
-    """Keep a message verbatim in every prompt."""
+    """Keep a message word for word in every prompt.
+
+    JSON: as `compact`
+    """
     _report(invocation, session, steering.pin(*_message(invocation, session, id)))
 
 
@@ -83,7 +94,10 @@ def pin(invocation: Invocation, session: str, id: str) -> None:
 @flags.session
 @click.argument("id")
 def unpin(invocation: Invocation, session: str, id: str) -> None:
-    """Let a pinned message leave the prompt again."""
+    """Let a pinned message leave the prompt again.
+
+    JSON: as `compact`
+    """
     _report(invocation, session, steering.unpin(*_message(invocation, session, id)))
 
 
@@ -96,7 +110,7 @@ def drop(invocation: Invocation, session: str, id: str, text: str | None) -> Non
 
     A short notice stands in its place. The original stays in the store, and `undo` brings it back.
 
-    JSON: `{changed, reason, before, after}`
+    JSON: as `compact`
     """
     _report(invocation, session, steering.drop(*_message(invocation, session, id), text))
 
@@ -105,7 +119,10 @@ def drop(invocation: Invocation, session: str, id: str, text: str | None) -> Non
 @flags.session
 @flags.at
 def fork(invocation: Invocation, session: str, at: int | None) -> None:
-    """Start a new session from a step of this one."""
+    """Start a new session from a moment of this one.
+
+    JSON: `{session}`
+    """
     from lcm_tui.agent.setup import takeover_notice
 
     forked = steering.fork(invocation.source(session), at)
@@ -128,7 +145,8 @@ def _report(invocation: Invocation, session: str, outcome: Outcome) -> None:
     def lines() -> Iterator[output.Line]:
         return render.outcome(outcome, last_change(invocation.source(session)) if outcome.changed else [])
 
-    invocation.report(shapes.outcome(outcome), lines)
+    next = f"`lcm-tui prompt {invocation.source(session).id}` shows the prompt now." * outcome.changed
+    invocation.report(shapes.outcome(outcome), lines, next)
 
 
 # `words`: what the person typed, and their strikes, pins and added rules.
@@ -144,7 +162,11 @@ _STYLES = {"good": "green", "edited": "yellow", "lost": "red", "quiet": "dim"}
 @click.option("--reset", "plain", metavar="TEXT", help="Take back a strike or a pin.")
 @flags.at
 def words(invocation: Invocation, source: str, at: int | None, **texts: str | None) -> None:
-    """List what you typed and what is kept; strike or pin a sentence, or add a rule."""
+    """List what you typed and what the prompt still has; strike or pin a sentence, or add a rule.
+
+    JSON: `[{position, text, place, mark, is_rule}]`, or for a change as `compact`. `place` is `message`, `words`,
+    `summary` or `out`.
+    """
     marks: tuple[Mark, ...] = ("struck", "pinned", "added", "plain")
     asked = [(mark, text) for mark in marks if (text := texts[mark]) is not None]
     if len(asked) + (at is not None) > 1:
@@ -153,7 +175,11 @@ def words(invocation: Invocation, source: str, at: int | None, **texts: str | No
     view = session.view(at)
     if not asked:
         found = fates(view)
-        invocation.report(map(present.sentence, found), lambda: _listing(view, found))
+        invocation.report(
+            map(present.sentence, found),
+            lambda: _listing(view, found),
+            "--strike, --pin or --rule changes what is kept." * bool(found),
+        )
         return
     [(mark, text)] = asked
     edit = Edit(mark, text, view.position)
@@ -188,9 +214,11 @@ _POLL_SECONDS = 0.1
 @click.option("--compaction", is_flag=True, help="Before each compaction.")
 @click.option("--watch", multiple=True, metavar="TEXT", help="Before this text leaves the prompt; repeat it for more.")
 def break_(invocation: Invocation, session: str, call: bool, compaction: bool, watch: tuple[str, ...]) -> None:
-    """Hold a running agent while you look at its prompt and steer it.
+    """Hold a running agent while you look at its prompt and change it.
 
-    At each pause, Enter lets the agent go on. Ending this command lets it go for good.
+    Enter lets the agent go on. Ending this command lets it go for good.
+
+    JSON: `{session, step, reason, watched}`, a line for each pause
     """
     ledger = invocation.source(session)
     truth = catalog.info(ledger).truth
@@ -232,6 +260,6 @@ def _announce(invocation: Invocation, ledger: Ledger, pause: Pause) -> None:
         print(json.dumps(PauseJson(session=ledger.id, step=head.step, reason=pause.reason, watched=pause.watched)))
     else:
         watched = f" ({one_line(pause.watched, 60)})" if pause.watched else ""
-        size = f", at step {head.step:,} with {head.meter.tokens:,} tokens. "
+        size = f", after #{head.position} with {head.meter.tokens:,} tokens. "
         output.print_lines([[(f"Held {pause.reason}{watched}", "bold"), size, ("Enter goes on.", "dim")]])
     sys.stdout.flush()

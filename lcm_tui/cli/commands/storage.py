@@ -27,15 +27,19 @@ if TYPE_CHECKING:
 @command("import")
 @click.argument("paths", nargs=-1, required=True, type=Path, metavar="FILE|FOLDER…")
 def import_(invocation: Invocation, paths: tuple[Path, ...]) -> None:
-    """Store transcripts as they were recorded, or restore exports.
+    """Store logs as they were recorded, or restore exports.
 
-    A folder stands for all the sessions below it, and another agent's database for all that it holds.
+    A folder or a database stands for all the sessions in it. Bad files are named and skipped, and nothing is stored
+    twice.
+
+    JSON: `{session, format, messages, tool_calls, tool_results, compactions, warnings}`; for several, an array of these
+    with `file`
     """
     from lcm_tui.transcripts.discovery import found_in
 
     if len(paths) == 1 and not paths[0].expanduser().is_dir() and len(found_in(paths[0])) <= 1:
         report = _as_json(invocation.import_file(paths[0]))
-        invocation.report(report, lambda: [_imported(report)])
+        invocation.report(report, lambda: [_imported(report)], f"`lcm-tui open {report['session']}`.")
     else:
         _import_all(invocation, paths)
 
@@ -58,7 +62,7 @@ def _import_all(invocation: Invocation, paths: tuple[Path, ...]) -> None:
         skipped = f", and skipped {counted(len(batch.problems), 'file')}" if batch.problems else ""
         yield [f"Imported {counted(len({row['session'] for row in rows}), 'session')}{skipped}."]
 
-    invocation.report(rows, for_people)
+    invocation.report(rows, for_people, "`lcm-tui` lists them.")
 
 
 def _as_json(report: "ImportReport") -> ImportJson:
@@ -83,7 +87,7 @@ def _imported(report: ImportJson) -> output.Line:
 @flags.source
 @click.option("--original", is_flag=True, help="The imported file's own bytes.")
 def export(invocation: Invocation, source: str, original: bool) -> None:
-    """Write a session to stdout, as JSONL that `import` restores."""
+    """Write a session to stdout, as JSON Lines that `import` restores."""
     from lcm_tui.transcripts.importer import original_chunks
     from lcm_tui.transcripts.native import export_lines
 
@@ -104,12 +108,12 @@ def _write(chunks: Iterable[bytes]) -> None:
         sys.stdout.buffer.writelines(chunks)
 
 
-# `verify`: checks the store.
-
-
 @command("verify")
 def verify(invocation: Invocation) -> None:
-    """Check the store's invariants."""
+    """Check the store, and exit with 1 if it has a problem.
+
+    JSON: `{ok, problems}`
+    """
     from lcm_tui.engine.verify import verify as problems_in
 
     try:
@@ -126,8 +130,6 @@ def verify(invocation: Invocation) -> None:
     checked = counted(len(catalog.sessions(invocation.existing_store)), "session")
     invocation.report(result, lambda: [[("✓ ", "green"), f"No problems in {checked}."]])
 
-
-# `forget`: deletes sessions for good.
 
 _SECONDS = {"h": 3600, "d": 86_400, "": 86_400, "w": 7 * 86_400}
 
@@ -146,7 +148,10 @@ def age_in_seconds(text: str) -> float:
 def forget(
     invocation: Invocation, session: str | None, yes: bool, with_derived: bool, older_than: float | None
 ) -> None:
-    """Delete a session for good, from indexes and free pages too."""
+    """Delete a session for good, with its sub-agents and branches.
+
+    JSON: `{forgotten, kept_for}`. `kept_for` names the sessions for which shared messages stayed.
+    """
     if (session is None) == (older_than is None):
         raise click.UsageError("Give either SESSION or --older-than.")
     store = invocation.existing_store

@@ -16,15 +16,25 @@ from lcm_tui.store import catalog
 
 @command("sessions")
 def sessions(invocation: Invocation) -> None:
-    """List the stored sessions, newest first."""
+    """List the stored sessions, newest first.
+
+    JSON: `[{session, title, messages, steps, truth, parent, relation, updated}]`. `truth` is the kind of session.
+    """
     found = catalog.sessions(invocation.store_or_empty())
-    invocation.report([shapes.session(info) for info in found], lambda: render.main_sessions(found))
+    invocation.report(
+        [shapes.session(info) for info in found],
+        lambda: render.main_sessions(found),
+        "`lcm-tui report SESSION` or `lcm-tui open SESSION`." * bool(found),
+    )
 
 
 @command("messages")
 @flags.source
 def messages(invocation: Invocation, source: str) -> None:
-    """Print the original messages, in order."""
+    """Print the original messages, in order.
+
+    JSON: `[{id, step, position, role, origin, typed, tokens, content}]`
+    """
     originals = invocation.source(source).originals()
     invocation.report(map(shapes.message, originals), lambda: render.messages(originals))
 
@@ -33,21 +43,27 @@ def messages(invocation: Invocation, source: str) -> None:
 @flags.source
 @click.argument("id")
 def expand(invocation: Invocation, source: str, id: str) -> None:
-    """Print all the originals under a summary."""
+    """Print all the messages under a summary.
+
+    JSON: as `messages`
+    """
     originals = shapes.originals_under(invocation.source(source), id)
     invocation.report(map(shapes.message, originals), lambda: render.messages(originals))
-
-
-# `dag` and `prompt`: a session at one step.
 
 
 @command("dag")
 @flags.source
 @flags.at
 def dag(invocation: Invocation, source: str, at: int | None) -> None:
-    """Show the context and every summary under it."""
+    """Show the graph of summaries that stands for the history.
+
+    JSON: `{step, context, summaries: [{id, depth, first, last, children, tokens, source_tokens, method, failures,
+    stale, text}]}`
+    """
     view = view_at(invocation.source(source), at)
-    invocation.report(shapes.dag(view), lambda: render.dag(view))
+    id = view.ledger.id
+    next = f"`lcm-tui expand {id} SUMMARY` prints what is under one, and `lcm-tui audit {id}` what they lost."
+    invocation.report(shapes.dag(view), lambda: render.dag(view), next if view.summaries else "")
 
 
 @command("prompt")
@@ -55,26 +71,40 @@ def dag(invocation: Invocation, source: str, at: int | None) -> None:
 @flags.at
 @click.option("--call", type=int, metavar="N", help="The request of the Nth model call, as it was sent.")
 def prompt(invocation: Invocation, source: str, at: int | None, call: int | None) -> None:
-    """Show the assembled request: its rows, or with --json all of it."""
+    """Show what the model saw, part by part.
+
+    JSON: `{step, request, dialect, exact, tokens, limit, parts: [{id, kind, tokens}]}`. `exact` is true if this is the
+    request that was sent, and not a reconstruction.
+    """
     if at is not None and call is not None:
         raise click.UsageError("Give --at or --call, not both.")
     ledger = invocation.source(source)
     view = view_at(ledger, at if call is None else shapes.step_of_call(ledger, call))
-    invocation.report(shapes.prompt(view), lambda: render.prompt(view))
-
-
-# `calls` and `events`: a session's ledger.
+    invocation.report(
+        shapes.prompt(view),
+        lambda: render.prompt(view),
+        f"add --json for the whole text, or ask `lcm-tui trace {ledger.id} TEXT` where a text went.",
+    )
 
 
 @command("calls")
 @flags.source
 def calls(invocation: Invocation, source: str) -> None:
-    """List the model calls, with their prompt sizes and costs."""
+    """List the model calls, with their sizes and costs.
+
+    JSON: `[{call, step, estimated, recorded, time, model, input, cache_read, cache_write, output, cost}]`, and
+    `latency` for a call through the proxy. `estimated` is our count of the prompt and `recorded` the provider's;
+    `input` is the uncached part.
+    """
     configured()
     ledger = invocation.source(source)
     tariff = Tariff.of(ledger)
     found = [(call, tariff.charge(call)) for call in ledger.calls()]
-    invocation.report([shapes.call(call, charge) for call, charge in found], lambda: render.calls(found))
+    invocation.report(
+        [shapes.call(call, charge) for call, charge in found],
+        lambda: render.calls(found),
+        f"`lcm-tui prompt {ledger.id} --call N` shows what one sent." * bool(found),
+    )
 
 
 def _seconds(text: str) -> float:
@@ -91,7 +121,10 @@ def _seconds(text: str) -> float:
     "--since", type=_seconds, metavar="TIME", help="Only from this ISO 8601 time on; local unless it has a zone."
 )
 def events(invocation: Invocation, source: str, kind: str | None, since: float | None) -> None:
-    """List the ledger's events."""
+    """List every step: messages, calls, compactions and changes.
+
+    JSON: `[{step, kind, time, tokens, data, undone}]`. The keys of `data` may change.
+    """
     from lcm_tui.engine.steering import undone_steps
 
     ledger = invocation.source(source)
