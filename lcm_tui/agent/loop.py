@@ -172,7 +172,7 @@ async def _attempt(agent: Caller, hurried: bool) -> Reply:
             agent.emit(events.TextDelta(session.id, piece))
 
     try:
-        server = agent.client.of(session.settings.provider)
+        server = agent.client.of(session.settings.provider, call.model)
         reply = await server.stream(Call(call.arguments, "brief" if hurried else "shown"), listen)
     except (asyncio.CancelledError, StreamBroke) as error:
         agent.spend.add(Usage(call.tokens))
@@ -191,7 +191,7 @@ async def _fit_window(agent: Caller) -> None:
     settings = agent.session.settings
     if settings.window == agent.options.window and settings.provider == "anthropic":
         return
-    known = await agent.client.of(settings.provider).window(settings.model)
+    known = await agent.client.of(settings.provider, settings.model).window(settings.model)
     if known and known < settings.window:
         await off_loop(agent.driver, lambda: reconfigure(agent.session, agent.options.folder, agent.role, window=known))
 

@@ -8,6 +8,7 @@ from lcm_tui.core.messages import THINKING, Block, Message, Usage, content_text,
 from lcm_tui.dialects.dialect import Answer
 from lcm_tui.dialects.fields import (
     Json,
+    arguments_of,
     as_count,
     as_dict,
     as_dicts,
@@ -26,6 +27,8 @@ ROUTE = "/responses"
 
 _ENDINGS = ("response.completed", "response.incomplete")
 _ENCRYPTED = "[encrypted]"
+_SEAL = "openai-responses:"
+_STOPS = {"completed": "end_turn", "max_output_tokens": "max_tokens", "content_filter": "refusal"}
 
 
 def preamble(body: Json) -> tuple[str, list[Json]]:
@@ -73,7 +76,7 @@ def _made_by_model(kind: str, item: Json) -> list[Block] | None:
 
 
 def write(message: Message) -> list[Json]:
-    """Thinking is left out: only the item that the provider made can be sent back."""
+    """Thinking is left out, unless `reply` sealed into it the item that the provider made."""
     items: list[Json] = []
     for block in message.content:
         if block["type"] == "tool_use":
@@ -86,12 +89,48 @@ def write(message: Message) -> list[Json]:
             is_text = all(each["type"] == "text" for each in inner)
             output = content_text(inner) if is_text else [_part(each, "user") for each in inner]
             items.append({"type": "function_call_output", "call_id": block["tool_use_id"], "output": output})
+        elif as_text(block.get("signature")).startswith(_SEAL):
+            items.append(arguments_of(block["signature"].removeprefix(_SEAL)))
         elif block["type"] not in THINKING:
             if not items or items[-1]["type"] != "message":
                 role = "developer" if message.role == "system" else message.role
                 items.append({"type": "message", "role": role, "content": []})
             items[-1]["content"].append(_part(block, message.role))
     return items
+
+
+def write_call(arguments: Json) -> Json:
+    """The arguments of `messages.create` as those of `responses.create`."""
+    turns = [Message.of(turn["role"], turn["content"], "injected") for turn in arguments["messages"]]
+    tools = [_written_tool(tool) for tool in arguments.get("tools", ())]
+    custom = {tool.get("name") for tool in tools if tool.get("type") == "custom"}
+    items = _with_custom_calls([item for turn in turns for item in write(turn)], custom)
+    body = {"model": arguments["model"], "instructions": prose_of(arguments.get("system")), "input": items}
+    body |= {"tools": tools, "max_output_tokens": arguments["max_tokens"]}
+    return {name: value for name, value in body.items() if value}
+
+
+def _written_tool(tool: Json) -> Json:
+    if "input_schema" not in tool:
+        return tool
+    about: Json = {name: tool[name] for name in ("name", "description") if name in tool}
+    return {"type": "function", **about, "parameters": tool["input_schema"], "strict": False}
+
+
+def _with_custom_calls(items: list[Json], custom: set[object]) -> list[Json]:
+    """A custom tool takes free text, which our messages keep as the one argument `input`."""
+    ids = {item["call_id"] for item in items if item["type"] == "function_call" and item["name"] in custom}
+    for item in (item for item in items if item.get("call_id") in ids):
+        item["type"] = item["type"].replace("function_call", "custom_tool_call")
+        if "arguments" in item:
+            item["input"] = as_text(arguments_of(as_text(item.pop("arguments"))).get("input"))
+    return items
+
+
+def pieces(event: Json) -> tuple[str, str]:
+    """The reasoning and the text that one event of a stream adds."""
+    kind, delta = as_text(event.get("type")), as_text(event.get("delta"))
+    return delta if "reasoning" in kind else "", delta if "output_text" in kind or "refusal" in kind else ""
 
 
 def _part(block: Block, role: str) -> Json:
@@ -111,18 +150,30 @@ def usage(counts: object) -> Usage | None:
     return usage_of(found.get("input_tokens"), found.get("output_tokens"), cached)
 
 
-def reply(body: Json) -> Answer:
+def reply(body: Json, *, resend: bool = False) -> Answer:
+    """With `resend` it is for an agent of ours: its reasoning can be sent back, and it stops in Anthropic's words."""
     if "output" not in body or body.get("status") in ("failed", "cancelled", "queued", "in_progress"):
         raise BadInput("The response holds no finished reply.")
-    read_items = [read(item) for item in as_dicts(body["output"])]
+    read_items = [
+        _sealed(item) if resend and item.get("encrypted_content") else read(item) for item in as_dicts(body["output"])
+    ]
     blocks = [block for message in read_items if message.role == "assistant" for block in message.content]
     stop = as_text(as_dict(body.get("incomplete_details")).get("reason")) or as_text(body.get("status"))
+    if resend:
+        has_calls = stop == "completed" and any(block["type"] == "tool_use" for block in blocks)
+        stop = "tool_use" if has_calls else _STOPS.get(stop, stop)
     model, id = as_text(body.get("model")), as_text(body.get("id"))
     return Answer(Message.of("assistant", blocks), usage(body.get("usage")), model, stop, id)
 
 
+def _sealed(item: Json) -> Message:
+    text = prose_of(item.get("content")) or prose_of(item.get("summary"))
+    return Message.of("assistant", [{"type": "thinking", "thinking": text, "signature": _SEAL + json.dumps(item)}])
+
+
 class Stream:
-    def __init__(self) -> None:
+    def __init__(self, *, resend: bool = False) -> None:
+        self._resend = resend
         self._items: list[tuple[int, Json]] = []
         self._response: Json | None = None
 
@@ -137,4 +188,4 @@ class Stream:
             return None
         # Some servers do not repeat the items at the end.
         items = [item for _, item in sorted(self._items, key=lambda pair: pair[0])]
-        return reply(self._response | {"output": self._response.get("output") or items})
+        return reply(self._response | {"output": self._response.get("output") or items}, resend=self._resend)

@@ -1,4 +1,4 @@
-"""What every provider does alike. Its SDK signs and sends a request, and `wire` reads the reply, as in the proxy."""
+"""What every provider does alike. Its SDK signs and sends a request, and a dialect reads the reply, as in the proxy."""
 
 import asyncio
 import json
@@ -7,9 +7,11 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, ClassVar, Generic, Literal, Protocol, TypeVar
 
+from lcm_tui.core.errors import LcmError
 from lcm_tui.core.messages import Usage
 from lcm_tui.dialects.dialect import Answer, EventReader, Stream
 from lcm_tui.dialects.fields import Json, as_dict, as_dicts
@@ -55,6 +57,8 @@ class Backend(ABC, Generic[Sdk]):
 
     provider: ClassVar[str]
     """Also the name of its SDK's module."""
+    marks_cache: ClassVar[bool] = False
+    """Whether a request must say where it is to be cached."""
     stall_seconds: ClassVar[float]
     """How long a reply that has begun may send nothing at all."""
     optional: ClassVar[dict[str, str]]
@@ -68,11 +72,29 @@ class Backend(ABC, Generic[Sdk]):
 
     async def stream(self, call: Call, listen: Listener | None = None, patience: float | None = None) -> Reply:
         """`patience` bounds each silence, in seconds."""
-        return await self._adapting(call, True, lambda body: self._streamed(body, listen or _unheard, patience))
+        write = partial(self._body, streamed=True)
+        return await self._adapting(call, write, lambda body: self._streamed(body, listen or _unheard, patience))
 
     async def create(self, call: Call) -> Reply:
         """One whole reply. For many short calls, since it takes far less CPU than a stream."""
-        return await self._adapting(call, False, self._whole)
+        return await self._adapting(call, partial(self._body, streamed=False), self._whole)
+
+    async def resend(self, body: Json, longest_reply: int) -> Reply:
+        """A body that is in this API's shape already."""
+
+        async def write(call: Call, quirks: Quirks) -> Json:
+            return self._limited(body, call.arguments["max_tokens"], quirks)
+
+        call = Call({"model": body["model"], "max_tokens": longest_reply})
+        return await self._adapting(call, write, lambda body: self._streamed(body, _unheard, None))
+
+    @abstractmethod
+    def write_call(self, arguments: Json) -> Json:
+        """A call in the Messages API's shape as one in this API's."""
+
+    @abstractmethod
+    def _limited(self, body: Json, most: int, quirks: Quirks) -> Json:
+        """Streamed, and with a limit on the reply."""
 
     @abstractmethod
     async def window(self, model: str) -> int | None:
@@ -89,7 +111,7 @@ class Backend(ABC, Generic[Sdk]):
         """The SDK's client. It runs in a thread, since the import takes a second."""
 
     @abstractmethod
-    async def _body(self, call: Call, streamed: bool, quirks: Quirks) -> Json: ...
+    async def _body(self, call: Call, quirks: Quirks, streamed: bool) -> Json: ...
 
     @abstractmethod
     def _post(self, sdk: Sdk, body: Json) -> AbstractAsyncContextManager[Response]: ...
@@ -104,13 +126,15 @@ class Backend(ABC, Generic[Sdk]):
     @abstractmethod
     def _answer(self, body: Json) -> Answer: ...
 
-    async def _adapting(self, call: Call, streamed: bool, send: Callable[[Json], Awaitable[Answer]]) -> Reply:
+    async def _adapting(
+        self, call: Call, write: Callable[[Call, Quirks], Awaitable[Json]], send: Callable[[Json], Awaitable[Answer]]
+    ) -> Reply:
         """No server says beforehand what it takes, so a request that it rejects is sent again with less."""
         quirks = self._quirks.setdefault(call.arguments["model"], Quirks())
         sent = replace(call, schema=None) if call.schema in quirks.refused_schemas else call
         while True:
             most = min(sent.arguments["max_tokens"], quirks.longest_reply or sent.arguments["max_tokens"])
-            body = await self._body(replace(sent, arguments=sent.arguments | {"max_tokens": most}), streamed, quirks)
+            body = await write(replace(sent, arguments=sent.arguments | {"max_tokens": most}), quirks)
             body = {name: value for name, value in body.items() if name not in quirks.refused}
             try:
                 answer = await send(body)
@@ -164,8 +188,8 @@ class Backend(ABC, Generic[Sdk]):
             return answer
 
     def _take(self, event: Json, stream: Stream, listen: Listener) -> None:
-        if event.get("error"):
-            raise refusal(self.provider, 200, event, {})
+        if (about := as_dict(event.get("response")) or event).get("error") or event.get("type") == "error":
+            raise refusal(self.provider, 200, about, {})
         stream.feed(event)
         thinking, text = self._pieces(event)
         if thinking:
@@ -186,8 +210,8 @@ class Backend(ABC, Generic[Sdk]):
         try:
             async with self._loading:
                 self._sdk = self._sdk or await asyncio.to_thread(self._loaded)
-        except ModelError:
-            raise
+        except LcmError as error:
+            raise ModelError(str(error)) from None
         except Exception as error:
             raise ModelError(f"Cannot load the {self.provider} SDK or its credentials: {brief(error)}.") from error
         module, address = import_module(self.provider), f"{self.provider.upper()}_BASE_URL"

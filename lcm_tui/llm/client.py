@@ -1,23 +1,46 @@
 """The way to a model, whichever provider serves it."""
 
 import asyncio
+import re
 
-from lcm_tui.llm.anthropic_backend import AnthropicBackend
-from lcm_tui.llm.openai_backend import OpenAIBackend
+from lcm_tui.core.requests import Dialect
+from lcm_tui.llm.providers import AnthropicBackend, ChatBackend, ResponsesBackend
 from lcm_tui.llm.replies import Call, Reply
 
-Provider = AnthropicBackend | OpenAIBackend
+Provider = AnthropicBackend | ChatBackend
+
+_GPT = re.compile(r"(?:^|/)gpt-(\d+)(?:\.(\d+))?")
+_TOOLS_NEED_RESPONSES = (5, 6)
+
+
+def gpt_version(model: str) -> tuple[int, int]:
+    """(0, 0) for any other model."""
+    return (int(found[1]), int(found[2] or 0)) if (found := _GPT.search(model)) else (0, 0)
+
+
+def dialect_for(provider: str, model: str) -> Dialect:
+    """Every other server speaks Chat Completions, so that is used unless the model cannot do without Responses."""
+    if provider == "anthropic":
+        return "anthropic-messages"
+    is_only_there = gpt_version(model) > (0, 0) and re.search(r"-(codex|pro)\b", model)
+    return "openai-responses" if is_only_there or gpt_version(model) >= _TOOLS_NEED_RESPONSES else "openai-chat"
 
 
 class Client:
     """For one event loop. Free to make, and usable again after `close`."""
 
     def __init__(self) -> None:
-        backends: list[Provider] = [AnthropicBackend(), OpenAIBackend()]
-        self._backends = {backend.provider: backend for backend in backends}
+        self._backends: dict[Dialect, Provider] = {
+            "anthropic-messages": AnthropicBackend(),
+            "openai-chat": ChatBackend(),
+            "openai-responses": ResponsesBackend(),
+        }
 
-    def of(self, provider: str) -> Provider:
-        return self._backends[provider]
+    def of(self, provider: str, model: str) -> Provider:
+        return self.speaking(dialect_for(provider, model))
+
+    def speaking(self, dialect: Dialect) -> Provider:
+        return self._backends[dialect]
 
     async def close(self) -> None:
         for backend in self._backends.values():
@@ -32,7 +55,7 @@ def complete(provider: str, model: str, system: str, prompt: str, max_tokens: in
     arguments = {"model": model, "max_tokens": max_tokens, "messages": [{"role": "user", "content": prompt}]}
 
     async def call() -> Reply:
-        backend = Client().of(provider)
+        backend = Client().of(provider, model)
         try:
             return await backend.stream(Call(arguments | ({"system": system} if system else {})), patience=timeout)
         finally:

@@ -1,5 +1,7 @@
 """The agent, its summarizer, sub-agents and maps on servers that speak OpenAI Chat."""
 
+import asyncio
+
 import pytest
 
 from lcm_tui.agent import events
@@ -9,6 +11,7 @@ from lcm_tui.engine import steering
 from lcm_tui.engine.verify import verify
 from tests.support.chat_server import SERVERS, ChatServer
 from tests.support.maps import MAP, SCHEMA, output_of, right_answer, write_tickets
+from tests.support.responses_server import ResponsesServer
 from tests.support.server import Answer, Failure, Server, in_order, thinking, tool
 from tests.support.sessions import session_with, turns
 
@@ -176,3 +179,32 @@ async def test_a_sub_agent_uses_the_same_provider(make_agent):
     with ChatServer(in_order(tool("task", prompt="Count."), "Three."), like="vllm") as server:
         await make_agent().turn("Delegate.")
     assert server.calls[2].results == ["Three."]
+
+
+async def test_a_model_that_needs_responses_uses_tools_and_gets_its_reasoning_back(make_agent, folder, store):
+    (folder / "a.txt").write_text("alpha")
+    script = in_order([thinking("Look first."), tool("read_file", path="a.txt")], "It says alpha.", "Yes.")
+    with ResponsesServer(script) as server:
+        agent = make_agent(model="gpt-5.6", summarizer="gpt-5.6")
+        assert await agent.turn("Read it.") == "It says alpha."
+        for message in turns(4):
+            agent.session.append(message)
+        await asyncio.to_thread(steering.compact, agent.session)
+        assert await agent.turn("Sure?") == "Yes."
+    second = server.calls[1]
+    assert second.results == ["alpha"] and not second.body["store"] and "read_file" in second.tool_names
+    assert [item["type"] for item in second.body["input"]] == [
+        "message",
+        "reasoning",
+        "function_call",
+        "function_call_output",
+    ]
+    assert agent.session.view().summaries[0].method == "model" and not server.refusals and verify(store) == []
+
+
+@pytest.mark.parametrize("fails_in_stream", [False, True])
+async def test_responses_says_too_long_and_the_agent_compacts(make_agent, store, fails_in_stream):
+    with ResponsesServer(in_order("Fits."), window=9000, fails_in_stream=fails_in_stream) as server:
+        agent = make_agent(session_with(store, turns(16), window=32_000), model="gpt-6.3-astra", window=32_000)
+        assert await agent.turn("Go on.") == "Fits."
+    assert server.refusals and agent.session.view().summaries

@@ -28,7 +28,7 @@ def test_a_completion():
 
 
 async def test_a_whole_reply_is_not_retried_and_may_be_long():
-    client = Client().of("anthropic")
+    client = Client().speaking("anthropic-messages")
     with Server(in_order(Failure(529), "Whole.")) as server:
         with pytest.raises(RateLimited):
             await client.create(Call(request(USER)))

@@ -107,7 +107,7 @@ class StatelessCalls:
 
     def __init__(self, context: ToolContext, job: Job, on_spent: OnSpent) -> None:
         self.job = job
-        self._server = context.agent.client.of(context.session.settings.provider)
+        self._server = context.agent.client.of(context.session.settings.provider, job.model)
         self._store = context.session.store
         self._spend = Allowance(context.agent.spend, None, on_spent)
         self._fixed = {"model": job.model, "max_tokens": context.session.settings.reserve}
