@@ -36,9 +36,16 @@ _BY_CONTEXT = [
         ("password ", rf"\b(?:with|encrypted|login|(?:user|role) \S{{1,60}}) password (?='){_QUOTED}"),
         ("machine ", r"\bmachine \S+\s+login \S+\s+password (?P<value>\S+)"),
         (":", r"(?<![\w.*:/-])[\w.*-]{1,100}:(?:\d{4,5}|\*):(?!\d+:)[\w.*-]{1,64}:[\w.*@-]{1,64}:(?P<value>[^\s\"']+)"),
-        ("auth", rf"""auth\w{{0,14}}\s?=?\s?\(\s?["'][^"'\n]{{1,100}}["'],\s?{_QUOTED}"""),
-        ("pass", r"\bpass(?:word|phrase)(?: for [^\s]{1,40}(?: \w{1,20})?)? (?:is|was|to):? [\"'`]?"
-                 r"(?=\S{0,100}[\d!@#%^&*])(?P<value>[^\s\"'`]{3,100}[^\s\"'`.,])"),
+        ("(", rf"""(?:auth|login|connect|credential)\w{{0,14}}\s?=?\s?\((?:[^()\n]{{0,200}},)?\s?"""
+              rf"""["'][^"'\n]{{1,100}}["'],\s?{_QUOTED}(?=\\?["']\))"""),
+        ("echo ", rf"\b(?:echo|printf) (?:-n )?{_VALUE}"
+                  r"(?=[\"']? ?\|[^\n|]{0,200}(?:(?-i:-S)\b|passwd|password-stdin))"),
+        ("htpasswd", rf"\bhtpasswd -\w*b\w* \S+ \S+ {_VALUE}"),
+        ("ldap", rf"\bldap\w+ [^\n|;&]{{0,200}}?(?-i:-w) {_VALUE}"),
+        ("zip ", rf"\b(?:un)?zip [^\n|;&]{{0,200}}?(?-i:-P) {_VALUE}"),
+        ("secret set", rf"\bsecret set \w+ (?:--body|-b) {_VALUE}"),
+        (" ", r"\b(?:pass(?:word|phrase)|key|token|secret)(?: for \S{1,40}(?: \w{1,20})?)? (?:is|was):? [\"'`]?"
+                 r"(?=\S{0,100}[\d!@#%^&])(?P<value>[^\s\"'`]{5,100}[^\s\"'`.,])"),
     ]
 ]  # fmt: skip
 """A login in a URL, on a command line, in SQL, in `.netrc`, in `.pgpass` or in a sentence."""
@@ -60,14 +67,16 @@ _RANDOM_ENOUGH = 0.42
 
 _NAMED = re.compile(
     rf"""(?<![\w.-])(?P<name>[\w.-]{{0,60}}?(?:pass|pw|secret|token|key|cred|auth|salt|sig)[\w.-]{{0,40}})
-    (?P<sign>\\?["']?\]?(?::\ ?(?:&?str|string)\??)?[ \t]{{0,40}}(?::=|=>|[:=](?![:=]))[ \t]{{0,40}}(?:[bfr](?=["']))?
-      | \\?["']?\s{{1,40}}value:\ | \\?["'],\ ?(?=\\?["'][^"'\n]*["']\)) | \ (?:\|\||\?\?)\ | \((?=\\?["']) | > | \ )
+    (?P<sign>\\?["']?\]?(?::\ ?(?:&?str|string)\??)?[ \t]{{0,40}}
+        (?::=|=>|[:=](?![:=])(?:\*\*(?=\ ))?)[ \t]{{0,40}}(?:[bfr](?=["']))?
+      | \\?["']?\s{{1,40}}value(?::\ |=) | `?\ {{1,40}}\|\ +(?=\S+\ +\|)
+      | \\?["'],\ ?(?=\\?["'][^"'\n]*["']\)) | \ (?:\|\||\?\?)\ | \((?=\\?["']) | > | \ )
     (?={_VALUE})""",
     re.IGNORECASE | re.VERBOSE,
 )
-"""A name and what it is given: in a shell, in settings, in code, in XML or as a flag."""
+"""A name and what it is given: in a shell, in settings, in code, in XML, in a table or as a flag."""
 _NAME_PARTS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_PASSWORD = re.compile(r"\b(?:\w*pass(?:word|wd|phrase)|(?:db|pg|ssh|key|store)?pass|pwd?)\b")
+_PASSWORD = re.compile(r"\b(?:\w*pass(?:word|wd|phrase)|(?:db|pg|ssh|key|store|require)?pass|pwd?)\b")
 _KEY = re.compile(
     r"\b(?:\w*(?:secret|token)|creds|credentials?|salt|(?:api|access|secret|private|signing|encryption|master|license"
     r"|account|auth|app|client|service|admin) ?key)\b"
@@ -156,7 +165,11 @@ def _is_secret(name: str, sign: str, value: str, is_quoted: bool) -> bool:
     is_password, is_key = bool(_PASSWORD.search(words)), bool(_KEY.search(words))
     is_mixed = bool(re.search(r"\d", value) and re.search(r"[A-Za-z]", value))
     is_flag = name.startswith("-")
-    if _NOT_THE_SECRET.search(words) or name in ("PWD", "OLDPWD", "PASS") or (is_flag and value.startswith("-")):
+    is_variable = name.isupper() and sign == "="
+    is_key |= is_variable and bool(re.search(r"(?<!primary|foreign)(?<!sort)(?<!cache) key\b", words))
+    if (name, sign[0]) == ("PASS", ":") or ("|" in sign and "||" not in sign and not is_mixed):
+        return False  # A test's result, or a table that describes settings.
+    if _NOT_THE_SECRET.search(words) or name in ("PWD", "OLDPWD") or (is_flag and value.startswith("-")):
         return False
     if sign in (" ", "(") and not is_flag:  # Mostly a sentence, or any call.
         is_setter = sign == " " or bool({"set", "with"} & set(words.split()))
@@ -164,13 +177,15 @@ def _is_secret(name: str, sign: str, value: str, is_quoted: bool) -> bool:
     if not (is_password or is_key):
         is_long = is_mixed and len(value) >= 16 and bool(re.fullmatch(r"[\w+/=%-]+", value))
         return is_long and bool(_PERHAPS_KEY.search(words))
-    if is_flag or sign == ">" or (name.isupper() and sign == "="):
+    if is_flag or sign == ">" or is_variable:
         return is_password or len(value) >= 6
     if is_quoted:
         is_vague = words in ("pass", "token")
-        return is_mixed and " " not in value if is_vague else is_password or len(value) >= 6
+        return (is_mixed or len(value) >= 16) and " " not in value if is_vague else is_password or len(value) >= 6
     if re.fullmatch(r"[A-Za-z-]+", value):
-        return is_password and words != "pass" and " =" not in sign and not _TYPE_OR_PROSE.match(value)
+        return (
+            is_password and words != "pass" and (name.isupper() or " =" not in sign) and not _TYPE_OR_PROSE.match(value)
+        )
     return len(value) >= 6 and (not _CODE.match(value) or _is_random(value))
 
 

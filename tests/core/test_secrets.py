@@ -48,6 +48,14 @@ os.getenv("DB_PASSWORD", "{}")
 const secret = process.env.JWT_SECRET || '{}'
 client.setPassword("{}")
 requests.get(url, auth=("bob", "{}"))
+smtp.login("bob", "{}")
+echo {} | sudo -S apt update
+requirepass {}
+<add key="DbPassword" value="{}" />
+| DB_PASSWORD | {} |
+**Password:** {}
+PASS={}
+STRIPE_KEY={}
 The password for staging is {}.
 \x1b[01;31m\x1b[KDB_PASS\x1b[m\x1b[K=\x1b[32m{}\x1b[0m
 """.strip("\n").split("\n")
