@@ -34,6 +34,7 @@ _BY_CONTEXT = [
         ("redis-cli", rf"\bredis-cli\b[^\n|;&]{{0,200}}? (?:-a|auth) {_VALUE}"),
         ("identified", rf"\bidentified (?:with \w+ )?by {_QUOTED}"),
         ("password ", rf"\b(?:with|encrypted|login|(?:user|role) \S{{1,60}}) password (?='){_QUOTED}"),
+        ("password is", rf"\bpassword is {_QUOTED}"),
         ("machine ", r"\bmachine \S+\s+login \S+\s+password (?P<value>\S+)"),
         (":", r"(?<![\w.*:/-])[\w.*-]{1,100}:(?:\d{4,5}|\*):(?!\d+:)[\w.*-]{1,64}:[\w.*@-]{1,64}:(?P<value>[^\s\"']+)"),
         ("(", rf"""(?:auth|login|connect|credential)\w{{0,14}}\s?=?\s?\((?:[^()\n]{{0,200}},)?\s?"""
@@ -66,7 +67,7 @@ _RANDOM_ENOUGH = 0.42
 """The share of neighbours that differ in being upper case, lower case or a digit: 0.6 in a key, 0.3 in camelCase."""
 
 _NAMED = re.compile(
-    rf"""(?<![\w.-])(?P<name>[\w.-]{{0,60}}?(?:pass|pw|secret|token|key|cred|auth|salt|sig)[\w.-]{{0,40}})
+    rf"""(?<![\w.-])(?P<name>[\w.-]{{0,60}}?(?:pass|pw|psk|secret|token|key|cred|auth|salt|sig)[\w.-]{{0,40}})
     (?P<sign>\\?["']?\]?(?::\ ?(?:&?str|string)\??)?[ \t]{{0,40}}
         (?::=|=>|[:=](?![:=])(?:\*\*(?=\ ))?)[ \t]{{0,40}}(?:[bfr](?=["']))?
       | \\?["']?\s{{1,40}}value(?::\ |=) | `?\ {{1,40}}\|\ +(?=\S+\ +\|)
@@ -76,7 +77,7 @@ _NAMED = re.compile(
 )
 """A name and what it is given: in a shell, in settings, in code, in XML, in a table or as a flag."""
 _NAME_PARTS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_PASSWORD = re.compile(r"\b(?:\w*pass(?:word|wd|phrase)|(?:db|pg|ssh|key|store|require)?pass|pwd?)\b")
+_PASSWORD = re.compile(r"\b(?:\w*pass(?:word|wd|phrase)|(?:db|pg|ssh|key|store|require)?pass|pwd?|psk)\b")
 _KEY = re.compile(
     r"\b(?:\w*(?:secret|token)|creds|credentials?|salt|(?:api|access|secret|private|signing|encryption|master|license"
     r"|account|auth|app|client|service|admin) ?key)\b"
@@ -154,7 +155,7 @@ def _named_secrets(text: str) -> Iterator[tuple[int, int]]:
         name, sign, is_quoted = match["name"], match["sign"], bool(match["quote"])
         value = match["value"] or match["bare"]
         if not is_quoted:  # Up to where the next parameter, tag or argument begins.
-            value = re.split(r"[&;,][\w ]+=|</", value)[0].rstrip(",;)}]")
+            value = re.split(r"[&;,][\w ]+=|</", value)[0].rstrip(",:;)}]")
         if value[:1].strip() and not _PLACEHOLDER.match(value) and _is_secret(name, sign, value, is_quoted):
             start = match.start("value" if is_quoted else "bare")
             yield start, start + len(value)
@@ -173,18 +174,21 @@ def _is_secret(name: str, sign: str, value: str, is_quoted: bool) -> bool:
         return False
     if sign in (" ", "(") and not is_flag:  # Mostly a sentence, or any call.
         is_setter = sign == " " or bool({"set", "with"} & set(words.split()))
-        return is_setter and (is_password or is_key) and is_mixed and len(value) >= 8 and not _CODE.match(value)
+        return is_setter and (is_password or is_key) and is_mixed and bool(re.fullmatch(r"[^\s()]{8,}", value))
     if not (is_password or is_key):
         is_long = is_mixed and len(value) >= 16 and bool(re.fullmatch(r"[\w+/=%-]+", value))
         return is_long and bool(_PERHAPS_KEY.search(words))
     if is_flag or sign == ">" or is_variable:
-        return is_password or len(value) >= 6
+        return len(value) >= (3 if is_password else 6)
     if is_quoted:
         is_vague = words in ("pass", "token")
         return (is_mixed or len(value) >= 16) and " " not in value if is_vague else is_password or len(value) >= 6
     if re.fullmatch(r"[A-Za-z-]+", value):
         return (
-            is_password and words != "pass" and (name.isupper() or " =" not in sign) and not _TYPE_OR_PROSE.match(value)
+            is_password
+            and words != "pass"
+            and (name.isupper() or " =" not in sign or len(value) > 11)
+            and not _TYPE_OR_PROSE.match(value)
         )
     return len(value) >= 6 and (not _CODE.match(value) or _is_random(value))
 
