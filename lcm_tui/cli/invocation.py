@@ -176,12 +176,12 @@ class Invocation:
         if self.json:
             output.print_json(value)
         else:
-            output.print_lines(chain(for_people(), [[(f"Next: {next}", "dim")]] if next else []))
+            output.print_lines(chain(for_people(), [[], [(f"Next: {next}", "dim")]] if next else []))
 
-    def answer(self, value: object, document: Callable[[], "Document"]) -> None:
+    def answer(self, value: object, document: Callable[[], "Document"], next: str = "") -> None:
         from lcm_tui.cli import terminal
 
-        self.report(value, lambda: terminal.lines(document()))
+        self.report(value, lambda: terminal.lines(document()), next)
 
     @property
     def has_screen(self) -> bool:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Container, Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 from lcm_tui.analysis.costs import Charge
 from lcm_tui.cli.output import Line, indented, table
@@ -14,11 +15,11 @@ from lcm_tui.core.strings import compact_number, counted, one_line, span_label
 from lcm_tui.core.summaries import Summary
 from lcm_tui.engine.prompt.assembly import fidelity, row_text
 from lcm_tui.engine.prompt.view import Row, View, item_tokens
-from lcm_tui.engine.session import Outcome
-from lcm_tui.present.audit import how_written, summary_warning
 from lcm_tui.present.changes import Item, signed
 from lcm_tui.present.kinds import SPEAKERS, kind_name
-from lcm_tui.present.turns import topic
+
+if TYPE_CHECKING:
+    from lcm_tui.engine.session import Outcome
 
 ID = "cyan"
 _SPEAKER_STYLES = {"human": "bold green", "agent": "bold blue", "tool": "bold yellow", "injected": "dim"}
@@ -90,6 +91,9 @@ def dag(view: View) -> Iterator[Line]:
 
 
 def _tree(view: View, roots: list[Summary]) -> Iterator[Line]:
+    from lcm_tui.present.audit import summary_warning
+    from lcm_tui.present.turns import topic
+
     stack = [(root, "● ", "") for root in reversed(roots)]
     while stack:
         summary, branch, trunk = stack.pop()
@@ -103,6 +107,8 @@ def _tree(view: View, roots: list[Summary]) -> Iterator[Line]:
 
 
 def summary_heading(summary: Summary) -> Line:
+    from lcm_tui.present.audit import how_written, summary_warning
+
     sizes = f"{compact_number(summary.source_tokens)} → {compact_number(summary.tokens)} tokens"
     warning = f"  ⚠ {summary_warning(summary)}" * (summary.is_fallback or summary.stale)
     name = f"Summary of {span_label(summary.first, summary.last)}"
@@ -128,6 +134,8 @@ def _part_name(kind: str) -> str:
 
 
 def _prompt_row(view: View, row: Row) -> Line:
+    from lcm_tui.present.turns import topic
+
     source = row.source
     text = topic(view.dag, source) if isinstance(source, Summary) else one_line(row_text(view, row))
     if not isinstance(source, Summary | Entry):
@@ -186,7 +194,7 @@ def _event_row(event: Event, is_undone: bool) -> Line:
     return [str(event.step), (_clock(event.time), "dim"), kind, f"{event.meter.tokens:,}", details]
 
 
-def outcome(outcome: Outcome, items: Sequence[Item] = ()) -> Iterator[Line]:
+def outcome(outcome: "Outcome", items: Sequence[Item] = ()) -> Iterator[Line]:
     yield [outcome.reason]
     if outcome.before != outcome.after:
         yield ["Prompt: ", (f"{outcome.before:,} → {outcome.after:,}", "bold"), " tokens."]

@@ -7,7 +7,6 @@ from typing import Any
 
 from lcm_tui.core.strings import counted, without_escapes
 from lcm_tui.present.document import Document, Moment, Quotation, Quoted
-from lcm_tui.text.secrets import Masker
 
 LEFT_OUT = "[text left out]"
 
@@ -17,7 +16,11 @@ class Privacy:
 
     def __init__(self, *, has_text: bool, is_masked: bool) -> None:
         self.has_text = has_text
-        self._masker = Masker() if is_masked else None
+        self._masker = None
+        if is_masked:
+            from lcm_tui.text.secrets import Masker  # Its patterns take a while to compile.
+
+            self._masker = Masker()
         self._numbers: dict[str, dict[str, int]] = defaultdict(dict)
 
     @property
@@ -62,6 +65,8 @@ class Privacy:
         return head + space + "…" if last.endswith(("…", "…`")) and not last.rstrip("…`").isalpha() else text
 
     def document(self, document: Document) -> Document:
+        if self.has_text and not self._masker:
+            return document
         self._filtered(document)  # Once for the masker to learn from all of it.
         filtered: Document = self._filtered(document)
         return filtered

@@ -1,11 +1,11 @@
 """`open`, `replay` and `demo`: the app, or the same work without it."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from lcm_tui.cli import flags, output, render
-from lcm_tui.cli.commands.chat import chat_options
 from lcm_tui.cli.flags import command
 from lcm_tui.cli.invocation import Invocation
 from lcm_tui.core.strings import counted
@@ -13,6 +13,15 @@ from lcm_tui.engine.replay import Replay
 from lcm_tui.present import shapes
 from lcm_tui.present.shapes import DemoJson, ReplayJson
 from lcm_tui.store import catalog
+
+if TYPE_CHECKING:
+    from lcm_tui.agent.options import ChatOptions
+
+
+def _options() -> "ChatOptions":
+    from lcm_tui.cli.commands.chat import chat_options
+
+    return chat_options({})
 
 
 def pick(invocation: Invocation) -> None:
@@ -23,7 +32,7 @@ def pick(invocation: Invocation) -> None:
     from lcm_tui.ui import app
 
     with invocation.store_if_used() as store:
-        app.pick(store, chat_options({}))
+        app.pick(store, _options())
 
 
 @command("open")
@@ -43,7 +52,7 @@ def open_(invocation: Invocation, source: str, at: int | None, follow: bool) -> 
 
     followed = Path(source) if follow and invocation.is_file(source) else None
     ledger = invocation.source(source)
-    app.inspect(invocation.store, chat_options({}), ledger, followed, None if at is None else ledger.event(at).step)
+    app.inspect(invocation.store, _options(), ledger, followed, None if at is None else ledger.event(at).step)
 
 
 @command("replay")
@@ -59,7 +68,7 @@ def replay(invocation: Invocation, source: str, **chosen: object) -> None:
     if invocation.has_screen:
         from lcm_tui.ui import app
 
-        app.play(invocation.store, chat_options({}), started)
+        app.play(invocation.store, _options(), started)
     else:
         result, lines = _replayed(started)
         invocation.report(result, lambda: lines)
@@ -78,7 +87,7 @@ def demo(invocation: Invocation) -> None:
     if invocation.has_screen:
         from lcm_tui.ui import app
 
-        app.demo(invocation.store, chat_options({}), recorded)
+        app.demo(invocation.store, _options(), recorded)
         return
     replay = Replay.start(recorded, window=samples.DEMO_WINDOW)
     result, lines = _replayed(replay)

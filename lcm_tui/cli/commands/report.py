@@ -6,18 +6,20 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from lcm_tui.analysis.report.report import Report
-from lcm_tui.cli import flags, output, terminal
+from lcm_tui.cli import flags, output
 from lcm_tui.cli.commands.storage import age_in_seconds
 from lcm_tui.cli.config import configured
 from lcm_tui.cli.flags import command
 from lcm_tui.cli.invocation import Invocation
 from lcm_tui.core.errors import BadInput, Interrupted
-from lcm_tui.present.privacy import Privacy
-from lcm_tui.present.report import contents, records
+
+if TYPE_CHECKING:
+    from lcm_tui.analysis.report.report import Report
+    from lcm_tui.present.privacy import Privacy
 
 _MOST_WARNINGS = 20
 
@@ -60,7 +62,8 @@ def report(
     JSON: `{cost, caveats, sessions, days, projects, models, warnings,
     findings: [{kind, cause, session, step, tokens, cost, text, evidence, remedy}]}`
     """
-    from lcm_tui.present.report import sharing
+    from lcm_tui.present.privacy import Privacy
+    from lcm_tui.present.report import contents, records, sharing
 
     if text is False and no_mask:
         raise click.UsageError("Give either --no-text or --no-mask.")
@@ -84,21 +87,17 @@ def report(
     if sqlite:
         sharing.save(sqlite, lambda draft: records.write_tables(found, shared, draft))
     on_screen = Privacy(has_text=text is not False, is_masked=text is False)
-    if invocation.json:
-        output.print_json(records.as_json(found, on_screen))
+    if invocation.json or not (files or prints_markdown):
+        next = "add --html FILE for a page with charts, which you can share." * bool(found.sessions)
+        invocation.answer(records.as_json(found, on_screen), lambda: on_screen.document(contents.document(found)), next)
     elif files:
         output.print_lines([[f"Wrote {', '.join(map(str, files))}. {shared.notice}"]], err=prints_markdown)
-    elif not prints_markdown:
-        document = on_screen.document(contents.document(found))
-        output.print_lines(terminal.lines(document))
-        if found.sessions:
-            output.print_lines([[], [("Next: add --html FILE for a page with charts, which you can share.", "dim")]])
     output.warn(*found.warnings[:_MOST_WARNINGS])
     if unsaid := found.warnings[_MOST_WARNINGS:]:
         output.warn(f"and {len(unsaid):,} more, which --json lists.")
 
 
-def _gathered(invocation: Invocation, names: Sequence[str], since: float | None, project: str | None) -> Report:
+def _gathered(invocation: Invocation, names: Sequence[str], since: float | None, project: str | None) -> "Report":
     from lcm_tui.analysis.report import gathering
     from lcm_tui.analysis.report.report import combine
 
@@ -136,14 +135,14 @@ def _named(invocation: Invocation, names: Sequence[str], since: float | None) ->
     return list(dict.fromkeys(sources)), problems
 
 
-def _page(invocation: Invocation, shared: Report, privacy: Privacy) -> str:
+def _page(invocation: Invocation, report: "Report", privacy: "Privacy") -> str:
     """A single file is imported for its DAG, but not into the person's store."""
     from lcm_tui.analysis.report.facts import scratch_import
     from lcm_tui.analysis.report.gathering import is_stored
     from lcm_tui.present.report.page import page
 
-    if len(shared.sessions) != 1:
-        return page(shared, privacy)
-    source = shared.sessions[0].source
+    if len(report.sessions) != 1:
+        return page(report, privacy)
+    source = report.sessions[0].source
     with nullcontext(invocation.ledger(source)) if is_stored(source) else scratch_import(Path(source)) as ledger:
-        return page(shared, privacy, ledger)
+        return page(report, privacy, ledger)
