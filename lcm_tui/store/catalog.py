@@ -19,6 +19,8 @@ _INFO = """SELECT s.id, title, truth, created, folder, parent, relation, parent_
         WHERE session = s.key AND position = e.position AND message IS NOT NULL), 0)
     FROM sessions s CROSS JOIN events e
     ON e.session = s.key AND e.step = (SELECT max(step) FROM events WHERE session = s.key)"""
+_UNFINISHED = """(SELECT session FROM imports WHERE is_unfinished
+    UNION SELECT session FROM placements WHERE root IN (SELECT session FROM imports WHERE is_unfinished))"""
 
 
 def new_info(title: str, truth: SessionKind, **lineage: Unpack[Lineage]) -> SessionInfo:
@@ -69,14 +71,18 @@ def find(store: Store, prefix: str) -> Ledger:
 
 def sessions(store: Store) -> list[SessionInfo]:
     """Newest first."""
-    everything = map(_info, store.rows(f"{_INFO} ORDER BY s.key DESC"))
+    everything = map(_info, store.rows(f"{_INFO} WHERE s.key NOT IN {_UNFINISHED} ORDER BY s.key DESC"))
     return sorted(everything, key=lambda info: info.last_active, reverse=True)
 
 
+def unfinished(store: Store) -> list[str]:
+    """The ids of the sessions that are left out of the list, since their import is under way or was cut short."""
+    return [id for (id,) in store.rows(f"SELECT id FROM sessions WHERE key IN {_UNFINISHED}")]
+
+
 def children(ledger: Ledger) -> list[SessionInfo]:
-    return [
-        _info(row) for row in ledger.store.rows(f"{_INFO} WHERE parent = ? ORDER BY parent_step, s.key", [ledger.id])
-    ]
+    sql = f"{_INFO} WHERE parent = ? AND s.key NOT IN {_UNFINISHED} ORDER BY parent_step, s.key"
+    return [_info(row) for row in ledger.store.rows(sql, [ledger.id])]
 
 
 def branches(ledger: Ledger) -> list[Ledger]:

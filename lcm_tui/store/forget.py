@@ -53,9 +53,11 @@ def plan(store: Store, ledgers: Iterable[Ledger], *, with_derived: bool = False)
                 waiting += [
                     other
                     for other, shared in _sharers(store, [id]).items()
-                    if _is_import(everything[other]) and shared == min(info.messages, everything[other].messages)
+                    if other in everything
+                    and _is_import(everything[other])
+                    and shared == min(info.messages, everything[other].messages)
                 ]
-                waiting += _other_readings(store, id)
+                waiting += filter(everything.__contains__, _other_readings(store, id))
     # A fork holds its source's settings even with no message, and a branch stays in the file that its parent keeps.
     holders = {*_sharers(store, going), *(info.parent for info in going.values() if info.relation == "branch")}
     kept_for = [info for id, info in everything.items() if id not in going and (id in holders or info.parent in going)]
@@ -71,7 +73,8 @@ def forget(store: Store, ledgers: Iterable[Ledger], *, with_derived: bool = Fals
                 _hand_on_lineage(store, info)
             for path in store.lock_folder.glob(f"{info.id}*"):
                 path.unlink(missing_ok=True)
-        _delete(store, [info.id for info in forgetting.sessions])
+        # An unfinished import could hold the same content, and can be begun again.
+        _delete(store, [*(info.id for info in forgetting.sessions), *catalog.unfinished(store)])
     _scrub(store)
     return forgetting
 

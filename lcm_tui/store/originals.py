@@ -5,7 +5,8 @@ import hashlib
 import json
 import os
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -48,8 +49,48 @@ class Placement(NamedTuple):
 
 
 def register(ledger: Ledger, path: Path, fingerprint: str, reading: int, records: int = 0, digest: str = "") -> None:
-    row = [ledger.key, os.fsencode(path), fingerprint, records, digest, reading]
-    ledger.store.execute("INSERT OR REPLACE INTO imports VALUES (?, ?, ?, ?, ?, ?)", row)
+    """A session that is new here is unfinished."""
+    sql = """INSERT INTO imports VALUES (?1, ?2, ?3, ?4, ?5, ?6, 1, 0) ON CONFLICT
+        DO UPDATE SET path = ?2, fingerprint = ?3, records = ?4, digest = ?5, reading = ?6"""
+    ledger.store.execute(sql, [ledger.key, os.fsencode(path), fingerprint, records, digest, reading])
+
+
+def finish(ledger: Ledger, *, has_added: bool) -> None:
+    sql = """UPDATE imports SET has_grown = has_grown OR (?2 AND NOT is_unfinished), is_unfinished = 0
+        WHERE session = ?1 AND (is_unfinished OR (?2 AND NOT has_grown))"""
+    ledger.store.execute(sql, [ledger.key, has_added])
+
+
+def grown(store: Store) -> set[Path]:
+    """The files that were stored piece by piece as they grew."""
+    return {_path(path) for (path,) in store.rows("SELECT path FROM imports WHERE has_grown")}
+
+
+def put_bookmark(ledger: Ledger, data: bytes) -> None:
+    ledger.store.execute("INSERT OR REPLACE INTO bookmarks VALUES (?, ?)", [ledger.key, packed_whole(data)])
+
+
+def bookmark(store: Store, path: Path, reading: int, parents: Collection[str] | None) -> tuple[Ledger, bytes] | None:
+    """That of the newest session from this path; for a sub-agent's file, below one of `parents`."""
+    sql = """SELECT key, id, parent, data FROM imports i JOIN sessions ON key = i.session JOIN bookmarks USING (session)
+        WHERE path = ? AND reading = ? ORDER BY key DESC"""
+    for key, id, parent, data in store.rows(sql, [os.fsencode(path), reading]):
+        if parents is None or parent in parents:
+            with suppress(ValueError):
+                return Ledger(store, key, id), unpacked(data)
+    return None
+
+
+def session_ids(root: Ledger) -> set[str]:
+    """Of all that hold records of its file."""
+    sql = "SELECT id FROM sessions WHERE key IN (SELECT session FROM placements WHERE root = ?)"
+    return {root.id, *(id for (id,) in root.store.rows(sql, [root.key]))}
+
+
+def _path(stored: bytes) -> Path:
+    """Earlier releases kept a path as it was given."""
+    path = Path(os.fsdecode(stored))
+    return Path(os.path.realpath(path)) if path.is_absolute() else path
 
 
 def imports(store: Store, fingerprint: str) -> list[Import]:
@@ -57,7 +98,7 @@ def imports(store: Store, fingerprint: str) -> list[Import]:
     sql = """SELECT key, id, parent, path, records, digest, reading FROM imports JOIN sessions ON key = session
         WHERE fingerprint = ? ORDER BY key"""
     return [
-        Import(Ledger(store, key, id), parent, Path(os.fsdecode(path)), *rest)
+        Import(Ledger(store, key, id), parent, _path(path), *rest)
         for key, id, parent, path, *rest in store.rows(sql, [fingerprint])
     ]
 
@@ -71,8 +112,10 @@ def root_of(ledger: Ledger) -> Ledger | None:
 
 def sources(store: Store) -> dict[str, Path]:
     """The path that each session was imported from, oldest first."""
-    rows = store.rows("SELECT id, path FROM imports JOIN sessions ON key = session ORDER BY key")
-    return {id: Path(os.fsdecode(path)) for id, path in rows}
+    rows = store.rows(
+        "SELECT id, path FROM imports JOIN sessions ON key = session WHERE NOT is_unfinished ORDER BY key"
+    )
+    return {id: _path(path) for id, path in rows}
 
 
 def paths(store: Store) -> dict[Path, str]:
@@ -101,11 +144,11 @@ def put(ledger: Ledger, chunk: Chunk) -> None:
     ledger.store.execute("INSERT OR REPLACE INTO original_chunks VALUES (?, ?, ?, ?, ?)", [ledger.key, *chunk])
 
 
-def agrees(ledger: Ledger, file: BinaryIO) -> bool:
+def agrees(ledger: Ledger, file: BinaryIO, since: int = 0) -> bool:
     """Whether a file and the original are the same for as long as both last."""
-    sql = "SELECT start, size, sha256 FROM original_chunks WHERE session = ? ORDER BY start"
-    file.seek(0)
-    for start, length, sha256 in ledger.store.rows(sql, [ledger.key]):
+    sql = "SELECT start, size, sha256 FROM original_chunks WHERE session = ? AND start + size > ? ORDER BY start"
+    for start, length, sha256 in ledger.store.rows(sql, [ledger.key, since]):
+        file.seek(start)
         if len(data := file.read(length)) < length:
             return _chunk(ledger, start).startswith(data)
         if hashlib.sha256(data).digest() != sha256:

@@ -3,8 +3,8 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,9 +14,10 @@ from lcm_tui.clients import CLIENTS
 from lcm_tui.clients.client import Home
 from lcm_tui.clients.reader import readers
 from lcm_tui.clients.sources import opening
-from lcm_tui.clients.sources.opening import is_database, opened, sessions_in, stamp_of
+from lcm_tui.clients.sources.opening import is_database, opened, real_path, sessions_in, stamp_of
+from lcm_tui.clients.sources.records import Unreadable
 from lcm_tui.clients.sources.rows import Listed
-from lcm_tui.core.errors import LcmError
+from lcm_tui.core.errors import LcmError, NotFound
 from lcm_tui.core.strings import one_line
 from lcm_tui.dialects.fields import as_time
 from lcm_tui.transcripts.transcript import Transcript
@@ -30,6 +31,7 @@ _DEEPEST = 12
 _TAIL = 16 << 10
 _TIME = re.compile(rb'"timestamp": ?(?:"([\w:.+-]{19,35})"|(\d{10,13}))')
 _NOT_SESSIONS = re.compile(r"subagents|node_modules|\.git|\.venv")
+Warn = Callable[[str], object]
 
 
 class _Head(NamedTuple):
@@ -104,14 +106,15 @@ class Found:
         return head
 
 
-def discover() -> list[Found]:
-    """Newest first."""
-    homes = ((client.title, home) for client in CLIENTS for home in client.homes())
-    found = {
-        each.location: each for agent, home in homes for each in _in_home(agent, home, str(home.folder), home.depth)
-    }
+def discover(warn: Warn = lambda problem: None) -> list[Found]:
+    """Newest first. `warn` is told of each folder and database that cannot be read."""
+    search = _Search(warn)
+    for client in CLIENTS:
+        for home in client.homes():
+            search.look(client.title, home, os.path.realpath(home.folder), home.depth)
+    locations = {each.location for each in search.found}
     # A client may leave a session's document beside the lines that it has turned it into.
-    return _newest_first([each for each in found.values() if f"{each.location}l" not in found])
+    return _newest_first([each for each in search.found if f"{each.location}l" not in locations])
 
 
 def with_subagents_inside(sessions: Sequence[Found]) -> list[Found]:
@@ -134,35 +137,62 @@ def with_subagents_inside(sessions: Sequence[Found]) -> list[Found]:
     ]
 
 
-def found_in(path: Path | str) -> list[Found]:
+def found_in(path: Path | str, warn: Warn = lambda problem: None) -> list[Found]:
     """The sessions in a file, a database, or a folder and those below it, newest first.
 
     In a folder, files are taken by their names, so some may turn out to be no transcripts.
     """
-    path = Path(path).expanduser().absolute()
+    path = real_path(path)
     if path.is_dir():
-        return _newest_first(list(_in_home("", Home(path, _DEEPEST, _ANY_SESSION), str(path), _DEEPEST)))
+        search = _Search(warn)
+        search.look("", Home(path, _DEEPEST, _ANY_SESSION), str(path), _DEEPEST)
+        return _newest_first(search.found)
     if is_database(path):
         return _in_database(path)
     stamp = stamp_of(path)
     return [Found(str(path), "", stamp.size, stamp.modified)]
 
 
-def _in_home(agent: str, home: Home, folder: str, depth: int) -> Iterator[Found]:
-    """Sub-agents' files are left out: they open from their parent."""
-    is_session = re.compile(home.names).fullmatch
-    with suppress(OSError), os.scandir(folder) as entries:
-        for entry in entries:
-            with suppress(OSError, LcmError):
-                # Outside the usual folders, where the depth is not known, links could lead in circles.
-                if entry.is_dir(follow_symlinks=bool(agent)):
-                    if depth and not _NOT_SESSIONS.fullmatch(entry.name):
-                        yield from _in_home(agent, home, entry.path, depth - 1)
-                elif is_session(entry.name) and entry.is_file() and (status := entry.stat()).st_size:
-                    if entry.name.endswith(_DATABASES):
-                        yield from _in_database(Path(entry.path))
-                    else:
-                        yield Found(entry.path, agent, status.st_size, status.st_mtime)
+class _Search:
+    """Finds each file once, under its real path. Sub-agents' files are left out: they open from their parent."""
+
+    def __init__(self, warn: Warn) -> None:
+        self.found: list[Found] = []
+        self._warn = warn
+        self._seen: set[object] = set()
+
+    def look(self, agent: str, home: Home, folder: str, depth: int) -> None:
+        is_session = re.compile(home.names).fullmatch
+        with self._explained(folder), os.scandir(folder) as entries:
+            for entry in entries:
+                path = os.path.realpath(entry.path) if entry.is_symlink() else entry.path
+                with self._explained(path):
+                    # Outside the usual folders, where the depth is not known, links could lead in circles.
+                    if entry.is_dir(follow_symlinks=bool(agent)):
+                        if depth and not _NOT_SESSIONS.fullmatch(entry.name):
+                            self.look(agent, home, path, depth - 1)
+                    elif is_session(entry.name) and entry.is_file():
+                        self._take(agent, path, entry.stat())
+
+    def _take(self, agent: str, path: str, status: os.stat_result) -> None:
+        identity = (status.st_dev, status.st_ino) if status.st_ino else path
+        if status.st_size and identity not in self._seen:
+            self._seen.add(identity)
+            is_whole = not path.endswith(_DATABASES)
+            self.found += (
+                [Found(path, agent, status.st_size, status.st_mtime)] if is_whole else _in_database(Path(path))
+            )
+
+    @contextmanager
+    def _explained(self, path: str) -> Iterator[None]:
+        try:
+            yield
+        except (FileNotFoundError, NotADirectoryError, NotFound, Unreadable):
+            pass
+        except OSError as error:
+            self._warn(f"Left out {one_line(path, 300)}, which cannot be read: {error.strerror}.")
+        except LcmError as error:
+            self._warn(str(error))
 
 
 def _in_database(file: Path) -> list[Found]:

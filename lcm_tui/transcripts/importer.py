@@ -1,4 +1,4 @@
-"""Stores another agent's transcript as it was recorded."""
+"""Stores other agents' logs as they were recorded: one, many, or one as it grows."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
 
-from lcm_tui.clients.sources.opening import opened
+from lcm_tui.clients.sources.opening import opened, real_path
 from lcm_tui.clients.sources.records import Lines, is_document, read_document
 from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.core.progress import Progress
@@ -17,6 +17,10 @@ from lcm_tui.transcripts import native
 from lcm_tui.transcripts.discovery import Found, found_in
 from lcm_tui.transcripts.mirror import Mirror
 from lcm_tui.transcripts.transcript import IsExport
+
+_QUIET_MS = 20
+_LONGEST_BURST_MS = 80
+_RECHECK_MS = 500
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class ImportReport:
 
 def import_file(store: Store, path: Path | str, progress: Progress | None = None) -> ImportReport:
     """Import a file, or what is new in it. `progress` is given the work done and the total, in bytes."""
-    path = Path(path).expanduser().absolute()
+    path = real_path(path)
     mirror = Mirror(store, path)
     try:
         mirror.sync(progress=progress)
@@ -53,7 +57,7 @@ def import_file(store: Store, path: Path | str, progress: Progress | None = None
         counts["tool_results"],
         counts["compactions"],
         transcript.warnings + mirror.notes,
-        transcript.unknown.total(),
+        transcript.totals.unknown.total(),
     )
 
 
@@ -86,9 +90,6 @@ def _restored(ledger: Ledger) -> ImportReport:
     return ImportReport(ledger.id, native.FORMAT, len(entries), calls, results, len(ledger.mark_steps("compaction")))
 
 
-# Imports many sessions, each by itself, so that a bad one is skipped and an interrupted run loses nothing.
-
-
 @dataclass
 class Batch:
     reports: dict[str, ImportReport] = field(default_factory=dict)
@@ -97,13 +98,15 @@ class Batch:
 
 
 def import_all(store: Store, paths: Iterable[Path], progress: Progress) -> Batch:
-    """`paths` are of files, folders and databases."""
+    """Of files, folders and databases. Each session goes by itself, so that a bad one is only skipped."""
     batch = Batch()
     found: dict[str, Found] = {}
     for path in paths:
         try:
             # In this order a session comes before the files of its sub-agents, which it brings with it.
-            inside = sorted(found_in(path), key=lambda each: (len(each.path.parts), each.location))
+            inside = sorted(
+                found_in(path, batch.problems.append), key=lambda each: (len(each.path.parts), each.location)
+            )
         except (BadInput, NotFound) as error:
             batch.problems.append(str(error))
         else:
@@ -118,16 +121,11 @@ def import_all(store: Store, paths: Iterable[Path], progress: Progress) -> Batch
     return batch
 
 
-# Follows the transcript of an agent that is still running.
-
-_QUIET_MS = 20
-_LONGEST_BURST_MS = 80
-_RECHECK_MS = 500
-
-
 class Follower:
+    """Follows the log of an agent that is still running."""
+
     def __init__(self, store: Store, path: Path | str) -> None:
-        self.path = Path(path).expanduser().absolute()
+        self.path = real_path(path)
         self.session: str | None = None
         """The session to show. It changes when the file is replaced, or when its agent goes back to an earlier turn."""
         self.problem = ""
@@ -159,7 +157,7 @@ class Follower:
         """Block until `stop` is set, calling `on_change` with the session to show after each change."""
         from watchfiles import watch
 
-        target = self.path.resolve()
+        target = self.path
         while not stop.is_set():
             if session := self.poll():
                 on_change(session)

@@ -1,16 +1,18 @@
 """Keeps the store in step with one file: a first import, a later one and following are the same work."""
 
+import hashlib
 import io
 import os
+import time
 import zlib
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
-from lcm_tui.clients.reader import Said, SubagentFile
+from lcm_tui.clients.reader import Paid, Said, SubagentFile
 from lcm_tui.clients.sources.opening import Stamp, opened, stamp_of
 from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.core.events import Lineage
@@ -18,51 +20,24 @@ from lcm_tui.core.messages import Usage
 from lcm_tui.core.progress import Progress
 from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.core.settings import SettingChanges, Settings
+from lcm_tui.core.tokens import message_tokens
 from lcm_tui.engine.session import Session
 from lcm_tui.store import catalog, originals
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
-from lcm_tui.transcripts.transcript import Transcript
-from lcm_tui.transcripts.tree import Place, merged, unstored_path
+from lcm_tui.transcripts.bookmark import Bookmark
+from lcm_tui.transcripts.transcript import Behind, Transcript
+from lcm_tui.transcripts.tree import Place, Tree, merged, unstored_path
 from lcm_tui.transcripts.writing import write_tree
 
-# Files that an earlier release imported. What it stored stays, and is continued only if we read it the same way.
-
-READING = 2
+READING = 3
 """Raise it in a release whose readers make something else of the same file."""
-
-
-def reads_alike(root: Ledger, transcript: Transcript) -> bool:
-    """Whether an import is one plain run of messages, and just the one that the file gives today."""
-    header, settings = transcript.reader.header, root.layout(root.head()).settings
-    if (header.system, header.tools) != (settings.system, settings.tools):
-        return False
-    if any(child.is_part for child in catalog.children(root)):
-        return False
-    stored = {number for placement in originals.placements(root) for number in placement.steps}
-    last = max(stored, default=0)
-    path = [node for node in unstored_path(transcript.tree.tip) if node.parent and node.number <= last]
-    if {node.number for node in path} != stored:
-        return False
-    acts = [step.act for step in merged(path)] if path else []
-    said = [act for act in acts if isinstance(act, Said) and not (act.unsent or act.request)]
-    ids = [act.message.id_at(position) for position, act in enumerate(said, 1)]
-    if len(said) < len(acts) or ids != [entry.id for entry in root.entries()]:
-        return False
-    return [act.usage for act in said if act.reply] == [call.usage for call in root.calls()]
-
-
-def notice(earlier: Ledger) -> str:
-    return (
-        f"An earlier lcm-tui imported this file as session {earlier.id}, which stays as it is. This new session is "
-        f"the corrected reading; `lcm-tui forget {earlier.id}` removes the old one."
-    )
-
-
-# Keeps the store in step with one file: a first import, a later one and following are the same work.
-
 _EDGE = 512
 _READING_SHARE = 0.25
+_HOLD_SECONDS, _PAUSE_SECONDS = 0.1, 0.026
+"""A writer that waits tries every 25 ms for its first 128, so with these it gets its turn at the next pause."""
+_BYTES_BETWEEN_BOOKMARKS = 1 << 18
+"""While a file is followed."""
 
 
 @dataclass(frozen=True)
@@ -90,10 +65,13 @@ class Mirror:
         self._root: Ledger | None = None
         self._stamp = Stamp(0, -1, 0)
         self._growing = False
-        self._edges = b""
+        self._edges = ""
         self._placement = 0
         self._places: dict[int, Place] = {}
         """Of records that another process has stored and this one has not read yet."""
+        self._highest_placed: dict[int, int] = {}
+        """The highest number of a record in each placement."""
+        self._bookmarked = 0
         self._title = ""
 
     @property
@@ -108,67 +86,141 @@ class Mirror:
         return node.place.ledger if node and node.place else self._root
 
     def sync(self, *, growing: bool = False, progress: Progress | None = None) -> bool:
-        """Store what is new, all or nothing, and say whether there was any. A `growing` file's end may have to wait."""
+        """Store what is new, and say whether there was any. A `growing` file's end may have to wait."""
         try:
             inside = self._host.file.data if self._host else b""
             changed, stamp = False, Stamp(zlib.crc32(inside), len(inside), 0) if inside else stamp_of(self.path)
             if (stamp, growing) != (self._stamp, self._growing):
+                bookmarked = None if self.transcript else self._bookmark()
+                if self._host and bookmarked and bookmarked[1].is_settled and bookmarked[1].stamp == stamp:
+                    self._stamp, self._growing = stamp, growing
+                    return False
+                progress = progress or (lambda done, total: None)
                 with io.BytesIO(inside) if inside else opened(self.path) as file:
-                    changed = self._sync(file, stamp, growing, progress or (lambda done, total: None))
+                    changed = self._store(file, self._read(file, stamp, bookmarked, progress), stamp, growing, progress)
         except BaseException:
             self._reset()
             raise
         return self._sync_subagents(growing) or changed
 
-    def _sync(self, file: BinaryIO, stamp: Stamp, growing: bool, progress: Progress) -> bool:
-        size = file.seek(0, os.SEEK_END)
-        transcript = self.transcript
-        if transcript and transcript.lines and self._has_only_grown(file, transcript.size, stamp):
-            transcript.read_on(file)
-        else:
-            self._reset()
-            transcript = Transcript(file, lambda offset: progress(int(offset * _READING_SHARE), size), self.path)
-        self.transcript, self._stamp, self._edges = transcript, stamp, _edges(file, transcript.size)
-        self._growing = growing
+    def _bookmark(self) -> tuple[Ledger, Bookmark] | None:
+        found = originals.bookmark(self.store, self.path, READING, self._parents())
+        return (found[0], bookmark) if found and (bookmark := Bookmark.unpack(found[1])) else None
 
-        def tick(share: float) -> None:
-            progress(int(size * (_READING_SHARE + (1 - _READING_SHARE) * min(share, 1))), size)
+    def _parents(self) -> set[str] | None:
+        """The sessions below which a sub-agent's file belongs."""
+        return originals.session_ids(root) if self._host and (root := self._host.mirror._root) else None
 
-        with self.store.transaction():
-            is_new = self._root is None
-            root = self._root = self._root or self._find(file, transcript) or self._create(transcript, stamp.modified)
-            if is_new and transcript.lines and originals.size(root) > file.seek(0, os.SEEK_END):
-                self._notes.append("The file is shorter than when it was imported; the session keeps all that it had.")
-                self._edges = b""  # Whether it grows back or becomes another file, it has to be matched again.
-                return False
-            self._recall(root, transcript)
-            self._describe(root, transcript)
-            if is_new:
-                digests = transcript.digests or [""]
-                originals.register(root, self.path, transcript.fingerprint, READING, len(digests) - 1, digests[-1])
-            with _keeping_original(file, root, transcript):
-                changed = write_tree(transcript.tree, root, growing, tick)
-            changed |= _record_bills(Session(self.ledger or root), transcript.reader.header.bills)
+    def _read(
+        self, file: BinaryIO, stamp: Stamp, bookmarked: tuple[Ledger, Bookmark] | None, progress: Progress
+    ) -> Transcript:
+        """As little of the file as will do."""
+        size, transcript = file.seek(0, os.SEEK_END), self.transcript
+
+        def tick(offset: int) -> None:
+            progress(int(offset * _READING_SHARE), size)
+
+        with suppress(Behind):
+            if (
+                transcript
+                and transcript.lines
+                and _has_only_grown(file, stamp, self._stamp, transcript.size, self._edges)
+            ):
+                transcript.read_on(file)
+                return transcript
+            if bookmarked and (transcript := self._taken_up(file, stamp, *bookmarked, tick)):
+                return transcript
+        self._reset()
+        return Transcript(file, tick, self.path)
+
+    def _taken_up(
+        self, file: BinaryIO, stamp: Stamp, root: Ledger, bookmark: Bookmark, tick: Callable[[int], None]
+    ) -> Transcript | None:
+        earlier = bookmark.earlier
+        if not (earlier and _has_only_grown(file, stamp, bookmark.stamp, bookmark.size, bookmark.edges)):
+            return None
+        if (stored := originals.size(root)) > file.seek(0, os.SEEK_END):
+            return None
+        if stored != bookmark.size and not originals.agrees(root, file, bookmark.size):
+            return None
+        transcript = Transcript(file, tick, self.path, earlier)
+        self._root, self._placement = root, bookmark.placement
+        self._recall(root, transcript.tree)
+        # Without all that came before, a reader may make something of a record that only repeats an old one.
+        unstored = {node.number for node in transcript.tree.unstored if not node.place and node.number < earlier.end}
+        return transcript if unstored.issubset(bookmark.unstored) and transcript.tree.last_stored.parent else None
+
+    def _store(self, file: BinaryIO, transcript: Transcript, stamp: Stamp, growing: bool, progress: Progress) -> bool:
+        """In short transactions, between which other processes can write."""
+        self.transcript, self._stamp, self._growing = transcript, stamp, growing
+        self._edges = _edges(file, transcript.size)
+        size, unstored, done = transcript.size, transcript.tree.unstored, 0
+        work = self._writing(file, transcript, growing)
+        estimating = (message_tokens(act.message) for node in unstored for act in node.acts if isinstance(act, Said))
+        while True:
+            with self.store.transaction():
+                deadline = time.monotonic() + _HOLD_SECONDS
+                for records in work:
+                    done += records
+                    if time.monotonic() > deadline:
+                        break
+                else:
+                    break
+            deadline = time.monotonic() + _PAUSE_SECONDS
+            progress(int(size * (_READING_SHARE + (1 - _READING_SHARE) * min(1, done / (len(unstored) or 1)))), size)
+            if all(time.monotonic() < deadline for _ in estimating):  # That much of the work needs no store.
+                time.sleep(max(0, deadline - time.monotonic()))
         progress(size, size)
-        return changed or is_new
+        return done > 0
 
-    def _has_only_grown(self, file: BinaryIO, known: int, stamp: Stamp) -> bool:
-        rewritten = stamp.size == self._stamp.size and stamp.modified != self._stamp.modified
-        return stamp.identity == self._stamp.identity and not rewritten and _edges(file, known) == self._edges
+    def _writing(self, file: BinaryIO, transcript: Transcript, growing: bool) -> Iterator[int]:
+        """Yields how much it has added wherever a transaction may end. A new session is not listed until the last."""
+        is_new = self._root is None
+        root = self._root = self._root or self._find(file, transcript) or self._create(transcript)
+        if is_new and transcript.lines and originals.size(root) > file.seek(0, os.SEEK_END):
+            self._notes.append("The file is shorter than when it was imported; the session keeps all that it had.")
+            self._edges = ""  # Whether it grows back or becomes another file, it has to be matched again.
+            originals.finish(root, has_added=False)
+            return
+        self._recall(root, transcript.tree)
+        self._describe(root, transcript)
+        if is_new:
+            digests = transcript.digests or [""]
+            originals.register(root, self.path, transcript.fingerprint, READING, len(digests) - 1, digests[-1])
+        has_added = False
+        # The file's bytes go first, since it is by them that the next import finds an unfinished one.
+        for records in chain(_keep_original(file, root, transcript), write_tree(transcript.tree, root, growing)):
+            has_added |= bool(records)
+            yield records
+            self._recall(root, transcript.tree)
+        has_bills = _record_bills(Session(self.ledger or root), transcript.reader.header.bills)
+        originals.finish(root, has_added=has_added)
+        if transcript.lines and (not growing or transcript.size > self._bookmarked + _BYTES_BETWEEN_BOOKMARKS):
+            self._leave_bookmark(root, transcript)
+        yield is_new or has_bills
+
+    def _leave_bookmark(self, root: Ledger, transcript: Transcript) -> None:
+        earlier, unstored = transcript.as_earlier(), [node.number for node in transcript.tree.unstored]
+        since = earlier.restart.number if earlier else 0
+        placement = min((key for key, number in self._highest_placed.items() if number >= since), default=1) - 1
+        is_settled = bool(self._host) and not (unstored or transcript.subagents(self.path))
+        bookmark = Bookmark(self._stamp, transcript.size, self._edges, is_settled, unstored, placement, earlier)
+        originals.put_bookmark(root, bookmark.pack())
+        self._bookmarked = transcript.size
 
     def _find(self, file: BinaryIO, transcript: Transcript) -> Ledger | None:
         """The session to add to."""
         imports = originals.imports(self.store, transcript.fingerprint)
-        if self._host and imports:
-            parents = self._host.mirror._session_ids()
+        if imports and (parents := self._parents()):
             imports = [known for known in imports if known.parent in parents]
         old = [known for known in imports if known.reading < READING]
         if found := self._holding([known for known in imports if known not in old], file, transcript):
             return found
-        if (found := self._holding(old, file, transcript)) and reads_alike(found, transcript):
+        found = self._holding(old, file, transcript)
+        if any(_reads_alike(known.ledger, known.reading, transcript) for known in old if known.ledger is found):
             return found
         if found := found or next((known.ledger for known in old if known.path == self.path), None):
-            self._notes.append(notice(found))
+            self._notes.append(_notice(found))
         return None
 
     def _holding(self, imports: list[originals.Import], file: BinaryIO, transcript: Transcript) -> Ledger | None:
@@ -188,23 +240,23 @@ class Mirror:
             return longer
         return max(beginnings, key=beginnings.__getitem__, default=None)
 
-    def _create(self, transcript: Transcript, modified: float) -> Ledger:
+    def _create(self, transcript: Transcript) -> Ledger:
         header = transcript.reader.header
-        settings = Settings(transcript.window, model=transcript.model, system=header.system, tools=header.tools)
+        settings = Settings(transcript.window, model=transcript.totals.model, system=header.system, tools=header.tools)
         settings = replace(settings, compacts_at=header.compacts_at, no_result=header.no_result)
         lineage: Lineage = {"folder": transcript.reader.folder_of(self.path)}
         if self._host:
             ledger, step = self._host.mirror._origin_of(self._host.file, transcript)
             lineage |= {"parent": ledger.id, "relation": "subagent", "parent_step": step}
-        time = transcript.first_time or modified or None
-        return Session.create(self.store, settings, "", SessionKind.RECORDED, time=time, **lineage).ledger
+        began = transcript.first_time or self._stamp.modified or None
+        return Session.create(self.store, settings, "", SessionKind.RECORDED, time=began, **lineage).ledger
 
-    def _recall(self, root: Ledger, transcript: Transcript) -> None:
+    def _recall(self, root: Ledger, tree: Tree) -> None:
         """Learn which records are stored already, by an earlier import or by another process."""
-        tree = transcript.tree
+        catalog.info(root)  # It may have been forgotten meanwhile.
         tree.root.place = Place(root, 1)
         for key, ledger, steps in originals.placements(root, self._placement):
-            self._placement = key
+            self._placement, self._highest_placed[key] = key, max(steps)
             self._places |= {number: Place(ledger, step) for number, step in steps.items()}
         for number in [number for number in self._places if number in tree.nodes]:
             tree.nodes[number].settle(self._places.pop(number))
@@ -241,16 +293,11 @@ class Mirror:
                 self._subagent_notes += [f"{file.path.name}: {warning}" for warning in warnings + mirror.notes]
         return changed
 
-    def _session_ids(self) -> set[str]:
-        return (
-            {self._root.id, *(found.ledger.id for found in originals.placements(self._root))} if self._root else set()
-        )
-
     def _origin_of(self, file: SubagentFile, child: Transcript) -> Place:
         """The message that started a sub-agent, or else the last one before the sub-agent's first."""
         assert self.transcript
         tree, spawns = self.transcript.tree, self.transcript.reader.header.spawns
-        node = tree.nodes.get(spawns.get(file.name) or spawns.get(child.first_message, 0))
+        node = tree.nodes.get(spawns.get(file.name) or spawns.get(child.totals.first_message, 0))
         latest = child.first_time if node is None else None
         node = node or tree.tip
         while node.parent and (not node.place or (latest and (node.time or 0) > latest)):
@@ -277,36 +324,60 @@ def _reply_before(place: Place) -> Place:
     return Place(place.ledger, entry.step) if entry and entry.calls else place
 
 
-@contextmanager
-def _keeping_original(file: BinaryIO, root: Ledger, transcript: Transcript) -> Iterator[None]:
-    """Stores the file's new bytes. Another thread compresses them, and has the file to itself, while the body runs."""
+def _keep_original(file: BinaryIO, root: Ledger, transcript: Transcript) -> Iterator[int]:
+    """Stores the file's new bytes, and yields 0 after each chunk of lines."""
     size = transcript.size
     if not transcript.lines:
         file = io.BytesIO(transcript.data)
         if originals.size(root) != size or not originals.agrees(root, file):
             originals.clear(root)
-
-    def chunk(start: int) -> originals.Chunk:
-        file.seek(start)
+    while originals.size(root) < size:
+        start = file.seek(originals.next_start(root))
         length = min(originals.CHUNK, size - start)
         if len(data := file.read(length)) < length:
             raise BadInput("The file was cut short while it was being read; try again.")
-        return originals.Chunk.of(start, data)
-
-    starts = range(originals.next_start(root), size, originals.CHUNK) if originals.size(root) < size else ()
-    worker = ThreadPoolExecutor(1)
-    try:
-        chunks = worker.map(chunk, starts)
-        yield
-        for finished in chunks:
-            originals.put(root, finished)
-    finally:
-        worker.shutdown(cancel_futures=True)
+        originals.put(root, originals.Chunk.of(start, data))
+        if transcript.lines:
+            yield 0
 
 
-def _edges(file: BinaryIO, size: int) -> bytes:
-    """The two ends of the file's first `size` bytes: enough to notice that it was written anew."""
+def _has_only_grown(file: BinaryIO, stamp: Stamp, before: Stamp, size: int, edges: str) -> bool:
+    rewritten = stamp.size == before.size and stamp.modified != before.modified
+    return stamp.identity == before.identity and not rewritten and _edges(file, size) == edges
+
+
+def _edges(file: BinaryIO, size: int) -> str:
+    """A hash of the two ends of the file's first `size` bytes: enough to notice that it was written anew."""
     file.seek(0)
     head = file.read(min(size, _EDGE))
     file.seek(max(0, size - _EDGE))
-    return head + file.read(min(size, _EDGE))
+    return hashlib.sha256(head + file.read(min(size, _EDGE))).hexdigest()
+
+
+def _reads_alike(root: Ledger, reading: int, transcript: Transcript) -> bool:
+    """Whether an earlier release's import has no branches, and holds just what the file gives today."""
+    stored = {number for placement in originals.placements(root) for number in placement.steps}
+    last = max(stored, default=0)
+    path = [node for node in unstored_path(transcript.tree.tip) if node.parent and node.number <= last]
+    if catalog.branches(root) or {node.number for node in path} != stored:
+        return False
+    acts = [step.act for step in merged(path)] if path else []
+    said = [act for act in acts if isinstance(act, Said)]
+    if reading == 1:  # It read little but plain messages as we do.
+        header, settings = transcript.reader.header, root.layout(root.head()).settings
+        is_plain = len(said) == len(acts) and not any(act.unsent or act.request for act in said)
+        has_parts = any(child.is_part for child in catalog.children(root))
+        if has_parts or not is_plain or (header.system, header.tools) != (settings.system, settings.tools):
+            return False
+    if any(isinstance(act, Paid) for act in acts):
+        return False
+    ids = [act.message.id_at(position) for position, act in enumerate(said, 1)]
+    usage = [act.usage for act in said if act.reply]
+    return ids == [entry.id for entry in root.entries()] and usage == [call.usage for call in root.calls()]
+
+
+def _notice(earlier: Ledger) -> str:
+    return (
+        f"An earlier lcm-tui imported this file as session {earlier.id}, which stays as it is. This new session is "
+        f"the corrected reading; `lcm-tui forget {earlier.id}` removes the old one."
+    )

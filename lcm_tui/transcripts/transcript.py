@@ -1,21 +1,25 @@
 """What has been read of one file so far. Nothing here touches the store."""
 
 import hashlib
+from array import array
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from copy import copy
+from dataclasses import dataclass, field
+from itertools import islice
+from operator import attrgetter
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from lcm_tui.clients.authorship import is_notice
-from lcm_tui.clients.reader import Compacted, Reader, Reading, Said, Spent, SubagentFile, reader_for
+from lcm_tui.clients.reader import ROOT, Compacted, Reader, Reading, Said, Spent, SubagentFile, reader_for, readers
 from lcm_tui.clients.sources import opening
 from lcm_tui.clients.sources.records import Lines, Record, Unreadable, is_document, read_document
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.ids import digest
 from lcm_tui.core.meter import expected_scale
 from lcm_tui.core.settings import DEFAULT_WINDOW, MAX_WINDOW, MIN_WINDOW, Settings
-from lcm_tui.core.strings import counted, one_line
+from lcm_tui.core.strings import counted, one_line, to_bytes
 from lcm_tui.core.tokens import message_tokens
 from lcm_tui.dialects.fields import as_dict, as_text
 from lcm_tui.transcripts.native import is_native
@@ -28,6 +32,10 @@ _LONGEST_PREAMBLE = 2000
 _MOST_WARNINGS = 100
 _COUNTED_BLOCKS = {"tool_use": "tool_calls", "tool_result": "tool_results"}
 _LARGE_WINDOW = 1_000_000
+_HEADER = [
+    f"header.{name}"
+    for name in ("title", "first_request", "folder", "system", "tools", "window", "compacts_at", "warnings")
+]
 _UNKNOWN = "it is JSON of an unknown format"
 Numbered = tuple[int, Record | None]
 
@@ -36,52 +44,107 @@ class IsExport(BadInput):
     """The file is our own export, which is restored rather than read."""
 
 
+class Behind(Exception):
+    """A record refers to others from before the place at which the reading was taken up."""
+
+
+@dataclass
+class Totals:
+    """Of all the records so far."""
+
+    counts: Counter[str] = field(default_factory=Counter)
+    unknown: Counter[str] = field(default_factory=Counter)
+    skipped: list[str] = field(default_factory=list)
+    first_message: str = ""
+    first_request: str = ""
+    first_time: float | None = None
+    model: str = ""
+    largest_prompt: int = 0
+    estimate: int = 0
+    """Of the prompt, for as long as the file has recorded no usage."""
+    largest_estimate: int = 0
+
+
+class Restart(NamedTuple):
+    """A line from which a new reader can read on, as a rule that of the last compaction."""
+
+    offset: int
+    number: int
+    state: dict[str, object]
+    """The reader's attributes that outlast it."""
+
+
+class Earlier(NamedTuple):
+    """What another process has read of a file, as far as is needed to read on."""
+
+    format: str
+    restart: Restart
+    keys: "array[int]"
+    """A hash of the key of each record before the restart."""
+    end: int
+    """The number of the first line that it has not read."""
+    totals: Totals
+
+
 class Transcript:
     def __init__(
-        self, file: BinaryIO, tick: Callable[[int], None] = lambda offset: None, path: Path | None = None
+        self,
+        file: BinaryIO,
+        tick: Callable[[int], None] = lambda offset: None,
+        path: Path | None = None,
+        earlier: Earlier | None = None,
     ) -> None:
-        """Reads the whole file, or raises Unreadable or OverLimit. With its `path`, also any inherited history."""
-        self.counts: Counter[str] = Counter()
-        self.unknown: Counter[str] = Counter()
-        self.first_message = ""
-        self.first_time: float | None = None
-        self.model = ""
+        """Reads the whole file, or raises Unreadable or OverLimit. With its `path`, also any inherited history.
+
+        With `earlier`, the tree begins at the restart, and any reading may raise Behind.
+        """
+        self.totals = earlier.totals if earlier else Totals()
         self.lines: Lines | None = None
         self.data = b""
         """The bytes of a file that is one document."""
         self.digests: list[str] = []
         """For a document, one digest for each number of its first records."""
-        self._skipped: list[str] = []
-        self._largest_prompt = 0
+        self.restart = earlier.restart if earlier else None
+        self._earlier = earlier
+        self._strangers: set[str] = set()
+        """Keys that new records name, and that the tree lacked."""
+        self._keys_before_restart = 0
         self._reply: str | None = None
-        self._first_request = ""
-        self._estimate = 0
-        """Of the prompt, for as long as the file has recorded no usage."""
-        self._largest_estimate = 0
         records: Iterable[Numbered]
-        if is_document(file):
+        if earlier:
+            self.lines = Lines(earlier.restart.offset, earlier.restart.number)
+            self.reader, self.fingerprint, records = _restarted(earlier), "", self.lines.read(file)
+        elif is_document(file):
             self.reader, self.fingerprint, records = self._open_document(file)
         else:
             self.lines = Lines()
-            self.reader, self.fingerprint, records = _open_lines(self.lines.read(file))
+            self.reader, self.fingerprint = _recognized(Lines().read(file))
+            records = self.lines.read(file)
+        if self.lines:
             self.lines.decode_as(self.reader.fields)
-        self.reader.path = path
+        self.reader.path, inherits = path, not earlier
         self.tree = Tree(self.reader.header.spawns)
         for number, record in records:
             self._take(number, record)
-            if path:
-                for earlier, inherited in enumerate(self.reader.inherited(path), _FIRST_INHERITED):
-                    self._take(earlier, inherited)
-                path = None
+            if inherits and path:
+                for before, inherited in enumerate(self.reader.inherited(path), _FIRST_INHERITED):
+                    self._take(before, inherited)
+                inherits = False
             if self.lines and number % 500 == 0:
                 tick(self.lines.offset)
+        self._check_strangers()
         # A format that only shares its envelope with a known one must not pass as an empty session.
-        if not self.counts["known"] or (not self.counts["with_content"] and self._has_unread_messages):
+        has_unread = self.counts["skipped"] or self.counts["messages"] or self.totals.unknown
+        if not self.counts["known"] or (has_unread and not self.counts["with_content"]):
             raise Unreadable("it is JSON, but holds no message that can be read")
 
     @property
-    def _has_unread_messages(self) -> bool:
-        return bool(self.counts["skipped"] or self.counts["messages"] or self.unknown)
+    def counts(self) -> Counter[str]:
+        return self.totals.counts
+
+    @property
+    def first_time(self) -> float | None:
+        return self.totals.first_time
 
     def _open_document(self, file: BinaryIO) -> tuple[Reader, str, Iterable[Numbered]]:
         file.seek(0)
@@ -102,49 +165,80 @@ class Transcript:
         """Take in the lines that were appended."""
         for number, record in self.lines.read(file) if self.lines else ():
             self._take(number, record)
+        self._check_strangers()
 
     def _take(self, number: int, record: Record | None) -> None:
+        totals, is_new = self.totals, not self._earlier or number >= self._earlier.end
         try:
             if record is None:
                 self.reader.pass_over(number)
                 raise BadInput("It is not a JSON object in UTF-8.")
             reading = self.reader.read(number, record)
         except BadInput as error:
-            self.counts["skipped"] += 1
-            if len(self._skipped) < _MOST_WARNINGS:
+            totals.counts["skipped"] += is_new
+            if is_new and len(totals.skipped) < _MOST_WARNINGS:
                 where = f"{'line' if self.lines else 'record'} {number}" if number > 0 else "an inherited record"
-                self._skipped.append(f"Skipped {where}, which is damaged. {error}")
+                totals.skipped.append(f"Skipped {where}, which is damaged. {error}")
             return
-        if not reading or not reading.known:
+        if is_new and not (reading and reading.known):
             inner = as_dict(record.get("payload") or record.get("attachment"))
             kind = inner.get("type") or record.get("type") or record.get("role")
-            self.unknown[one_line(as_text(kind), 40) or "untyped"] += 1
-        if reading:
+            totals.unknown[one_line(as_text(kind), 40) or "untyped"] += 1
+        if not reading:
+            return
+        if is_new:
             self._count(reading)
-            self.tree.add(number, reading)
+        elif reading.acts and isinstance(said := reading.acts[-1], Said):
+            self._reply = said.reply or self._reply
+        if self._earlier and ROOT in reading.mentions:
+            raise Behind
+        if self._earlier and is_new:
+            named = (reading.key, reading.parent, *reading.mentions)
+            self._strangers.update(key for key in named if key and key not in self.tree.keys)
+        if reading.restarts and is_new and self.lines and number > 0:
+            names = (*_HEADER, *self.reader.lasting)
+            state = {name: copy(attrgetter(name)(self.reader)) for name in names}
+            self.restart = Restart(self.lines.start, number, state)
+            self._keys_before_restart = len(self.tree.keys)
+        self.tree.add(number, reading)
+
+    def _check_strangers(self) -> None:
+        strangers, self._strangers = self._strangers, set()
+        if self._earlier and strangers and not set(_hashed(strangers)).isdisjoint(self._earlier.keys):
+            raise Behind
+
+    def as_earlier(self) -> Earlier | None:
+        """None if the next reading has to begin at the start."""
+        if not (self.restart and self.lines):
+            return None
+        keys = array("q", self._earlier.keys if self._earlier else ())
+        keys.extend(_hashed(islice(self.tree.keys, self._keys_before_restart)))
+        # The last line may be whole without its newline.
+        return Earlier(self.reader.format, self.restart, keys, self.lines.last + 1, self.totals)
 
     def _count(self, reading: Reading) -> None:
-        self.counts["known"] += reading.known
-        self.first_time = self.first_time or reading.time
+        totals, counts = self.totals, self.totals.counts
+        counts["known"] += reading.known
+        totals.first_time = totals.first_time or reading.time
         for act in reading.acts:
             if isinstance(act, Said):
                 message = act.message
-                self.counts["messages"] += act.reply is None or act.reply != self._reply
-                self.counts["with_content"] += bool(message.content)
+                counts["messages"] += act.reply is None or act.reply != self._reply
+                counts["with_content"] += bool(message.content)
                 for block in message.content:
                     if counted_as := _COUNTED_BLOCKS.get(block["type"]):
-                        self.counts[counted_as] += 1
-                self._reply, self.model = act.reply or self._reply, act.model or self.model
-                self.first_message = self.first_message or message.prose
-                self._first_request = self._first_request or message.typed
+                        counts[counted_as] += 1
+                self._reply, totals.model = act.reply or self._reply, act.model or totals.model
+                totals.first_message = totals.first_message or message.prose
+                totals.first_request = totals.first_request or message.typed
             elif isinstance(act, Compacted):
-                self.counts["compactions"] += 1
-            if isinstance(act, (Said, Spent)) and act.usage and act.usage.prompt > self._largest_prompt:
-                self._largest_prompt = act.usage.prompt
-            if not self._largest_prompt:
-                self._estimate = 0 if isinstance(act, Compacted) else self._estimate
-                self._estimate += message_tokens(act.message) if isinstance(act, Said) else 0
-                self._largest_estimate = max(self._largest_estimate, self._estimate)
+                counts["compactions"] += 1
+            if isinstance(act, (Said, Spent)) and act.usage and act.usage.prompt > totals.largest_prompt:
+                totals.largest_prompt = act.usage.prompt
+            if not totals.largest_prompt:
+                totals.estimate = 0 if isinstance(act, Compacted) else totals.estimate
+                totals.estimate += message_tokens(act.message) if isinstance(act, Said) else 0
+                totals.largest_estimate = max(totals.largest_estimate, totals.estimate)
 
     def subagents(self, path: Path) -> list[SubagentFile]:
         """Those of the session at `path`: in its database, or else in the files that its reader finds."""
@@ -158,11 +252,11 @@ class Transcript:
     @property
     def subject(self) -> str:
         """The session's own title, or else the first thing that was asked for."""
-        return self.reader.header.title or self.reader.header.first_request or self._first_request
+        return self.reader.header.title or self.reader.header.first_request or self.totals.first_request
 
     @property
     def title(self) -> str:
-        return self.subject or ("" if is_notice(self.first_message) else self.first_message)
+        return self.subject or ("" if is_notice(self.totals.first_message) else self.totals.first_message)
 
     @property
     def window(self) -> int:
@@ -172,23 +266,39 @@ class Transcript:
 
     def _fits(self, window: int) -> bool:
         header = self.reader.header
-        if self._largest_prompt or window == header.window:
-            return window >= self._largest_prompt
+        if self.totals.largest_prompt or window == header.window:
+            return window >= self.totals.largest_prompt
         settings = Settings(window, system=header.system, tools=header.tools)
-        estimate = settings.system_tokens + settings.tools_tokens + self._largest_estimate
-        return estimate * expected_scale(self.model) <= settings.limit
+        estimate = settings.system_tokens + settings.tools_tokens + self.totals.largest_estimate
+        return estimate * expected_scale(self.totals.model) <= settings.limit
 
     @property
     def warnings(self) -> list[str]:
-        warnings = [*self._skipped, *self.reader.header.warnings]
-        if more := self.counts["skipped"] - len(self._skipped):
+        warnings = [*self.totals.skipped, *self.reader.header.warnings]
+        if more := self.counts["skipped"] - len(self.totals.skipped):
             warnings.append(f"Skipped {counted(more, 'more damaged record')}.")
         if self.lines and self.lines.seen > self.lines.offset:
             warnings.append(f"Skipped line {self.lines.number}, which is damaged or still being written.")
-        if self.unknown:
-            kinds = ", ".join(f"{kind} ({count:,})" for kind, count in self.unknown.most_common(10))
-            warnings.append(f"Kept {counted(self.unknown.total(), 'unknown record')} in the original only: {kinds}.")
+        if self.totals.unknown:
+            kinds = ", ".join(f"{kind} ({count:,})" for kind, count in self.totals.unknown.most_common(10))
+            warnings.append(
+                f"Kept {counted(self.totals.unknown.total(), 'unknown record')} in the original only: {kinds}."
+            )
         return warnings
+
+
+def _restarted(earlier: Earlier) -> Reader:
+    reader = next(each for each in readers() if each.format == earlier.format)({})
+    if earlier.restart.state.keys() != {*_HEADER, *reader.lasting}:
+        raise Behind
+    for name, value in earlier.restart.state.items():
+        owner, _, attribute = name.rpartition(".")
+        setattr(attrgetter(owner)(reader) if owner else reader, attribute, copy(value))
+    return reader
+
+
+def _hashed(keys: Iterable[str]) -> Iterator[int]:
+    return (int.from_bytes(hashlib.sha256(to_bytes(key)).digest()[:8], signed=True) for key in keys)
 
 
 def _reader(records: list[Record], envelope: Record | None = None) -> Reader | None:
@@ -197,15 +307,15 @@ def _reader(records: list[Record], envelope: Record | None = None) -> Reader | N
     return reader_for(records, envelope)
 
 
-def _open_lines(lines: Iterator[Numbered]) -> tuple[Reader, str, Iterable[Numbered]]:
-    """The reader, the file's fingerprint and all the lines. Bookkeeping may come before the first telling record."""
+def _recognized(lines: Iterator[Numbered]) -> tuple[Reader, str]:
+    """The reader, and the file's fingerprint. Bookkeeping may come before the first telling record."""
     head: list[Numbered] = []
     records: list[Record] = []
     while len(head) < _LONGEST_PREAMBLE and (more := list(islice(lines, _HEAD))):
         head += more
         records += [record for _, record in more if record is not None]
         if reader := _reader(records):
-            return reader, digest(records[0]), chain(head, lines)
+            return reader, digest(records[0])
     if damaged := next((number for number, record in head if record is None), None):
         raise Unreadable(f"line {damaged} is not a JSON object in UTF-8, and no other holds a message")
     raise Unreadable(_UNKNOWN if records else "it is empty, or not JSON in UTF-8")

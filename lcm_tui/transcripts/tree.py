@@ -54,6 +54,7 @@ class Tree:
         self.unstored: list[Node] = []
         self._spawns = spawns
         self._turns = {ROOT: _Turn(self.root)}
+        self.keys = self._turns.keys()
         self._newest = dict.fromkeys([False, True], self._turns[ROOT])
         """The newest turn of the session itself, and of a sub-agent in its file."""
 

@@ -1,7 +1,7 @@
 """Writes the paths of a tree into sessions: the live one first, then branches and sub-agents as children."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import takewhile
 
@@ -17,16 +17,15 @@ from lcm_tui.store import catalog, originals, requests
 from lcm_tui.store.ledger import END, Ledger
 from lcm_tui.transcripts.tree import Node, Place, Step, Tree, merged, settled, unstored_path
 
-_TICK = 200
+_RECORDS_IN_A_PIECE = 100
 _TAG = re.compile(r"</?[\w-]+>")
 _STEPS_FOR_BRANCHES = 50_000
 _STEPS_FOR_EACH_RECORD = 4
 """A branch begins with a copy of its parent's steps. With very many, that would outgrow the file, so it is rationed."""
 
 
-def write_tree(tree: Tree, root: Ledger, growing: bool, tick: Callable[[float], None]) -> bool:
-    """Store what is new; returns whether anything was."""
-    total, done = len(tree.unstored), 0
+def write_tree(tree: Tree, root: Ledger, growing: bool) -> Iterator[int]:
+    """Store what is new, piece by piece. After each it yields how many records that had, and others may store some."""
     allowance = _STEPS_FOR_BRANCHES + _STEPS_FOR_EACH_RECORD * len(tree.nodes)
     parents = {node.parent for node in tree.unstored}
     leaves = [tree.tip, *(node for node in tree.unstored if node not in parents)]
@@ -36,19 +35,29 @@ def write_tree(tree: Tree, root: Ledger, growing: bool, tick: Callable[[float], 
             continue
         if leaf is not tree.tip and all(isinstance(act, Rewound) for node in path for act in node.acts):
             continue
-        if path := settled(path) if growing and path else path:
-            session = _session_for(path, root, END if leaf is tree.tip else allowance)
-            steps, head = merged(path), session.ledger.head()
-            allowance -= 0 if leaf is tree.tip else head.step
-            for count, step in enumerate(steps):
+        for piece in _pieces(settled(path) if growing and path else path):
+            session = _session_for(piece, root, END if leaf is tree.tip else allowance)
+            head = session.ledger.head()
+            allowance -= head.step if leaf is not tree.tip and piece[0] is path[0] else 0
+            for step in merged(piece):
                 head = _write(session, head, step, step.node.time or head.time)
                 step.node.place = Place(session.ledger, head.step)
-                if count % _TICK == 0:
-                    tick((done + count) / total)
-            _settle(path, root, session.ledger)
-            done += len(path)
+            _settle(piece, root, session.ledger)
+            yield len(piece)
     tree.unstored = [node for node in tree.unstored if not node.place]
-    return done > 0
+
+
+def _pieces(path: list[Node]) -> Iterator[list[Node]]:
+    """Each but the first begins with a reply, so that none is parted. They leave out what is stored by their turn."""
+    piece: list[Node] = []
+    for node in path:
+        if len(piece) >= _RECORDS_IN_A_PIECE and node.parent and (not node.reply or node.reply != node.parent.reply):
+            yield piece
+            piece = []
+        if not node.place:
+            piece.append(node)
+    if piece:
+        yield piece
 
 
 def _session_for(path: list[Node], root: Ledger, most_copied: int) -> Session:

@@ -2,6 +2,7 @@
 
 import json
 
+from lcm_tui.clients.sources.records import Lines
 from lcm_tui.core.messages import content_text
 from lcm_tui.engine.prompt.assembly import shown_request
 from lcm_tui.engine.prompt.view import view_at
@@ -252,3 +253,10 @@ def followed(store, path, records):
             file.write(lines([record]))
         follower.poll()
     return catalog.find(store, follower.session)
+
+
+def spy_on_lines(monkeypatch):
+    """A list that gets each line of a log that is parsed from now on."""
+    parsed, parse = [], Lines._record
+    monkeypatch.setattr(Lines, "_record", lambda self, line: parsed.append(line) or parse(self, line))
+    return parsed

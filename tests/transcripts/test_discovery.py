@@ -1,7 +1,9 @@
 import os
 from pathlib import Path
 
-from lcm_tui.transcripts.discovery import discover
+from lcm_tui.store import originals
+from lcm_tui.transcripts.discovery import discover, found_in
+from lcm_tui.transcripts.importer import import_file
 from tests.support import transcripts as samples
 from tests.support.transcripts import lines
 
@@ -37,3 +39,27 @@ def test_a_file_is_read_only_when_its_title_is_wanted(monkeypatch):
     meta, *rest = samples.codex()
     path.write_bytes(lines([meta, *rest]))
     assert (found.path, found.size, found.title) == (path, 7, "List the routes.")
+
+
+def test_a_log_that_links_lead_to_is_one_session(store):
+    log = put(".claude/projects/a/s.jsonl", lines(samples.claude_code()))
+    log.parent.with_name("b").symlink_to(log.parent)
+    log.with_name("t.jsonl").symlink_to(log)
+    assert [found.path for found in discover()] == [found.path for found in found_in(log.with_name("t.jsonl"))] == [log]
+    import_file(store, log.parent.with_name("b") / "t.jsonl")
+    assert list(originals.paths(store)) == [log]
+
+
+def test_a_folder_that_cannot_be_read_is_named(store, monkeypatch):
+    def scandir(path, real=os.scandir):
+        if Path(path).name in ("locked", "subagents"):
+            raise PermissionError(13, "Permission denied", str(path))
+        return real(path)
+
+    log = put(".claude/projects/a/s.jsonl", lines(samples.claude_code()))
+    put(".claude/projects/a/s/subagents/agent-1.jsonl", b"{}")
+    locked, problems = put(".claude/projects/locked/s.jsonl", b"{}").parent, []
+    monkeypatch.setattr(os, "scandir", scandir)
+    assert len(discover(problems.append)) == 1
+    assert problems == [f"Left out {locked}, which cannot be read: Permission denied."]
+    assert ["subagents: Permission denied" in warning for warning in import_file(store, log).warnings] == [True]

@@ -105,17 +105,6 @@ def test_a_huge_file_or_record_is_refused(store, tmp_path, monkeypatch):
     assert not catalog.sessions(store)
 
 
-def test_an_interrupted_import_stores_nothing(store, tmp_path):
-    def interrupt(done, total):
-        if done == total or store.value("SELECT count(*) FROM messages"):
-            raise KeyboardInterrupt
-
-    (tmp_path / "s").write_bytes(lines(plain_lines()))
-    with pytest.raises(KeyboardInterrupt):
-        import_file(store, tmp_path / "s", interrupt)
-    assert not catalog.sessions(store) and not store.value("SELECT count(*) FROM messages")
-
-
 ODD_VALUES = [
     None,
     True,

@@ -7,7 +7,6 @@ import threading
 
 import pytest
 
-from lcm_tui.clients.sources.records import Lines
 from lcm_tui.engine.prompt.assembly import build_request
 from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.engine.prompt.wording import Wording
@@ -16,7 +15,18 @@ from lcm_tui.store import catalog, originals
 from lcm_tui.store.database import Store
 from lcm_tui.transcripts.importer import Follower, original_chunks
 from tests.support import transcripts as samples
-from tests.support.transcripts import LINE_FORMATS, SAMPLES, ClaudeLog, encoded, imported, lines, said, text, use
+from tests.support.transcripts import (
+    LINE_FORMATS,
+    SAMPLES,
+    ClaudeLog,
+    encoded,
+    imported,
+    lines,
+    said,
+    spy_on_lines,
+    text,
+    use,
+)
 
 
 def talk(*texts):
@@ -146,12 +156,6 @@ def test_following_survives_absence_truncation_and_replacement(store, tmp_path):
     (tmp_path / "new").replace(path)
     assert follower.poll() not in (None, first) and len(shown(store, follower)) == 4
     assert len(said(catalog.find(store, first))) == 3
-
-
-def spy_on_lines(monkeypatch):
-    parsed, parse = [], Lines._record
-    monkeypatch.setattr(Lines, "_record", lambda self, line: parsed.append(line) or parse(self, line))
-    return parsed
 
 
 def test_following_parses_only_new_lines(store, tmp_path, monkeypatch):

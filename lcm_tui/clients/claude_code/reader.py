@@ -1,6 +1,7 @@
 """Claude Code's rows, which form a tree through `parentUuid`."""
 
 import json
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -26,6 +27,7 @@ from lcm_tui.clients.reader import (
     Standing,
     SubagentFile,
 )
+from lcm_tui.clients.sources.opening import files_below
 from lcm_tui.clients.sources.records import Record, only
 from lcm_tui.core.messages import Message, StoredUsage, Usage, content_text
 from lcm_tui.core.requests import Sent
@@ -80,7 +82,7 @@ class ClaudeCode(Reader):
     fields = _FIELDS
     lasting = (
         "_standing.system", "_standing.tools", "_standing.is_in_use", "_threshold.is_observed", "_threshold.survived",
-        "_is_agent_file", "_has_wording", "_named_by_person", "_agents",
+        "_threshold.prompt", "_is_agent_file", "_has_wording", "_named_by_person", "_agents",
     )  # fmt: skip
 
     def __init__(self, envelope: Record) -> None:
@@ -366,14 +368,14 @@ class ClaudeCode(Reader):
             self.header.spawns.setdefault(agent, self._calls[call_id])
         if agent not in self._agents:
             folders = [self.path.parent, _folder_below(self.path)] if self.path else []
-            self._agents[agent] = any((folder / f"agent-{agent}.jsonl").is_file() for folder in folders)
+            self._agents[agent] = any(os.path.isfile(folder / f"agent-{agent}.jsonl") for folder in folders)
         return self._agents[agent]
 
     def subagents(self, path: Path) -> list[SubagentFile]:
         if self._is_agent_file:
             return []
         beside = (path.with_name(f"agent-{name}.jsonl") for name in self._agents)
-        paths = [*sorted(_folder_below(path).rglob("agent-*.jsonl")), *filter(Path.is_file, beside)]
+        paths = [*files_below(_folder_below(path), "agent-*.jsonl"), *filter(Path.is_file, beside)]
         return [SubagentFile(found, found.stem.removeprefix("agent-"), _description(found)) for found in paths]
 
 

@@ -17,7 +17,8 @@ class Threshold:
         self.is_observed = False
         self.survived = 0
         """The largest prompt that another call followed with no compaction between."""
-        self._prompt = 0
+        self.prompt = 0
+        self._has_compacted = False
 
     def requested(self, model: str, betas: list[object]) -> None:
         """Only versions that log their requests are known to have these defaults."""
@@ -30,13 +31,14 @@ class Threshold:
                 self._set(self._header.window - _BUFFER)
 
     def called(self, prompt: int) -> None:
-        self.survived, self._prompt = max(self.survived, self._prompt), prompt
+        self.survived = max(self.survived, 0 if self._has_compacted else self.prompt)
+        self.prompt, self._has_compacted = prompt, False
         self._set(self._header.compacts_at)
 
     def compacted(self, tokens: int) -> None:
         """`tokens` is the prompt's size where the client chose the moment, and else 0."""
         # If a plugin has asked for a summary twice, the log gives only an estimate of the history.
-        tokens, self._prompt, known = tokens and max(tokens, self._prompt), 0, self._header.compacts_at
+        tokens, known, self._has_compacted = tokens and max(tokens, self.prompt), self._header.compacts_at, True
         if tokens > self.survived and (not known or tokens < known):
             self.is_observed = True
             self._set(tokens)

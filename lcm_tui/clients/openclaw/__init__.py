@@ -24,11 +24,7 @@ def state_folder() -> Path:
 
 
 def _homes() -> list[Home]:
-    return [
-        home
-        for agent in (state_folder() / "agents").glob("*")
-        for home in (Home(agent / "sessions"), Home(agent / "agent", 0, r"openclaw-agent\.sqlite"))
-    ]
+    return [Home(state_folder() / "agents", 2, r"(?!.*\.trajectory\.).*\.jsonl(\.zst)?|openclaw-agent\.sqlite")]
 
 
 CLIENT = Client("openclaw", "OpenClaw", __name__, _homes, _WORDING)

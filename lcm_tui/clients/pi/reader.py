@@ -21,6 +21,7 @@ from lcm_tui.clients.reader import (
     Standing,
     SubagentFile,
 )
+from lcm_tui.clients.sources.opening import files_below
 from lcm_tui.clients.sources.records import Record
 from lcm_tui.core.layout import Frame
 from lcm_tui.core.messages import Block, Message, Usage
@@ -173,8 +174,12 @@ class Pi(Reader):
 
     def subagents(self, path: Path) -> list[SubagentFile]:
         """Extensions keep them at any depth of a folder that is named as the session's file."""
-        files = sorted(path.with_suffix("").rglob("*.jsonl")) if path.suffix == ".jsonl" else []
-        return [SubagentFile(file, file.stem) for file in files if _host_of(file) == path and _is_session(file)]
+        files = files_below(path.with_suffix(""), "*.jsonl") if path.suffix == ".jsonl" else []
+        return [
+            SubagentFile(file, file.stem)
+            for file in files
+            if file.is_dir() or (_host_of(file) == path and _is_session(file))
+        ]
 
 
 def _host_of(file: Path) -> Path | None:

@@ -1,12 +1,13 @@
 """The bytes of a session, wherever they are: in a file, in a compressed file or in another program's database."""
 
+import fnmatch
 import io
 import os
 import stat
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, cast
 from urllib.parse import quote, unquote
@@ -112,6 +113,28 @@ class Stamp(NamedTuple):
     """Whether a database was written to so lately that its last rows may be held back."""
 
 
+def real_path(path: Path | str) -> Path:
+    """The one name of a session, by whatever links it was reached."""
+    path = Path(path).expanduser()
+    with suppress(OSError):
+        if member := member_at(path):
+            return Member(Path(os.path.realpath(member.file)), member.id).path
+    return Path(os.path.realpath(path))
+
+
+def files_below(folder: Path, pattern: str) -> list[Path]:
+    """At any depth. A folder that cannot be read is among them, so that opening it says why."""
+    found: list[Path] = []
+
+    def note(error: OSError) -> None:
+        if not isinstance(error, FileNotFoundError | NotADirectoryError):
+            found.append(Path(error.filename))
+
+    for inner, _, names in os.walk(folder, onerror=note):
+        found += [Path(inner, name) for name in fnmatch.filter(names, pattern)]
+    return sorted(found)
+
+
 def stamp_of(path: Path) -> Stamp:
     with _explained(path):
         if member := _member(path):
@@ -159,6 +182,8 @@ def _member(path: Path) -> Member | None:
 
 def _is_database(path: Path) -> bool:
     if not stat.S_ISREG(mode := path.stat().st_mode):
+        if stat.S_ISDIR(mode):
+            os.scandir(path).close()
         raise Unreadable("it is a folder" if stat.S_ISDIR(mode) else "it is not a regular file")
     with path.open("rb") as file:
         return file.read(len(foreign.MAGIC)) == foreign.MAGIC

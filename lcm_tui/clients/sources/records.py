@@ -63,9 +63,9 @@ class Lines:
     """A position in a JSON Lines file."""
 
     def __init__(self, offset: int = 0, number: int = 1) -> None:
-        self.offset = self.start = offset
-        """`start` is that of the line that was read last."""
-        self.number = number
+        self.offset, self.number = offset, number
+        self.start, self.last = offset, number - 1
+        """The offset and the number of the record that was read last."""
         self.seen = offset
         """How far the file was read: beyond `offset` while its last line is half written."""
         self.decode_as(Record)
@@ -85,8 +85,9 @@ class Lines:
             blank = record is None and not line.strip(_BLANK)
             if not (ended or blank or record is not None):
                 return
-            self.start, self.offset, self.number = self.offset, self.seen, number + ended
+            start, self.offset, self.number = self.offset, self.seen, number + ended
             if not blank:
+                self.start, self.last = start, number
                 yield number, record
 
     def _record(self, line: bytes) -> Record | None:
