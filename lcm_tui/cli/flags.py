@@ -4,13 +4,15 @@ import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
-from click.shell_completion import CompletionItem
 
 from lcm_tui.cli.invocation import Invocation
 from lcm_tui.core.settings import PROVIDERS
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 F = TypeVar("F", bound=Callable[..., object])
 
@@ -43,8 +45,10 @@ everywhere = together(
 
 
 class _SessionName(click.types.StringParamType):
-    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> "list[CompletionItem]":
         """Files, unless a session's name begins that way."""
+        from click.shell_completion import CompletionItem
+
         names = ctx.ensure_object(Invocation).session_names() if incomplete else {}
         found = [CompletionItem(name, help=about) for name, about in names.items() if name.startswith(incomplete)]
         return found or [CompletionItem(incomplete, type="file")]

@@ -1,7 +1,6 @@
 """One run of the program: its store, its settings and the form of its output."""
 
 import os
-import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -83,6 +82,8 @@ class Invocation:
         is_new, store = bool(self._absence()), self.store
         yield store
         if is_new and not catalog.sessions(store):
+            import shutil
+
             store.close()
             if not os.path.exists(f"{store.path}-wal"):  # Else another process has it open.
                 store.path.unlink()

@@ -17,6 +17,7 @@ from lcm_tui.engine.prompt.assembly import fidelity, row_text
 from lcm_tui.engine.prompt.view import Row, View, item_tokens
 from lcm_tui.present.changes import Item, signed
 from lcm_tui.present.kinds import SPEAKERS, kind_name
+from lcm_tui.store.ledger import Ledger
 
 if TYPE_CHECKING:
     from lcm_tui.engine.session import Outcome
@@ -148,14 +149,15 @@ def _prompt_row(view: View, row: Row) -> Line:
     return [part, (short(row.id), ID), span_label(source.first, source.last), f"{row.tokens:,}", text]
 
 
-def calls(found: Sequence[tuple[Call, Charge]]) -> Iterable[Line]:
+def calls(ledger: Ledger, found: Sequence[tuple[Call, Charge]]) -> Iterable[Line]:
     if not found:
         return [["This session has no model calls."]]
     is_timed = any(call.latency is not None for call, _ in found)
     return table(
         [
             ">call",
-            ">step",
+            ">after",
+            "time",
             ">estimated",
             ">recorded",
             ">error",
@@ -165,18 +167,25 @@ def calls(found: Sequence[tuple[Call, Charge]]) -> Iterable[Line]:
             *[">took"] * is_timed,
             "model",
         ],
-        [_call_row(*pair, is_timed) for pair in found],
+        [_call_row(call, charge, ledger.event(call.step).position, is_timed) for call, charge in found],
     )
 
 
-def _call_row(call: Call, charge: Charge, is_timed: bool) -> Line:
+def _call_row(call: Call, charge: Charge, position: int, is_timed: bool) -> Line:
     reported = ["–"] * 5
     if call.usage and (size := call.usage.prompt):
         reported = [f"{size:,}", f"{call.estimated / size - 1:+.1%}", f"{call.usage.cache_read / size:.0%}"]
         cost = "copy" if call.usage.copied else "–" if charge.cost is None else f"${charge.cost:.3f}"
         reported += [f"{call.usage.output:,}", cost]
     reported += ["–" if call.latency is None else f"{call.latency:.1f} s"] * is_timed
-    return [str(call.number), str(call.step), f"{call.estimated:,}", *reported, (one_line(call.model), "dim")]
+    return [
+        str(call.number),
+        f"#{position}",
+        (_clock(charge.time)[-8:-3], "dim"),
+        f"{call.estimated:,}",
+        *reported,
+        (one_line(call.model), "dim"),
+    ]
 
 
 def events(found: Sequence[Event], undone: Container[int]) -> Iterable[Line]:

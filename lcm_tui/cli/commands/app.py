@@ -94,7 +94,9 @@ def demo(invocation: Invocation) -> None:
     story: list[output.Line] = [[f"The person began with a rule: “Old {samples.DEMO_RULE}…”"], []]
     for heading, ledger in [("As recorded", recorded), ("Under lcm", replay.session.ledger)]:
         found = trace(ledger, samples.DEMO_RULE)
-        fate = f"Step {left.step}: {left.words}" if (left := found.departure) else found.verdict
+        fate = (
+            f"After #{ledger.event(left.step).position}: {left.words}" if (left := found.departure) else found.verdict
+        )
         story += [[(heading, "bold"), " in session ", (ledger.id, render.ID)], *output.indented(fate), []]
     invocation.report(DemoJson(**result, recorded=recorded.id), lambda: [*story, *lines])
 

@@ -14,13 +14,12 @@ from lcm_tui.core.strings import counted, one_line
 from lcm_tui.core.summaries import Summary
 from lcm_tui.engine.prompt.dag import find_item
 from lcm_tui.engine.prompt.view import view_at
+from lcm_tui.store.ledger import Ledger
 
 if TYPE_CHECKING:
     from lcm_tui.analysis.audit import Audit
-if TYPE_CHECKING:
-    from lcm_tui.analysis.trace import Trace
-if TYPE_CHECKING:
     from lcm_tui.analysis.compare import Run
+    from lcm_tui.analysis.trace import Trace
 
 _FINDINGS_IN_AN_OVERVIEW = 5
 _MOST_CLEAN_SHOWN = 20
@@ -100,15 +99,15 @@ def trace(invocation: Invocation, source: str, text: str, at: int | None) -> Non
     ledger = invocation.source(source)
     with output.progress("Tracing") as progress:
         life = trace_of(ledger, text, at, progress)
-    is_ours = ledger.layout(ledger.head()).truth.is_ours
-    invocation.report(trace_json(life), lambda: _life(life, ledger.id, is_ours))
+    invocation.report(trace_json(life), lambda: _life(life, ledger))
 
 
-def _life(life: "Trace", session: str, is_ours: bool) -> Iterator[Line]:
+def _life(life: "Trace", ledger: Ledger) -> Iterator[Line]:
+    session, is_ours = ledger.id, ledger.layout(ledger.head()).truth.is_ours
     yield [(life.verdict, "bold")]
     for moment in life.moments:
         yield [
-            (f"  step {moment.step:<{len(str(life.step))}}  ", "dim"),
+            (f"  #{ledger.event(moment.step).position:<5}", "dim"),
             (moment.words, _MOMENT_STYLES.get(moment.kind, "")),
         ]
     if life.to_pin and not life.in_prompt:

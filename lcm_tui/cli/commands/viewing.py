@@ -102,7 +102,7 @@ def calls(invocation: Invocation, source: str) -> None:
     found = [(call, tariff.charge(call)) for call in ledger.calls()]
     invocation.report(
         [shapes.call(call, charge) for call, charge in found],
-        lambda: render.calls(found),
+        lambda: render.calls(ledger, found),
         f"`lcm-tui prompt {ledger.id} --call N` shows what one sent." * bool(found),
     )
 
