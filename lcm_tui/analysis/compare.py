@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, Unpack
 
 from lcm_tui.analysis import carry, prices
 from lcm_tui.analysis.carry import Miss, Need
-from lcm_tui.analysis.costs import Tally, charges, spending
+from lcm_tui.analysis.costs import Tally, Tariff, spending
 from lcm_tui.analysis.diff import diff
 from lcm_tui.core.errors import Busy, Interrupted
 from lcm_tui.core.events import Entry, Event
@@ -104,7 +104,7 @@ def measure(ledger: Ledger, yardstick: Yardstick, tick: Tick, summarizer_tokens:
     """Without `summarizer_tokens` it is the session itself, whose own usage and cost count where it has them."""
     view, is_replay = view_at(ledger), summarizer_tokens is not None
     carried = carry.measure(ledger, yardstick.needs, tick)
-    paid = [] if is_replay else [charge for charge in charges(ledger) if charge.number and charge.usage]
+    paid = [] if is_replay else [charge for charge in map(Tariff.of(ledger).charge, ledger.calls()) if charge.usage]
     calls = [charge.usage for charge in paid if charge.usage] or list(_calls(ledger, yardstick.replies, tick))
     curve = tuple(call.prompt for call in calls)
     costs = [charge.cost for charge in paid] or _estimated_costs(ledger, yardstick.model, calls)

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 from weakref import WeakKeyDictionary
 
 from lcm_tui.analysis import prices
 from lcm_tui.analysis.activity import maps_at
+from lcm_tui.analysis.pauses import Savings
 from lcm_tui.analysis.prices import Price
 from lcm_tui.core.events import Call, Event
 from lcm_tui.core.messages import Usage
@@ -25,17 +26,20 @@ class Tally(NamedTuple):
     cache_read: int = 0
     cache_write: int = 0
     dollars: float = 0.0
-    """For the calls whose price is known."""
-    doubted: int = 0
-    """Calls whose counts cannot be true."""
-    doubted_output: int = 0
+    """For what has a known price."""
+    undercounted: int = 0
+    """Calls for which the log has fewer tokens than they must have used."""
     unpriced: frozenset[str] = frozenset()
-    """The models whose price is unknown."""
+    """The models, tiers and fees whose price is unknown."""
 
     @classmethod
-    def of(cls, model: str, usage: Usage, cost: float | None, is_doubted: bool = False) -> "Tally":
-        unpriced = frozenset([model or "an unnamed model"] if cost is None and (usage.prompt or usage.output) else [])
-        return cls(1, *usage.counts, cost or 0.0, int(is_doubted), usage.output * is_doubted, unpriced)
+    def of(cls, charges: Iterable["Charge"]) -> "Tally":
+        paid = [
+            (1, *each.usage.counts, each.cost or 0.0, each.is_undercounted, each.unpriced)
+            for each in charges
+            if each.usage and not each.usage.copied
+        ]
+        return cls.sum(cast(list[Tally], paid))
 
     @classmethod
     def sum(cls, tallies: Iterable["Tally"]) -> "Tally":
@@ -60,20 +64,17 @@ class Tally(NamedTuple):
     def caveats(self) -> list[str]:
         """Why the true cost is higher."""
         caveats = [f"no price for {', '.join(sorted(self.unpriced))}"] if self.unpriced else []
-        if self.doubted and self.doubted >= self.calls * _DOUBTS_WORTH_SAYING:
-            output, calls = counted(self.doubted_output, "output token"), counted(self.doubted, "call")
-            caveats.append(f"{output} in {calls} cannot be true")
+        if self.undercounted and self.undercounted >= self.calls * _DOUBTS_WORTH_SAYING:
+            caveats.append(f"the log undercounts the tokens of {counted(self.undercounted, 'call')}")
         return caveats
 
     @property
     def cost_in_words(self) -> str:
         if not (caveats := self.caveats):
             return prices.dollars(self.dollars) if self.calls else "no usage reported"
-        known = f"{prices.dollars(self.dollars)} and more" if self.dollars else "unknown"
+        known = f"{prices.dollars(self.dollars)} or more" if self.dollars else "unknown"
         return f"{known} ({'; '.join(caveats)})"
 
-
-# Each call with its cost. A file's own figures come first, then the settings' prices, then the bundled ones.
 
 Bills = Mapping[str, Usage]
 """By model, an agent's own totals for a session and its sub-agents, with their cost."""
@@ -87,11 +88,22 @@ class Charge(NamedTuple):
     model: str
     usage: Usage | None
     cost: float | None
-    is_doubted: bool = False
+    input_cost: float = 0.0
+    unpriced: tuple[str, ...] = ()
+    is_undercounted: bool = False
+    is_unlisted: bool = False
+    """Whether it is no call, but what the client's own total holds beyond those that it logged."""
+    savings: Savings | None = None
+    """What another way of taking breaks would have saved on it."""
 
     @property
     def is_paid(self) -> bool:
         return self.usage is not None and not self.usage.copied
+
+    @property
+    def is_copy(self) -> bool:
+        """Whether the log itself says that the session it was forked from paid."""
+        return self.usage is not None and bool(self.usage.copied)
 
     @property
     def key(self) -> int:
@@ -100,13 +112,9 @@ class Charge(NamedTuple):
         mark = (usage.id, usage.prompt) if usage.id else (round(self.time * 1000), *usage.counts)
         return hash(mark)  # Of whole numbers, so the same in every process.
 
-    @property
-    def tally(self) -> Tally:
-        return Tally.of(self.model, self.usage, self.cost, self.is_doubted) if self.usage and self.is_paid else Tally()
-
 
 class Tariff:
-    """The prices of one session."""
+    """The prices of one session. Its log's own figures come first, then the settings', then the bundled ones."""
 
     def __init__(self, bills: Bills | None = None) -> None:
         self.bills = bills or {}
@@ -124,53 +132,51 @@ class Tariff:
     def price(self, model: str, usage: Usage) -> Price | None:
         if usage.billed:
             return _fitted(model, usage, usage.prompt)
-        return self._billed.get(model) or prices.price(model, usage.prompt)
+        return self._billed.get(model) or prices.price(model, usage.prompt, usage.tier)
 
-    def cost(self, model: str, usage: Usage) -> float | None:
-        if usage.copied or usage.billed:
-            return 0.0 if usage.copied else usage.own_cost
-        return rates.of(usage) if (rates := self.price(model, usage)) else None
+    def charge(self, call: Call, is_undercounted: bool = False) -> Charge:
+        model, usage = call.model, call.usage
+        known = (call.number, call.step, call.time, model, usage)
+        if not usage or usage.copied:
+            return Charge(*known, 0.0 if usage else None)
+        if not (rates := self.price(model, usage)):
+            unnamed = (model or "an unnamed model",) if usage.prompt or usage.output else ()
+            return Charge(*known, None, 0.0, unnamed, is_undercounted)
+        cost, unpriced = usage.own_cost or rates.of(usage), list[str]()
+        if (usage.tier or usage.searches or usage.fee) and not usage.billed and model not in self.bills:
+            cost, unpriced = cost + prices.search_fees(model, usage), prices.unpriced(model, usage)
+        return Charge(*known, cost, rates.of_input(usage), tuple(unpriced), is_undercounted)
 
     def tally(self, model: str, usage: Usage) -> Tally:
-        return Tally() if usage.copied else Tally.of(model, usage, self.cost(model, usage))
-
-    def charge(self, call: Call, is_doubted: bool = False) -> Charge:
-        cost = self.cost(call.model, call.usage) if call.usage else None
-        return Charge(call.number, call.step, call.time, call.model, call.usage, cost, is_doubted)
+        return Tally.of([self.charge(Call(0, 0, 0, usage, model, 0))])
 
     def unlisted(self, listed: Iterable[Charge], time: float) -> list[Charge]:
         """What the bills hold beyond the listed calls: an agent does not log its compactions and side requests."""
         if not self.bills:
             return []
-        by_model: dict[str, list[Tally]] = defaultdict(list)
+        by_model: dict[str, list[Charge]] = defaultdict(list)
         for charge in listed:
-            by_model[charge.model].append(charge.tally)
+            by_model[charge.model].append(charge)
         # A gateway's replies may name a model differently from the bill, so the sum of all is a bound too.
         unpaid = sum(bill.own_cost for bill in self.bills.values())
-        unpaid -= sum(tally.dollars for tallies in by_model.values() for tally in tallies)
+        unpaid -= sum(charge.cost or 0 for group in by_model.values() for charge in group)
         rest = []
         for model, bill in self.bills.items():
-            seen = Tally.sum(by_model[model])
+            seen = Tally.of(by_model[model])
             if (cost := min(unpaid, bill.own_cost - seen.dollars)) > 1e-6:
                 unpaid -= cost
                 prompt, output, read, write = (max(0, a - b) for a, b in zip(bill.counts, seen[1:5], strict=True))
-                rest.append(Charge(0, 0, time, model, Usage(prompt, output, read, write), cost))
+                usage = Usage(prompt, output, read, write, billed=round(cost * 1e9))
+                rest.append(self.charge(Call(0, 0, 0, usage, model, time))._replace(is_unlisted=True))
         return rest
-
-
-def charges(ledger: Ledger) -> list[Charge]:
-    """The session's own calls."""
-    return list(map(Tariff.of(ledger).charge, ledger.calls()))
 
 
 def _fitted(model: str, usage: Usage, prompt: int) -> Price:
     """The model's prices, or usual ones, in the proportion at which this usage costs what the file says."""
     rates = prices.price(model, prompt) or prices.USUAL
     listed = rates.of(usage)
-    return Price(*(rate * usage.own_cost / listed for rate in rates)) if listed else rates
+    return rates.times(usage.own_cost / listed) if listed else rates
 
-
-# What a session's model calls have used and cost, from the usage that providers reported.
 
 _CHECKPOINT = 200
 

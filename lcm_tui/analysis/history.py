@@ -109,6 +109,8 @@ class History:
     cuts: list[Cut] = field(default_factory=list)
     other_calls: list[Call] = field(default_factory=list)
     """Paid for, but off this path: abandoned branches, summarizers and side requests."""
+    subagents: list["History"] = field(default_factory=list)
+    """Those that wrote into the session's own file. In the store they are sessions, as all others are."""
     typed: list[tuple[int, str]] = field(default_factory=list)
     """What the person wrote, by position."""
     tool_uses: list[ToolUse] = field(default_factory=list)

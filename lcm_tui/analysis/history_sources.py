@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 from lcm_tui.analysis.history import Cut, History, Preamble, Request
-from lcm_tui.clients.reader import Act, Compacted, Configured, Edited, Header, Masked, Paid, Said, Spent
+from lcm_tui.clients.reader import Act, Compacted, Configured, Edited, Masked, Paid, Said, Spent
 from lcm_tui.core.events import Call, Entry, Event
 from lcm_tui.core.messages import Message, Usage
 from lcm_tui.core.progress import Progress
@@ -82,17 +82,18 @@ def _add_stored_cut(history: History, ledger: Ledger, event: Event, struck: list
 
 def history_of_transcript(transcript: Transcript, began: float) -> History:
     """Of the path that the session ended on."""
-    live, *others = transcript.tree.paths()
-    walk = _Walk(transcript.reader.header, began)
-    for step in merged(live) if live else ():
-        walk.take(step)
-    for path in others:
-        walk.history.other_calls += _calls_on(path, walk.time)
+    header, (live, *others) = transcript.reader.header, transcript.tree.paths()
+    walk = _Walk(live, Preamble(header.system, header.tools), began)
+    for path in filter(None, others):
+        if path[0].parent:
+            walk.history.other_calls += _calls_on(path, walk.time)
+        else:
+            walk.history.subagents.append(_Walk(path, Preamble(), walk.time).history)
     return walk.history
 
 
 def _calls_on(path: list[Node], time: float) -> Iterator[Call]:
-    for step in merged(path) if path else ():
+    for step in merged(path):
         if isinstance(act := step.act, Said) and act.reply is not None and not step.resumes:
             yield Call(0, 0, 0, act.usage, act.model, step.node.time or time)
         yield from _further_calls(act, 0, step.node.time or time)
@@ -107,18 +108,20 @@ def _further_calls(act: Act, step: int, time: float) -> list[Call]:
 class _Walk:
     """Counts steps and positions as `transcripts.writing` would store them."""
 
-    def __init__(self, header: Header, time: float) -> None:
+    def __init__(self, path: list[Node], preamble: Preamble, time: float) -> None:
         messages: list[Message] = []
         self._messages = messages
         # The history must not refer back to this walk, or a file's messages would wait for the garbage collector.
         self.history = History(lambda at: messages[at - 1])
         self.time = time
         self._step = 1
-        self._preamble = Preamble(header.system, header.tools)
+        self._preamble = preamble
         self._positions: dict[int, int] = {}
         """By the number of a record, how many messages there were after it."""
+        for step in merged(path) if path else ():
+            self._take(step)
 
-    def take(self, step: Step) -> None:
+    def _take(self, step: Step) -> None:
         act, self.time = step.act, step.node.time or self.time
         if isinstance(act, Said):
             self._say(act, step)

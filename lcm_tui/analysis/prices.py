@@ -1,13 +1,18 @@
 """What model calls cost. Prices come from settings, else from the data bundled with genai-prices; none is fetched."""
 
 import math
-from collections.abc import Collection, Iterable, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from decimal import Decimal
-from functools import lru_cache
-from typing import NamedTuple
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, NamedTuple
 
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.messages import Usage
+from lcm_tui.core.meter import claude_version
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelPrice
 
 
 class Price(NamedTuple):
@@ -21,7 +26,13 @@ class Price(NamedTuple):
 
     def of(self, usage: Usage) -> float:
         """In dollars."""
-        return (self._not_read(usage) + usage.cache_read * self.cache_read + usage.output * self.output) / 1e6
+        return self.of_input(usage) + usage.output * self.output / 1e6
+
+    def of_input(self, usage: Usage) -> float:
+        return (self._not_read(usage) + usage.cache_read * self.cache_read) / 1e6
+
+    def times(self, factor: float) -> "Price":
+        return Price(*(rate * factor for rate in self))
 
     def uncached(self, usage: Usage) -> float:
         """The mean price of the prompt's tokens that this call did not find in the cache."""
@@ -36,7 +47,11 @@ class Price(NamedTuple):
 
 USUAL = Price(1, 5, 0.1, 1.25, 2)
 """For ranking and for sharing out a known total, where a model has no price. Never shown as a cost."""
+_FREE = Price(0, 0, 0, 0, 0)
 _ONE_HOUR_FACTOR = 2
+_US_ONLY_FACTOR, _US_ONLY_FROM = 1.1, (4, 6)
+"""Claude's surcharge for `inference_geo`, which the bundled data lacks."""
+_BEDROCK_ID = re.compile(r"(?:[a-z-]+\.)?[a-z]+\.[a-z]")
 
 _overrides: dict[str, Price] = {}
 
@@ -60,17 +75,34 @@ def edition() -> str:
     return f"{version('genai-prices')} {sorted(_overrides.items())}"
 
 
-def price(model: str, prompt: int = 0) -> Price | None:
-    """The price for a prompt of that many tokens, since some models charge more for long ones; None if unknown."""
-    if model in _overrides:
-        return _overrides[model]
-    tiers = _bundled(model) if model else []
-    return next((tier for above, tier in tiers if prompt > above), None)
+def price(model: str, prompt: int = 0, tier: str = "") -> Price | None:
+    """For a prompt of that many tokens, since some models charge more for long ones. None if it is unknown.
+
+    A tier without a price is left out of account, and `unpriced` says so.
+    """
+    if (own := _overrides.get(model)) and not tier:
+        return own
+    listed = _listed(model, tier).at(prompt)
+    if own and listed and (usual := _listed(model, "").at(prompt)) and usual.input:
+        return own.times(listed.input / usual.input)
+    return own or listed
+
+
+def search_fees(model: str, usage: Usage) -> float:
+    return usage.searches * (_listed(model, "").search or 0) if usage.searches else 0
+
+
+def unpriced(model: str, usage: Usage) -> list[str]:
+    """What a call was charged for beyond the cost that we can give, in words."""
+    tiers = [f"the {name} tier of {model}" for name in _listed(model, usage.tier).unknown_tiers] if usage.tier else []
+    searches = ["web searches"] if usage.searches and _listed(model, "").search is None else []
+    return [*tiers, *searches, *filter(None, [usage.fee])]
 
 
 def cost(model: str, usage: Usage) -> float | None:
     """In US dollars; None if the model's price is unknown."""
-    return rates.of(usage) if (rates := price(model, usage.prompt)) else None
+    rates = price(model, usage.prompt, usage.tier)
+    return rates.of(usage) + search_fees(model, usage) if rates else None
 
 
 def total_cost(model: str, usages: Iterable[Usage]) -> float | None:
@@ -102,19 +134,45 @@ def _checked(model: str, fields: object) -> Price:
     return Price(*(fields.get(name, default) for name, default in defaults.items()))
 
 
-@lru_cache(maxsize=64)
-def _bundled(model: str) -> list[tuple[int, Price]]:
-    """Each price with the prompt size above which it holds, largest first.
+class _Listed(NamedTuple):
+    by_size: Sequence[tuple[int, Price]] = ()
+    """Each price with the prompt size above which it holds, largest first."""
+    search: float | None = None
+    unknown_tiers: Sequence[str] = ()
 
-    Read once per model, because the library's own calculation is too slow to repeat for every call of a session.
-    """
+    def at(self, prompt: int) -> Price | None:
+        for above, rates in self.by_size:
+            if prompt > above:
+                return rates
+        return None
+
+
+@lru_cache(maxsize=256)
+def _listed(model: str, tier: str) -> _Listed:
+    """Read once, because the library's own calculation is too slow to repeat for every call of a session."""
+    if not model or model.endswith(":free"):
+        return _Listed([(-1, _FREE)] if model else [], 0)
     import genai_prices
+
+    name, tiers = model.rpartition("/")[2], tier.split()
+    find = partial(genai_prices.calc_price, genai_prices.Usage(input_tokens=1), name)
+    find = partial(find, provider_id="aws" if _BEDROCK_ID.match(name) else None)
+    try:
+        variants = find().model.price_variants or ()
+    except LookupError:
+        return _Listed(unknown_tiers=tiers)
+    context = {key: value for variant in variants for key, value in variant.when.items() if value in tiers}
+    is_us_only = "us" in tiers and claude_version(name) >= _US_ONLY_FROM
+    unknown = [each for each in tiers if each not in context.values() and not (each == "us" and is_us_only)]
+    listed = find(price_context=context).model_price
+    by_size = [(size, rates.times(_US_ONLY_FACTOR if is_us_only else 1)) for size, rates in _by_size(listed)]
+    search = listed.web_searches_kcount
+    return _Listed(by_size, float(search) / 1000 if isinstance(search, Decimal) else None, unknown)
+
+
+def _by_size(listed: "ModelPrice") -> list[tuple[int, Price]]:
     from genai_prices.types import TieredPrices
 
-    try:
-        listed = genai_prices.calc_price(genai_prices.Usage(input_tokens=1), model.rpartition("/")[2]).model_price
-    except LookupError:
-        return []
     if (base := listed.input_mtok) is None:
         return []
     rates = [getattr(listed, f"{name}_mtok") for name in Price._fields]
@@ -125,10 +183,9 @@ def _bundled(model: str) -> list[tuple[int, Price]]:
             return float(rate)
         return float(next((tier.price for tier in reversed(rate.tiers) if tier.start <= size), rate.base))
 
-    sizes = {tier.start for rate in rates if isinstance(rate, TieredPrices) for tier in rate.tiers}
-
-    def tier(size: int) -> Price:
+    def at(size: int) -> Price:
         plain, pairs = above(base, size), zip(rates, factors, strict=True)
         return Price(*(plain * factor if rate is None else above(rate, size) for rate, factor in pairs))
 
-    return [(size, tier(size)) for size in sorted({-1, *sizes}, reverse=True)]
+    sizes = {tier.start for rate in rates if isinstance(rate, TieredPrices) for tier in rate.tiers}
+    return [(size, at(size)) for size in sorted({-1, *sizes}, reverse=True)]

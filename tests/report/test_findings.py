@@ -8,7 +8,7 @@ from lcm_tui.core.requests import Exact
 from lcm_tui.engine import steering
 from lcm_tui.present.findings import headlines
 from tests.support.costs import READ, WRITE, Work, source, troubled
-from tests.support.sessions import SHARED, human, needs_shared, replayed, session_with, turns
+from tests.support.sessions import SHARED, human, needs_shared, session_with, turns
 from tests.support.transcripts import SAMPLES, encoded, imported, text
 
 RULE = "Never edit the generated client by hand."
@@ -192,25 +192,6 @@ def test_a_file_that_is_being_worked_on_is_no_dead_weight(found):
     assert found(work) == []
 
 
-def test_a_listing_is_dead_weight_and_an_instruction_file_is_not(found):
-    work, listed = Work(), "\n".join(f"- {name}-tool: {source(name, 150)}" for name in "abcdef")
-    work.user("Go.")
-    work.add("attachment", attachment={"type": "skill_listing", "content": listed})
-    work.user(f"Contents of CLAUDE.md:\n{listed}", isMeta=True)
-    work.chat(12)
-    [weight] = found(work)
-    assert weight.text.startswith("The list of skills, which the agent never used, took")
-
-
-def test_unused_tools_are_dead_weight(store):
-    tools = [{"name": name, "description": source(name, 600), "input_schema": {}} for name in ("deploy", "read_file")]
-    messages = [each for number in range(15) for each in turns(1)]
-    used = {call["name"] for message in messages for call in message.blocks("tool_use")}
-    tools.append({"name": used.pop(), "description": source("used", 600), "input_schema": {}})
-    findings = review(replayed(store, messages, window=200_000, tools=tools[::2]).ledger).findings
-    assert [(finding.cause, finding.subject, finding.cost) for finding in findings] == [("tools", "deploy", None)]
-
-
 def test_an_instruction_is_lost_once_at_the_compaction_that_drops_it(found):
     work = Work()
     work.turn(f"Fix the cart. {RULE}")
@@ -272,9 +253,18 @@ def assert_same_from_file_and_store(store, path):
     assert [each.finding for each in from_file.findings] == [each.finding for each in stored.findings]
     assert from_file.glance.cost == pytest.approx(stored.glance.cost)
     assert from_file.glance[-3:] == stored.glance[-3:]
-    assert sorted(call.step for call in from_file.calls() if call.number) == [
-        call.step for call in stored.calls() if call.number
+    assert from_file.sums.curve == stored.sums.curve
+    assert from_file.sums.savings == pytest.approx(stored.sums.savings)
+    assert {item.source: item[2:] for item in from_file.sums.bill} == {
+        item.source: pytest.approx(item[2:]) for item in stored.sums.bill
+    }
+    one, other = from_file.details(), stored.details()
+    assert [call.step for call in one.calls if call.number] == [call.step for call in other.calls if call.number]
+    assert [[step for step, _ in each] for each in one.timeline] == [
+        [step for step, _ in each] for each in other.timeline
     ]
+    inputs = [call.input_cost for call in one.calls]
+    assert sum(item.cost or 0 for item in from_file.sums.bill) == pytest.approx(sum(inputs))
 
 
 @pytest.mark.parametrize("format", SAMPLES)

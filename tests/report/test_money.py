@@ -74,7 +74,7 @@ def test_an_unknown_price_and_impossible_counts_are_said_beside_the_total(cli, t
         work.reply(text(source("long", 30)), output=1)
     work.model = "homemade"
     work.turn()
-    line = "and more (no price for homemade; 3 output tokens in 3 calls cannot be true)"
+    line = "higher: no price for homemade; the log undercounts the tokens of 3 calls"
     assert line in cli.text("report", work.save(tmp_path / "log.jsonl"))
 
 

@@ -1,5 +1,6 @@
 """Calls that paid again for a prefix which the call before had already sent."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -8,6 +9,7 @@ from lcm_tui.analysis import prices
 from lcm_tui.analysis.costs import Tariff
 from lcm_tui.analysis.findings.finding import Evidence, Finding
 from lcm_tui.analysis.history import History, Request
+from lcm_tui.analysis.pauses import HOUR, Restart, Savings, one_hour_saving, restart_savings
 from lcm_tui.core.events import Call
 from lcm_tui.core.messages import Usage, result_blocks
 from lcm_tui.core.requests import HISTORY_FIELD, Exact
@@ -17,7 +19,9 @@ from lcm_tui.core.tokens import text_tokens
 _FEWEST_TOKENS = 4000
 _LEAST_SHARE = 0.2
 _ALWAYS_FROM = 20_000
-_SHORT_LIFE, _LONG_LIFE = 300, 3600
+_SHORT_LIFE, _OPENAI_LIFE = 300, 1800
+_OPENAI_MODEL = re.compile(r"gpt-|codex|(?:^|/)o\d")
+_LIVES = {_SHORT_LIFE: "5 minutes", _OPENAI_LIFE: "30 minutes", HOUR: "hour"}
 _SHRINKAGE = 200
 _COMPACTION_WEIGHT = 0.25
 """A compaction has to end the cached prefix, so less can be done about that miss than about others."""
@@ -26,7 +30,7 @@ _BILLING_LINE = "x-anthropic-billing-header"
 _CHANGED = {"tools": "the tools", "system": "the system prompt", "steering": "a pin, an undo or a setting"}
 _REMEDIES = {
     "steering": "Each such change begins a new cached prefix, so make them together or just after a compaction.",
-    "idle": "Compact or start a new session before a long break; after one, the whole prompt is paid for again.",
+    "idle": "",  # It depends on all the pauses together: see `pauses.advice`.
     "model": "Each model has its own cache. Switch at the start of a session or after a compaction, or give the "
     "other model a sub-agent.",
     "tools": "Load the tools and MCP servers that a session needs at its start; they come first in the prompt.",
@@ -51,14 +55,37 @@ class _Metered(NamedTuple):
     """When its request left. A call's own time is often that of its reply."""
 
 
-def cache_misses(history: History, tariff: Tariff) -> Iterator[Finding]:
+def cache_misses(history: History, tariff: Tariff) -> tuple[list[Finding], dict[int, Savings]]:
+    """Also, by the number of a call, what other ways of taking breaks would have saved on it."""
     metered = [_metered(history, call, call.usage) for call in history.calls if call.usage and call.usage.prompt]
+    misses = {index: finding for index, finding in _misses(history, tariff, metered) if finding}
+    return list(misses.values()), dict(_savings(history, tariff, metered, misses))
+
+
+def _savings(
+    history: History, tariff: Tariff, metered: list[_Metered], misses: dict[int, Finding]
+) -> Iterator[tuple[int, Savings]]:
+    idle = {index: miss.tokens for index, miss in misses.items() if miss.cause == "idle"}
+    steps = [each.call.step for each in metered]
+    after_compactions = [bisect_left(steps, cut.step) for cut in history.cuts if cut.is_compaction]
+    restart = Restart.of([each.usage.prompt for each in metered], after_compactions) if idle else None
+    for index, (call, usage, _, asked) in enumerate(metered):
+        could_be_longer = usage.cache_write and not usage.cache_write_1h and "claude" in call.model
+        if (could_be_longer or index in idle) and not usage.copied and (rates := tariff.price(call.model, usage)):
+            missed = idle.get(index, 0)
+            found = missed if asked - metered[index - 1].asked <= HOUR else 0
+            longer = one_hour_saving(usage, rates, found) if could_be_longer else 0
+            others = restart_savings(usage, rates, missed, restart) if restart and missed else (0, 0)
+            yield call.number, Savings(longer, *others)
+
+
+def _misses(history: History, tariff: Tariff, metered: list[_Metered]) -> Iterator[tuple[int, Finding | None]]:
     cached = {each.call.model for each in metered if each.usage.cache_read or each.usage.cache_write}
     life, longest_hit = _SHORT_LIFE, 0.0
     for index in range(1, len(metered)):
         before, now = metered[index - 1 : index + 1]
         if before.usage.cache_write:
-            life = _LONG_LIFE if before.usage.cache_write_1h else _SHORT_LIFE
+            life = HOUR if before.usage.cache_write_1h else _SHORT_LIFE
         if now.usage.copied or before.call.model not in cached:
             continue
         # Where writes are reported, only what was written or read could have been found again.
@@ -68,15 +95,17 @@ def cache_misses(history: History, tariff: Tariff) -> Iterator[Finding]:
         if missed < _FEWEST_TOKENS or missed < min(_ALWAYS_FROM, expected * _LEAST_SHARE):
             longest_hit = max(longest_hit, now.asked - before.asked)
             continue
-        # A provider that reports no writes promises no lifetime either, so go by what this session has shown.
-        lasts = life if before.usage.cache_write or now.usage.cache_write else max(life, longest_hit)
-        if finding := _finding(history, tariff, metered, index, missed, lasts):
-            yield finding
+        # Only Anthropic's lifetimes are exact. For the others, go also by what this session has shown.
+        if _OPENAI_MODEL.search(now.call.model):
+            lasts = max(_OPENAI_LIFE, longest_hit)
+        else:
+            lasts = life if before.usage.cache_write or now.usage.cache_write else max(life, longest_hit)
+        yield index, _finding(history, tariff, metered, index, missed, lasts)
 
 
 def _metered(history: History, call: Call, usage: Usage) -> _Metered:
     position = history.position_at(call.step)
-    latest = max((line.time for line in history.messages[max(0, position - 4) : position]), default=call.time)
+    latest = max([message.time for message in history.messages[max(0, position - 4) : position]], default=call.time)
     return _Metered(call, usage, position, min(latest, call.time))
 
 
@@ -115,10 +144,12 @@ def _cause(history: History, metered: list[_Metered], index: int, life: float) -
     cuts = history.cuts[first:last]
     if any(cut.is_compaction for cut in cuts):
         return "compaction", ", because a compaction had rewritten the prompt", 0
+    if now.usage.tier != before.usage.tier and now.call.model == before.call.model:
+        return "model", ", because the speed or tier of the model changed", 0
     if now.call.model != before.call.model:
         return "model", f", because the model changed from {before.call.model} to {now.call.model}", 0
     if (pause := now.asked - before.asked) > life:
-        lasts = {_SHORT_LIFE: "5 minutes", _LONG_LIFE: "hour"}.get(int(life)) if now.usage.cache_write else None
+        lasts = _LIVES.get(int(life)) if now.usage.cache_write else None
         outlasted = f", longer than the cache's {lasts}" if lasts else ", in which the cache expired"
         length = f"5 min {pause - _SHORT_LIFE:.0f} s" if pause < _SHORT_LIFE + 59 else duration(pause)
         return "idle", f" after a pause of {length}{outlasted}", 0

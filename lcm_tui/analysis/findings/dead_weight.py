@@ -1,7 +1,5 @@
-"""Large results, listings and tool definitions that stayed in the prompt long after their last use."""
+"""Large results and pastes that stayed in the prompt long after their last use."""
 
-import json
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 from functools import cached_property
@@ -10,8 +8,8 @@ from lcm_tui.analysis.findings.finding import SUBJECT, Evidence, Finding, Holdin
 from lcm_tui.analysis.history import History, MessageInfo, ToolUse
 from lcm_tui.analysis.tool_calls import file_read, name_of, shortened
 from lcm_tui.core.messages import content_text
-from lcm_tui.core.strings import compact_number, counted
-from lcm_tui.core.tokens import block_tokens, text_tokens
+from lcm_tui.core.strings import compact_number
+from lcm_tui.core.tokens import block_tokens
 from lcm_tui.store.ledger import END
 
 _FEWEST_TOKENS = 3000
@@ -23,15 +21,11 @@ _ALWAYS_FROM = 1_000_000
 """These three are tokens times the calls for which they lay idle; the share is of all the session's prompts."""
 _WEIGHT = 0.5
 """It was wanted once, so not all of its cost could have been saved."""
-_LISTED = re.compile(r"^- [\w:.-]{1,80}: ", re.MULTILINE)
-_SHORTEST_LISTING = 5
 _REMEDIES = {
     "file": "Have the agent read only the part that it needs or leave the reading to a sub-agent, and compact when "
     "it moves on.",
     "result": "Have the agent narrow such output (head, grep, a quieter flag) or write it to a file.",
     "paste": "Put long text in a file and name the file, so that the agent can read the part that it needs.",
-    "listing": "Switch off the plug-ins, skills and agents that this project does not use.",
-    "tools": "Switch off the tools and MCP servers that this project does not use.",
 }
 
 
@@ -41,7 +35,6 @@ def dead_weight(history: History, costs: HoldingCosts, explained: Collection[int
     for line in history.messages:
         if line.origin != "agent" and line.position not in explained and weighing.may_be_heavy(line):
             yield from filter(None, weighing.results(line) if line.uses_tools else [weighing.text(line)])
-    yield from weighing.tools()
 
 
 class _Weighing:
@@ -95,43 +88,7 @@ class _Weighing:
             command = f"`{shortened(prose[2:].partition(chr(10))[0])}`" if prose.startswith("$") else "command"
             what = f"The output of your {SUBJECT}"
             return self._finding(line, tokens, "result", what, command, prose, line.step)
-        if len(_LISTED.findall(prose)) < _SHORTEST_LISTING:
-            return None
-        # Claude Code's lists, which older logs keep without their headings. Its instruction files have lists too.
-        if "(Tools: " in prose:
-            name, tools = "sub-agents", {"Agent", "Task"}
-        elif prose.startswith("- ") or "Skill tool" in prose[:300]:
-            name, tools = "skills", {"Skill"}
-        else:
-            return None
-        uses = sum(use.name in tools for use in self._history.tool_uses)
-        what = f"The list of {name}, which the agent {f'used {_times(uses)}' if uses else 'never used'},"
-        return self._finding(line, tokens, "listing", what, "", prose, line.step)
-
-    def tools(self) -> Iterator[Finding]:
-        history, costs = self._history, self._costs
-        offered = history.requests[0].preamble.tools if history.requests else ()
-        if not offered or not history.messages or costs.calls_between(1, END) < _FEWEST_CALLS:
-            return
-        used = {use.name for use in history.tool_uses}
-        unused = {
-            str(tool.get("name")): text_tokens(json.dumps(tool))
-            for tool in offered
-            if tool.get("name") and str(tool["name"]) not in used and not tool.get("defer_loading")
-        }
-        tokens = costs.tokens(history.messages[0], sum(unused.values()))
-        held = costs.held(tokens, 1, END)
-        if tokens >= _FEWEST_TOKENS and tokens * held.calls >= self._least:
-            largest = sorted(unused, key=unused.__getitem__, reverse=True)
-            wording = (
-                f"{counted(len(unused), 'tool')} that the agent never used ({SUBJECT}{', …' * (len(unused) > 3)}) "
-                f"took {compact_number(tokens)} tokens in each of {held.calls:,} calls."
-            )
-            evidence = tuple(Evidence(f"About {unused[name]:,} tokens", name) for name in largest[:5])
-            yield Finding(
-                "dead_weight", "tools", history.calls[0].step, 0, tokens, held.cost, held.harm * _WEIGHT,
-                wording, ", ".join(largest[:3]), evidence, _REMEDIES["tools"],
-            )  # fmt: skip
+        return None
 
     def _last_use(self, files: list[str], line: MessageInfo) -> int:
         """The step at which the agent last read or changed one of the files, while this message was in the prompt."""
@@ -160,7 +117,3 @@ class _Weighing:
         return Finding(
             "dead_weight", cause, *place, tokens, held.cost, harm, wording, subject, evidence, _REMEDIES[cause]
         )
-
-
-def _times(count: int) -> str:
-    return {1: "once", 2: "twice"}.get(count, f"{count:,} times")

@@ -41,6 +41,8 @@ class Finding(NamedTuple):
     subject: str
     evidence: tuple[Evidence, ...]
     remedy: str
+    is_delegated: bool = False
+    """Whether it happened in a sub-agent, and leads to the call that started that."""
 
     @property
     def text(self) -> str:

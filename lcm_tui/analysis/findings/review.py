@@ -4,8 +4,10 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 from lcm_tui.analysis.activity import maps_at
+from lcm_tui.analysis.bill import Contents, Item, bill_of, contents_of
 from lcm_tui.analysis.costs import Charge, Tally, Tariff
 from lcm_tui.analysis.findings.cache_misses import cache_misses
 from lcm_tui.analysis.findings.dead_weight import dead_weight
@@ -14,6 +16,7 @@ from lcm_tui.analysis.findings.rereads import rereads
 from lcm_tui.analysis.findings.words import forgotten_words
 from lcm_tui.analysis.history import History
 from lcm_tui.analysis.history_sources import history_of_ledger, side_calls
+from lcm_tui.analysis.pauses import Savings, advice
 from lcm_tui.analysis.tool_calls import shortened
 from lcm_tui.core.events import Call
 from lcm_tui.core.progress import Progress
@@ -31,14 +34,30 @@ _SMALLEST_TELLING_REPLY = 60
 _LEAST_CREDIBLE_OUTPUT = 0.25
 
 
+class Timeline(NamedTuple):
+    """The step and time of each message, and of each compaction."""
+
+    messages: list[tuple[int, float]]
+    compactions: list[tuple[int, float]]
+
+    def part(self, first_step: float, since: float) -> "Timeline":
+        return Timeline(*([each for each in whole if each[0] >= first_step and each[1] >= since] for whole in self))
+
+    @property
+    def span(self) -> tuple[float, float]:
+        times = [time for _, time in self.messages] or [0.0]
+        return min(times), max(times)
+
+    @property
+    def active(self) -> float:
+        """Seconds, without the long pauses."""
+        times = sorted(time for _, time in self.messages)
+        return sum(gap for before, after in pairwise(times) if (gap := after - before) < _LONGEST_PAUSE)
+
+
 @dataclass(frozen=True)
 class Review:
-    started: float
-    ended: float
-    active: float
-    """Seconds, without the long pauses."""
-    compactions: int
-    messages: int
+    timeline: Timeline
     last_typed: str
     calls: list[Charge]
     """The session's own, in order."""
@@ -46,15 +65,30 @@ class Review:
     """All else that it paid for: sub-agents, abandoned branches, summaries, and what only the agent's bill shows."""
     findings: list[Finding]
     """Worst first."""
+    contents: list[Contents]
+    """What its prompts held, and its sub-agents'."""
 
     @property
     def total(self) -> Tally:
-        return Tally.sum(charge.tally for charge in [*self.calls, *self.other_calls])
+        return Tally.of([*self.calls, *self.other_calls])
+
+    @property
+    def bill(self) -> list[Item]:
+        own = [charge for charge in [*self.calls, *self.other_calls] if not charge.is_copy]
+        return [item for item in bill_of(self.contents, own) if item.calls]
+
+    @property
+    def active(self) -> float:
+        return self.timeline.active
+
+    @property
+    def compactions(self) -> int:
+        return len(self.timeline.compactions)
 
     def time_at(self, step: int) -> float:
         """Of the first call from that step on."""
         at = bisect_left(self.calls, step, key=lambda call: call.step)
-        return self.calls[at].time if at < len(self.calls) else self.ended
+        return self.calls[at].time if at < len(self.calls) else self.timeline.span[1]
 
     def with_calls(self, charges: Iterable[Charge]) -> "Review":
         """With more spending, less what repeats a call that it has already."""
@@ -63,27 +97,30 @@ class Review:
         for charge in charges:
             if charge.usage and charge.is_paid and not (charge.usage.id and charge.key in paid):
                 paid.add(charge.key)
-                others.append(charge._replace(number=0, step=0))
+                others.append(charge._replace(number=0, step=0, savings=None))
         return replace(self, other_calls=others)
 
     def with_subagents(self, subagents: Sequence[tuple[str, "Review"]]) -> "Review":
         """Each with its title. A sub-agent's findings lead to the call that started it."""
         findings = list(self.findings)
         for title, child in subagents:
-            step = max((call.step for call in self.calls if call.time <= child.started), default=1)
-            findings += [_delegated(finding, title, step) for finding in child.findings]
+            started = child.timeline.span[0]
+            step = max((call.step for call in self.calls if call.time <= started), default=1)
+            position = min(bisect_left(self.timeline.messages, (step,)) + 1, len(self.timeline.messages))
+            findings += [_delegated(finding, title, step, position) for finding in child.findings]
         spent = (charge for _, child in subagents for charge in [*child.calls, *child.other_calls])
-        return replace(self.with_calls(spent), findings=_ranked(findings)) if subagents else self
+        contents = [each for _, child in subagents for each in child.contents]
+        return replace(self.with_calls(spent), findings=_ranked(findings), contents=self.contents + contents)
 
-    def with_bill(self, tariff: Tariff) -> "Review":
-        rest = tariff.unlisted([*self.calls, *self.other_calls], self.ended)
+    def with_unlisted(self, tariff: Tariff) -> "Review":
+        rest = tariff.unlisted([*self.calls, *self.other_calls], self.timeline.span[1])
         return replace(self, other_calls=self.other_calls + rest)
 
 
 def review(ledger: Ledger, progress: Progress | None = None) -> Review:
     tariff = Tariff.of(ledger)
     whole = _review(ledger, tariff, progress)
-    return whole.with_bill(tariff) if ledger.marks("bill") else whole
+    return whole.with_unlisted(tariff) if ledger.marks("bill") else whole
 
 
 def _review(ledger: Ledger, tariff: Tariff, progress: Progress | None) -> Review:
@@ -94,7 +131,8 @@ def _review(ledger: Ledger, tariff: Tariff, progress: Progress | None) -> Review
         host, shared = waiting.pop()
         for run in maps_at(host):
             if run.step > shared and run.calls:
-                charges.append(Charge(0, 0, host.event(run.step).time, run.model, run.usage, run.cost))
+                charge = tariff.charge(Call(0, 0, 0, run.usage, run.model, host.event(run.step).time))
+                charges.append(charge._replace(cost=run.cost))
         if host is not ledger:
             aside = (call for event, _ in host.history() for call in side_calls(event))
             charges += [tariff.charge(call) for call in [*host.calls(), *aside] if call.step > shared]
@@ -110,25 +148,26 @@ def _review(ledger: Ledger, tariff: Tariff, progress: Progress | None) -> Review
 
 
 def review_of(history: History, tariff: Tariff) -> Review:
-    times = sorted(line.time for line in history.messages) or [0.0]
-    active = sum(gap for before, after in pairwise(times) if (gap := after - before) < _LONGEST_PAUSE)
+    misses, savings = cache_misses(history, tariff)
+    calls = [tariff.charge(call, _is_undercounted(history, call)) for call in history.calls]
+    calls = [call._replace(savings=savings[call.number]) if call.number in savings else call for call in calls]
+    remedy = advice(Savings.sum(savings.values()), sum(call.cost or 0 for call in calls))
+    messages = [(message.step, message.time) for message in history.messages]
+    compacted = (cut.step for cut in history.cuts if cut.is_compaction and messages)
     return Review(
-        times[0],
-        times[-1],
-        active,
-        sum(cut.is_compaction for cut in history.cuts),
-        len(history.messages),
+        Timeline(messages, [(step, messages[max(0, history.position_at(step) - 1)][1]) for step in compacted]),
         history.typed[-1][1] if history.typed else "",
-        [tariff.charge(call, _is_doubted(history, call)) for call in history.calls],
+        calls,
         [tariff.charge(call) for call in history.other_calls],
-        _ranked(_findings(history, tariff)),
-    )
+        _ranked(_findings(history, tariff, [miss._replace(remedy=miss.remedy or remedy) for miss in misses])),
+        [contents_of(history, calls, tariff)],
+    ).with_subagents([(each.read(1).prose, review_of(each, tariff)) for each in history.subagents if each.messages])
 
 
-def _findings(history: History, tariff: Tariff) -> Iterator[Finding]:
+def _findings(history: History, tariff: Tariff, misses: list[Finding]) -> Iterator[Finding]:
     costs = HoldingCosts(history, tariff)
     least = costs.worth * _LEAST_SHARE
-    yield from (miss for miss in cache_misses(history, tariff) if miss.harm >= least or miss.tokens >= _LARGE_MISS)
+    yield from (miss for miss in misses if miss.harm >= least or miss.tokens >= _LARGE_MISS)
     explained: set[int] = set()
     for finding, positions in rereads(history, costs):
         if finding.harm >= least or finding.tokens >= _LARGE_REREAD:
@@ -139,7 +178,7 @@ def _findings(history: History, tariff: Tariff) -> Iterator[Finding]:
     yield from forgotten_words(history, worth * _LOST_SHARE, worth * _REPEATED_SHARE)
 
 
-def _is_doubted(history: History, call: Call) -> bool:
+def _is_undercounted(history: History, call: Call) -> bool:
     """Some clients log the count from the start of the stream, which is far less than the reply holds."""
     if not (usage := call.usage):
         return False
@@ -150,10 +189,11 @@ def _is_doubted(history: History, call: Call) -> bool:
     return is_short or usage.cache_read + usage.cache_write > usage.prompt
 
 
-def _delegated(finding: Finding, title: str, step: int) -> Finding:
-    where = Evidence(f"At step {finding.step} of the sub-agent", shortened(title, 100))
+def _delegated(finding: Finding, title: str, step: int, position: int) -> Finding:
+    where = Evidence(f"At message #{finding.position} of the sub-agent", shortened(title, 100))
     evidence = (where, *(each._replace(position=0) for each in finding.evidence))
-    return finding._replace(step=step, position=0, wording=f"In a sub-agent: {finding.wording}", evidence=evidence)
+    wording = f"In a sub-agent: {finding.wording}"
+    return finding._replace(step=step, position=position, wording=wording, evidence=evidence, is_delegated=True)
 
 
 def _ranked(findings: Iterable[Finding]) -> list[Finding]:

@@ -8,19 +8,22 @@ from array import array
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
+from lcm_tui.analysis.bill import Contents, Item, bill_of
 from lcm_tui.analysis.costs import Charge, Tally, Tariff
-from lcm_tui.analysis.findings.finding import Evidence, Finding
-from lcm_tui.analysis.findings.review import Review, review, review_of
+from lcm_tui.analysis.findings.finding import Finding
+from lcm_tui.analysis.findings.review import Review, Timeline, review, review_of
 from lcm_tui.analysis.history_sources import history_of_transcript
+from lcm_tui.analysis.pauses import Savings
 from lcm_tui.analysis.tool_calls import shortened
 from lcm_tui.clients.sources.opening import opened, stamp_of
 from lcm_tui.core.errors import BadInput, NotFound
-from lcm_tui.core.messages import Usage
-from lcm_tui.core.strings import counted
+from lcm_tui.core.strings import counted, sendable
 from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
@@ -62,18 +65,40 @@ class Dated(NamedTuple):
     time: float
 
 
+class Details(NamedTuple):
+    """What it takes to work the figures out again for a part of the session."""
+
+    calls: list[Charge]
+    contents: list[Contents]
+    timeline: Timeline
+
+
+class Sums(NamedTuple):
+    spells: list[Spell]
+    bill: list[Item]
+    savings: Savings
+    curve: list[int]
+    """The prompt's size over the session."""
+
+    @classmethod
+    def of(cls, calls: list[Charge], contents: list[Contents]) -> "Sums":
+        savings = Savings.sum(call.savings for call in calls)
+        return cls(_spells(calls), bill_of(contents, calls), savings, _curve(calls))
+
+
 @dataclass(frozen=True, slots=True)
 class Facts:
     glance: Glance
-    spells: list[Spell]
+    sums: Sums
     findings: list[Dated]
-    curve: list[int]
-    """The prompt's size over the session."""
     parts: list[str]
     """Where its sub-agents' sessions are."""
     warnings: list[str]
-    packed_calls: bytes
-    """Left packed, because most reports need only the spells and the keys."""
+    last_copy: tuple[int, int] | None
+    """The key and step of the last call that its log marks as another session's."""
+    is_proxied: bool = False
+    packed: bytes = b""
+    """The keys and the details. Left packed, because most reports need only the sums and the keys."""
 
     @classmethod
     def of(
@@ -85,72 +110,66 @@ class Facts:
         parts: Iterable[str] = (),
         warnings: Iterable[str] = (),
     ) -> "Facts":
-        paid = [charge for charge in [*review.calls, *review.other_calls] if charge.is_paid]
-        spells = spells_of(paid)
-        cost = Tally.sum(spell.tally for spell in spells).known_cost
+        calls = [charge for charge in [*review.calls, *review.other_calls] if not charge.is_copy]
+        sums, timeline = Sums.of(calls, review.contents), review.timeline
         glance = Glance(
-            shortened(title, 100), project, format, review.started, review.ended, review.active,
-            cost, len(review.calls), review.compactions, review.messages, shortened(review.last_typed, 200),
+            shortened(title, 100), project, format, *timeline.span, timeline.active,
+            Tally.sum(spell.tally for spell in sums.spells).known_cost, len(review.calls),
+            review.compactions, len(timeline.messages), shortened(review.last_typed, 200),
         )  # fmt: skip
         dated = [Dated(finding, review.time_at(finding.step)) for finding in review.findings]
-        keys = array("q", [charge.key for charge in paid]).tobytes()
-        rows = [[*charge[:4], charge.usage and charge.usage.as_list()[:5], *charge[5:]] for charge in paid]
-        packed = len(paid).to_bytes(_KEY_BYTES) + keys + _packed(rows)
-        return cls(glance, spells, dated, _curve(review.calls), list(parts), list(warnings), packed)
+        last_copy = next(((call.key, call.step) for call in reversed(review.calls) if call.is_copy), None)
+        keys = array("q", [charge.key for charge in calls if charge.is_paid])
+        packed = len(keys).to_bytes(_KEY_BYTES) + keys.tobytes() + _packed(Details(calls, review.contents, timeline))
+        return cls(glance, sums, dated, list(parts), list(warnings), last_copy, packed=packed)
 
     @property
     def keys(self) -> "array[int]":
-        """Those of `calls()`, in the same order."""
-        return array("q", self.packed_calls[_KEY_BYTES : self._keys_end])
+        """Those of the calls that it paid for."""
+        return array("q", self.packed[_KEY_BYTES : self._keys_end])
 
     @property
     def _keys_end(self) -> int:
-        return _KEY_BYTES * (1 + int.from_bytes(self.packed_calls[:_KEY_BYTES]))
+        return _KEY_BYTES * (1 + int.from_bytes(self.packed[:_KEY_BYTES]))
 
-    def calls(self) -> list[Charge]:
-        """All that it paid for."""
-        rows = json.loads(zlib.decompress(self.packed_calls[self._keys_end :]))
-        return [Charge._make([*row[:4], Usage(*row[4]), *row[5:]]) for row in rows]
+    def details(self) -> Details:
+        return msgspec.json.decode(zlib.decompress(self.packed[self._keys_end :]), type=Details)
 
     def pack(self) -> bytes:
-        """All but `packed_calls`."""
-        spells = [[time, model, *tally[:-1], sorted(tally.unpriced)] for time, model, tally in self.spells]
-        return _packed([self.glance, spells, self.findings, self.curve, self.parts, self.warnings])
+        """All but `packed`."""
+        return _packed(replace(self, packed=b""))
 
     @classmethod
-    def unpack(cls, data: bytes, calls: bytes) -> "Facts":
-        glance, spells, findings, curve, parts, warnings = json.loads(zlib.decompress(data))
-        spells = [Spell(time, model, Tally._make([*sums, frozenset(rest)])) for time, model, *sums, rest in spells]
-        dated = [
-            Dated(Finding._make([*fields, tuple(map(Evidence._make, evidence)), remedy]), time)
-            for (*fields, evidence, remedy), time in findings
-        ]
-        return cls(Glance(*glance), spells, dated, curve, parts, warnings, calls)
+    def unpack(cls, data: bytes, packed: bytes) -> "Facts":
+        return replace(msgspec.json.decode(zlib.decompress(data), type=cls), packed=packed)
 
 
-def spells_of(charges: Iterable[Charge]) -> list[Spell]:
-    groups: dict[tuple[float, str], list[Tally]] = defaultdict(list)
+def _spells(charges: Iterable[Charge]) -> list[Spell]:
+    groups: dict[tuple[float, str], list[Charge]] = defaultdict(list)
     for charge in charges:
-        groups[charge.time // _QUARTER_HOUR * _QUARTER_HOUR, charge.model].append(charge.tally)
-    return [Spell(time, model, Tally.sum(tallies)) for (time, model), tallies in groups.items()]
+        if charge.usage:
+            groups[charge.time // _QUARTER_HOUR * _QUARTER_HOUR, charge.model].append(charge)
+    return [Spell(time, model, Tally.of(group)) for (time, model), group in groups.items()]
 
 
 def _curve(calls: list[Charge]) -> list[int]:
-    sizes = [call.usage.prompt for call in calls if call.usage]
+    sizes = [call.usage.prompt for call in calls if call.usage and call.number]
     count = min(len(sizes), _CURVE_POINTS)
     return [sizes[(index + 1) * len(sizes) // count - 1] for index in range(count)]
 
 
 def _packed(value: object) -> bytes:
-    return zlib.compress(json.dumps(value, separators=(",", ":")).encode(), 1)
-
-
-# Works out one session's facts, from its file or from the store.
+    try:
+        data = msgspec.json.encode(value)
+    except UnicodeEncodeError:  # Half an emoji, which a log's JSON can hold and UTF-8 cannot.
+        data = sendable(json.dumps(msgspec.to_builtins(value), ensure_ascii=False)).encode()
+    return zlib.compress(data, 1)
 
 
 def facts_of_ledger(ledger: Ledger) -> Facts:
     info = catalog.info(ledger)
-    return Facts.of(review(ledger), info.title, info.folder, str(info.truth))
+    facts = Facts.of(review(ledger), info.title, info.folder, str(info.truth))
+    return replace(facts, is_proxied=info.truth.is_proxied)
 
 
 def facts_of_file(path: Path) -> Facts:
@@ -176,7 +195,7 @@ def facts_of_file(path: Path) -> Facts:
             waiting += child.subagents(file.path)
         except (BadInput, NotFound) as error:
             warnings.append(f"Left out a sub-agent. {error}")
-    whole = own.with_subagents(subagents).with_bill(tariff)
+    whole = own.with_subagents(subagents).with_unlisted(tariff)
     parts = (str(part) for part in seen if part != path)
     return Facts.of(whole, transcript.title or path.stem, reader.folder_of(path), reader.format, parts, warnings)
 

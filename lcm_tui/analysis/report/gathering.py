@@ -13,6 +13,8 @@ from functools import cache as once
 from functools import partial
 from pathlib import Path
 
+import msgspec
+
 from lcm_tui.analysis import prices
 from lcm_tui.analysis.report.facts import Facts, Glance, facts_of_file, facts_of_ledger
 from lcm_tui.clients.sources.opening import stamp_of
@@ -24,8 +26,7 @@ from lcm_tui.core.progress import Progress
 from lcm_tui.store import catalog, originals, reports
 from lcm_tui.store.database import Store
 from lcm_tui.transcripts.discovery import Found, discover
-
-# Reads many files, on several cores where that pays.
+from lcm_tui.transcripts.samples import is_sample
 
 _WORTH_PROCESSES = 24 << 20
 """Fewer bytes are read sooner than processes start."""
@@ -54,8 +55,6 @@ def _read_at_prices(overrides: dict[str, dict[str, float]], location: str) -> tu
     prices.set_overrides(overrides)
     return location, read(location)
 
-
-# Facts for many sessions: from the cache where it is up to date, and otherwise worked out and kept.
 
 _SECONDS_BETWEEN_SAVES = 0.5
 _CODE = ("analysis", "core", "extract", "transcripts", "wire")
@@ -142,7 +141,7 @@ class _Shelf:
     def get(self, source: str) -> Facts | None:
         if not (cached := reports.get(self._store, source)):
             return None
-        with suppress(ValueError, TypeError, zlib.error):
+        with suppress(msgspec.DecodeError, zlib.error):
             facts = Facts.unpack(cached.data, cached.calls)
             if cached.stamp == self._seal(self.stamp(source), facts, cached.data):
                 return facts
@@ -150,7 +149,7 @@ class _Shelf:
 
     def put(self, source: str, stamp: object, facts: Facts) -> None:
         data = facts.pack()
-        self._unsaved.append((source, reports.Cached(self._seal(stamp, facts, data), data, facts.packed_calls)))
+        self._unsaved.append((source, reports.Cached(self._seal(stamp, facts, data), data, facts.packed)))
         if time.monotonic() - self._saved > _SECONDS_BETWEEN_SAVES:
             self.save()
 
@@ -161,7 +160,7 @@ class _Shelf:
                 reports.put(self._store, rows)
 
     def _seal(self, stamp: object, facts: Facts, data: bytes) -> str:
-        checks = [zlib.crc32(data), zlib.crc32(facts.packed_calls)]
+        checks = [zlib.crc32(data), zlib.crc32(facts.packed)]
         return digest([self._edition, stamp, [_file_stamp(part) for part in facts.parts], checks])[:24]
 
 
@@ -192,18 +191,15 @@ def _code_edition() -> list[int]:
     return sorted(file.stat().st_mtime_ns for folder in _CODE for file in (package / folder).rglob("*.py"))
 
 
-# Which sessions a report covers.
-
-
 def everything(store: Store, since: float | None) -> list[str]:
-    """Every session on disk, and those that only the store has. A replay spent nothing of its own."""
+    """Every session on disk, and those that only the store has. A replay and the demo spent nothing."""
     files = discover()
     on_disk = {each.location for each in files}
-    imported = {id for id, path in originals.sources(store).items() if str(path) in on_disk}
+    left_out = {id for id, path in originals.sources(store).items() if str(path) in on_disk or is_sample(path)}
     stored = [
         info.id
         for info in catalog.sessions(store)
-        if not (info.is_part or info.truth.is_replay or info.id in imported)
+        if not (info.is_part or info.truth.is_replay or info.id in left_out)
         and (since is None or max(info.created, info.updated) >= since)
         and (info.relation != "fork" or _has_carried_on(store, info))
     ]

@@ -1,39 +1,62 @@
 """Many sessions added up, with each call paid for once."""
 
-import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
 from typing import NamedTuple, TypeVar
 
+from lcm_tui.analysis.bill import Item, merged
 from lcm_tui.analysis.costs import Charge, Tally
 from lcm_tui.analysis.findings.finding import Finding
-from lcm_tui.analysis.report.facts import Facts, Glance, Spell, spells_of
+from lcm_tui.analysis.pauses import Savings, advice
+from lcm_tui.analysis.report.facts import Facts, Glance, Spell, Sums
 from lcm_tui.analysis.report.gathering import in_project
+from lcm_tui.clients import client_named
+from lcm_tui.clients.billing import REMEDIES, Remedies
 
 K = TypeVar("K")
+_SAME_CALL_WITHIN = 600
+"""Seconds between the times that the proxy and a client's own log give one call."""
 
 
 @dataclass(frozen=True, eq=False)
 class Covered:
-    """A session, less what an earlier one paid for and what lies before the report's beginning."""
+    """A session, less what another one paid for and what lies before the report's beginning."""
 
     session: str
     """What other commands take as SESSION|FILE."""
     source: str
     glance: Glance
-    spells: list[Spell]
+    sums: Sums
     findings: list[Finding]
-    curve: list[int]
     shared: int
     """How many of its calls another session of the report paid for."""
     calls: Callable[[], list[Charge]]
+    facts: Facts
+    """Of the whole session."""
+    first_step: int = 0
+    """Before it, the session is a copy of another one in the report."""
+
+    @property
+    def curve(self) -> list[int]:
+        return self.sums.curve
 
     @cached_property
     def tally(self) -> Tally:
-        return Tally.sum(spell.tally for spell in self.spells)
+        return Tally.sum(spell.tally for spell in self.sums.spells)
+
+    @cached_property
+    def remedies(self) -> Remedies | None:
+        client = client_named(self.glance.format)
+        return client.part(REMEDIES) if client else None
+
+    @property
+    def savings(self) -> Savings:
+        """Of the choices that its client offers."""
+        lacks_setting = client_named(self.glance.format) and not (self.remedies and self.remedies.one_hour_cache)
+        return self.sums.savings._replace(one_hour_cache=0) if lacks_setting else self.sums.savings
 
 
 class Placed(NamedTuple):
@@ -55,14 +78,30 @@ class Report:
     @cached_property
     def findings(self) -> list[Placed]:
         """Worst first."""
-        placed = (Placed(finding, session) for session in self.sessions for finding in session.findings)
+        longer = (each.remedies.one_hour_cache for each in self.sessions if each.remedies and each.savings[0] > 0)
+        settings = " ".join(f"In {where}: `{text}`" for where, text in dict.fromkeys(filter(None, longer)))
+        remedy = advice(self.savings, self.total.dollars, settings)
+        placed = (
+            Placed(finding._replace(remedy=remedy) if finding.cause == "idle" else finding, session)
+            for session in self.sessions
+            for finding in session.findings
+        )
         return sorted(placed, key=lambda each: -each.finding.harm)
+
+    @cached_property
+    def savings(self) -> Savings:
+        return Savings.sum(session.savings for session in self.sessions)
+
+    @cached_property
+    def bill(self) -> list[Item]:
+        """Dearest first."""
+        return [item for item in merged(item for each in self.sessions for item in each.sums.bill) if item.calls]
 
     def by(self, key: Callable[[Covered, Spell], K]) -> dict[K, Tally]:
         """Dearest first."""
         groups: dict[K, list[Tally]] = defaultdict(list)
         for session in self.sessions:
-            for spell in session.spells:
+            for spell in session.sums.spells:
                 groups[key(session, spell)].append(spell.tally)
         sums = ((name, Tally.sum(tallies)) for name, tallies in groups.items())
         return dict(sorted(sums, key=lambda pair: (-pair[1].dollars, -pair[1].prompt)))
@@ -98,30 +137,87 @@ def combine(
 
 
 def _paid_once(readable: Mapping[str, Facts], ids: Mapping[str, str], since: float | None) -> Iterator[Covered]:
-    """A session that was resumed or forked begins with a copy of another, so the one that ended first pays."""
+    """A session that was resumed or forked begins with a copy of another, so the one that ended first pays.
+
+    A wrapped run is also in its client's log. There the proxy's record pays, since it has every call as it was sent.
+    """
     paid: set[int] = set()
-    for source, facts in sorted(readable.items(), key=lambda pair: (pair[1].glance.ended, pair[1].glance.messages)):
+    shared: dict[str, frozenset[int]] = {}
+    wrapped = _wrapped_calls(readable)
+    for source, facts in sorted(readable.items(), key=lambda pair: _order_of_paying(pair[1])):
         keys = facts.keys
-        shared = frozenset(paid.intersection(keys))
+        shared[source] = frozenset(paid.intersection(keys)) | wrapped.get(source, set())
         paid.update(keys)
-        if since is None or facts.glance.ended >= since:
-            yield _covered(ids.get(source, source), source, facts, shared, since or 0)
+    for source, keys_shared in shared.items():
+        facts = readable[source]
+        is_copy = keys_shared and keys_shared.issuperset(facts.keys)
+        if not is_copy and (since is None or facts.glance.ended >= since):
+            first_step = facts.last_copy[1] + 2 if facts.last_copy and facts.last_copy[0] in paid else 0
+            yield _covered(ids.get(source, source), source, facts, keys_shared, first_step, since or 0)
 
 
-def _covered(session: str, source: str, facts: Facts, shared: frozenset[int], since: float) -> Covered:
+def _order_of_paying(facts: Facts) -> tuple[bool, float, int]:
+    return not facts.is_proxied, facts.glance.ended, facts.glance.messages
+
+
+def _wrapped_calls(readable: Mapping[str, Facts]) -> dict[str, set[int]]:
+    """For each client's log, the keys of the calls that the proxy recorded too."""
+    seen: dict[str, set[int]] = defaultdict(set)
+    for proxied in (facts for facts in readable.values() if facts.is_proxied):
+        start, end = proxied.glance.started - _SAME_CALL_WITHIN, proxied.glance.ended + _SAME_CALL_WITHIN
+        near = {
+            source: log
+            for source, log in readable.items()
+            if not log.is_proxied and log.glance.started <= end and start <= log.glance.ended
+        }
+        # Not every log has the provider's ids, so calls are also known by their counts and their time.
+        keys = set(proxied.keys)
+        same = [source for source, log in near.items() if not keys.isdisjoint(log.keys)]
+        same = same or [source for source, log in near.items() if proxied.glance.project in ("", log.glance.project)]
+        times: dict[object, list[float]] = defaultdict(list)
+        for call in proxied.details().calls if same else ():
+            times[_counts(call)].append(call.time)
+        for source in same:
+            calls = [call for call in near[source].details().calls if call.usage]
+            if found := {call.key for call in calls if _take_near(times[_counts(call)], call.time)}:
+                # A client's own total adds the calls that it did not log, and the proxy has those.
+                seen[source] |= found | {call.key for call in calls if call.is_unlisted}
+    return seen
+
+
+def _take_near(times: list[float], time: float) -> bool:
+    near = next((each for each in times if abs(each - time) < _SAME_CALL_WITHIN), None)
+    if near is not None:
+        times.remove(near)
+    return near is not None
+
+
+def _counts(call: Charge) -> object:
+    """Without the output, which some logs undercount."""
+    return call.usage and (call.usage.prompt, call.usage.cache_read)
+
+
+def _covered(session: str, source: str, facts: Facts, shared: frozenset[int], first_step: int, since: float) -> Covered:
+    def is_own(call: Charge) -> bool:
+        return call.time >= since and not (call.usage and call.key in shared)
+
     def calls() -> list[Charge]:
-        pairs = zip(facts.keys, facts.calls(), strict=True)
-        return [call for key, call in pairs if key not in shared and call.time >= since]
+        return [call for call in facts.details().calls if call.usage and is_own(call)]
 
-    spells, own_from = facts.spells, 0.0
-    if shared and shared.issuperset(facts.keys):
-        spells, own_from = [], math.inf
-    elif shared or facts.glance.started < since:
-        spells, own_from = spells_of(calls()), _first_own_step(facts.keys, facts.calls(), shared) if shared else 0
-    findings = [finding for finding, time in facts.findings if time >= since and finding.step >= own_from]
-    return Covered(session, source, facts.glance, spells, findings, facts.curve, len(shared), calls)
-
-
-def _first_own_step(keys: Sequence[int], calls: list[Charge], shared: frozenset[int]) -> int:
-    """Just after the reply to the last call that it shares."""
-    return max((call.step + 2 for key, call in zip(keys, calls, strict=True) if key in shared), default=0)
+    glance, sums = facts.glance, facts.sums
+    if shared or first_step or glance.started < since:
+        whole, contents, timeline = facts.details()
+        # The session's own part begins just after the reply to the last call that it shares.
+        first_step = max([first_step, *(call.step + 2 for call in whole if call.number and call.key in shared)])
+        own, timeline = list(filter(is_own, whole)), timeline.part(first_step, since)
+        sums = Sums.of(own, contents)
+        glance = glance._replace(
+            started=timeline.span[0] or glance.ended,
+            active=timeline.active,
+            cost=Tally.of(own).known_cost,
+            calls=sum(call.number > 0 for call in own),
+            compactions=len(timeline.compactions),
+            messages=len(timeline.messages),
+        )
+    findings = [finding for finding, time in facts.findings if time >= since and finding.step >= first_step]
+    return Covered(session, source, glance, sums, findings, len(shared), calls, facts, first_step)

@@ -72,7 +72,7 @@ def _costs(session: Covered, x: Callable[[int], float]) -> Html | None:
     calls = [call for call in session.calls() if call.number and call.cost]
     if len(calls) < 2:
         return None
-    missed = {finding.step for finding in session.findings if finding.kind == "cache_miss" and finding.position}
+    missed = {finding.step for finding in session.findings if finding.kind == "cache_miss" and not finding.is_delegated}
     columns = min(_COLUMNS, 2 * len(calls))
     ranked = sorted(calls, key=lambda call: (call.step in missed, call.cost or 0))
     dearest = {min(columns - 1, int(x(call.step) * columns)): call for call in ranked}

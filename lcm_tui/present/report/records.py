@@ -7,6 +7,7 @@ from lcm_tui.analysis.costs import Tally
 from lcm_tui.analysis.findings.finding import SUBJECT, Kind
 from lcm_tui.analysis.report.report import Covered, Placed, Report
 from lcm_tui.present import shapes
+from lcm_tui.present.bill import BillJson, bill_json
 from lcm_tui.present.privacy import Privacy
 from lcm_tui.present.shapes import timestamp
 from lcm_tui.store import reports
@@ -79,7 +80,7 @@ class FindingJson(TypedDict):
     remedy: str
 
 
-class ReportJson(TypedDict):
+class ReportJson(BillJson):
     cost: float | None
     caveats: list[str]
     sessions: list[CoveredJson]
@@ -98,6 +99,7 @@ def as_json(report: Report, privacy: Privacy) -> ReportJson:
         "caveats": report.total.caveats,
         "sessions": [_session(session, names[session], privacy) for session in report.sessions],
         "findings": [_finding(each, names[each.session], privacy) for each in report.findings],
+        **bill_json(report, privacy),
         "days": [{"day": day.isoformat(), **_spent(tally)} for day, tally in report.by_day.items()],
         "projects": [{"project": name or None, **_spent(tally)} for name, tally in projects],
         "models": [{"model": name or None, **_spent(tally)} for name, tally in report.by_model.items()],
