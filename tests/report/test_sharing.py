@@ -169,7 +169,7 @@ for (const [name, width] of [["one", 360], ["one", 1280], ["all", 360], ["all", 
     page.querySelectorAll("details").forEach(each => each.open = true);
     results.push({
       title: page.title.slice(-7), leads, opens,
-      overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
+      overflow: Math.max(...[...page.querySelectorAll("html, .table")].map(box => box.scrollWidth - box.clientWidth)),
       loaded: frame.contentWindow.performance.getEntriesByType("resource").length,
       background: getComputedStyle(page.body).backgroundColor,
     });

@@ -99,7 +99,7 @@ def _spending(report: Report) -> Iterator[Block]:
         "By project": _largest([(projects[folder], tally) for folder, tally in report.by_project.items()]),
         "By model": _largest([(model or "unnamed", tally) for model, tally in report.by_model.items()]),
     }
-    shown = [_table(heading, rows) for heading, rows in tables.items() if len(rows) > bool(only(report))]
+    shown = [_table(heading, rows) for heading, rows in tables.items() if len(rows) > 1]
     if shown:
         yield Section("Spending", shown)
 
