@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.messages import Usage
 from lcm_tui.core.meter import claude_version
+from lcm_tui.core.stored import checked
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelPrice
@@ -58,9 +59,9 @@ _overrides: dict[str, Price] = {}
 
 def set_overrides(prices: Mapping[str, object]) -> None:
     """Take the `prices` table of the settings: by model id, a Price's fields. Only `input` and `output` are needed."""
-    checked = {model: _checked(model, fields) for model, fields in prices.items()}
+    given = {model: _checked(model, fields) for model, fields in prices.items()}
     _overrides.clear()
-    _overrides.update(checked)
+    _overrides.update(given)
 
 
 def overrides() -> dict[str, dict[str, float]]:
@@ -120,12 +121,10 @@ def dollars(amount: float | None) -> str:
     return "<$0.01" if 0 < amount < 0.005 else f"${amount:,.2f}"
 
 
-def _checked(model: str, fields: object) -> Price:
-    if not (
-        isinstance(fields, Mapping)
-        and {"input", "output"} <= fields.keys() <= set(Price._fields)
-        and all(type(value) in (int, float) and 0 <= value < math.inf for value in fields.values())
-    ):
+def _checked(model: str, given: object) -> Price:
+    fields = checked(given, dict[str, float], f"price of {model[:60]!r}")
+    is_whole = {"input", "output"} <= fields.keys() <= set(Price._fields)
+    if not (is_whole and all(0 <= value < math.inf for value in fields.values())):
         raise BadInput(
             f"The price of {model[:60]!r} needs `input` and `output`, and may have `cache_read`, `cache_write` "
             "and `cache_write_1h`: each a number of dollars per million tokens."

@@ -37,7 +37,7 @@ def checked(value: object, kind: type[T], name: str, *, from_text: bool = False)
         return msgspec.convert(value, kind, strict=not from_text, str_keys=True)
     except (msgspec.ValidationError, UnicodeEncodeError) as error:
         problem, _, path = str(error).partition(" - at `$")
-        where = path.strip(".`") or name
+        where = path.strip(".`") if path.startswith(".") else f"contents of the {name}" if path else name
         if not (mismatch := _MISMATCH.match(problem)):
             raise BadInput(f"The {where} is not valid: {problem[:1].lower()}{problem[1:120]}.") from None
         expected = mismatch[1].removesuffix(" | null")
