@@ -34,6 +34,7 @@ COMMANDS = {
         "grep": "grep",
     },
     "Find the cause": {
+        "rerun": "rerun",
         **dict.fromkeys(["trace", "audit", "compare"], "losses"),
         "replay": "app",
     },

@@ -14,6 +14,7 @@ _LEAST_CREDIBLE_OUTPUT = 0.6
 _SMALLEST_HISTORY = 400
 """Base tokens of a pointer and a short request."""
 _CLAUDE_VERSION = re.compile(r"claude-[a-z]+-(\d)(?:[-.](\d)(?!\d))?")
+_GPT = re.compile(r"(?:^|/)gpt-(\d+)(?:\.(\d+))?")
 _DENSER_FROM = (4, 7)
 _DENSER_SCALE = 1.3
 
@@ -27,6 +28,11 @@ def claude_version(model: str) -> tuple[int, int]:
     """(0, 0) for another maker's model."""
     version = _CLAUDE_VERSION.search(model)
     return (int(version[1]), int(version[2] or 0)) if version else (0, 0)
+
+
+def gpt_version(model: str) -> tuple[int, int]:
+    """(0, 0) for any other model."""
+    return (int(found[1]), int(found[2] or 0)) if (found := _GPT.search(model)) else (0, 0)
 
 
 class Meter(NamedTuple):

@@ -3,26 +3,21 @@
 import asyncio
 import re
 
+from lcm_tui.core.meter import gpt_version
 from lcm_tui.core.requests import Dialect
 from lcm_tui.llm.providers import AnthropicBackend, ChatBackend, ResponsesBackend
 from lcm_tui.llm.replies import Call, Reply
 
 Provider = AnthropicBackend | ChatBackend
 
-_GPT = re.compile(r"(?:^|/)gpt-(\d+)(?:\.(\d+))?")
 _TOOLS_NEED_RESPONSES = (5, 6)
-
-
-def gpt_version(model: str) -> tuple[int, int]:
-    """(0, 0) for any other model."""
-    return (int(found[1]), int(found[2] or 0)) if (found := _GPT.search(model)) else (0, 0)
 
 
 def dialect_for(provider: str, model: str) -> Dialect:
     """Every other server speaks Chat Completions, so that is used unless the model cannot do without Responses."""
     if provider == "anthropic":
         return "anthropic-messages"
-    is_only_there = gpt_version(model) > (0, 0) and re.search(r"-(codex|pro)\b", model)
+    is_only_there = any(gpt_version(model)) and re.search(r"-(codex|pro)\b", model)
     return "openai-responses" if is_only_there or gpt_version(model) >= _TOOLS_NEED_RESPONSES else "openai-chat"
 
 

@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, ClassVar
 from urllib.parse import quote, urljoin
 
-from lcm_tui.core.meter import claude_version
+from lcm_tui.core.meter import claude_version, gpt_version
 from lcm_tui.dialects import anthropic, chat, responses
 from lcm_tui.dialects.dialect import Answer, Stream
 from lcm_tui.dialects.fields import Json, as_count, as_dict, as_dicts, as_text
@@ -135,7 +135,9 @@ class ChatBackend(Backend["AsyncOpenAI"]):
         return sdk
 
     async def _body(self, call: Call, quirks: Quirks, streamed: bool) -> Json:
-        body = chat.write_call(call.arguments, self._limit_name(quirks)) | (_CHAT_STREAM if streamed else {})
+        body = chat.write_call(call.arguments, self._limit_name(call.arguments["model"], quirks)) | (
+            _CHAT_STREAM if streamed else {}
+        )
         if call.thinking == "brief":
             body["reasoning_effort"] = "low"
         if call.schema is not None:
@@ -152,11 +154,13 @@ class ChatBackend(Backend["AsyncOpenAI"]):
         return chat.write_call(arguments)
 
     def _limited(self, body: Json, most: int, quirks: Quirks) -> Json:
-        return body | {self._limit_name(quirks): most} | _CHAT_STREAM
+        return body | {self._limit_name(body["model"], quirks): most} | _CHAT_STREAM
 
-    def _limit_name(self, quirks: Quirks) -> str:
+    def _limit_name(self, model: str, quirks: Quirks) -> str:
         """OpenAI's newer models refuse the old name, and Ollama ignores the new one."""
-        takes_old_name = own_server(self.provider) and "max_tokens" not in quirks.refused
+        takes_old_name = (
+            own_server(self.provider) and not any(gpt_version(model)) and "max_tokens" not in quirks.refused
+        )
         return "max_tokens" if takes_old_name else "max_completion_tokens"
 
     def _new_stream(self) -> Stream:

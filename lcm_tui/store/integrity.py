@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from lcm_tui.core.errors import StoreError
 from lcm_tui.core.progress import Progress
-from lcm_tui.store import files, maps, originals, requests, search
+from lcm_tui.store import files, maps, originals, requests, reruns, search
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
 
@@ -32,6 +32,7 @@ def table_problems(store: Store, progress: Progress) -> list[str]:
         _original_problems,
         files.problems,
         maps.problems,
+        reruns.problems,
     ]
     for done, check in enumerate(checks, 1):
         problems += check(store)

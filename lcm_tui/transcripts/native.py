@@ -18,12 +18,12 @@ from lcm_tui.core.strings import one_line
 from lcm_tui.core.summaries import Summary
 from lcm_tui.dialects.fields import as_dict
 from lcm_tui.engine.verify import session_problems
-from lcm_tui.store import catalog, files, maps, requests
+from lcm_tui.store import catalog, files, maps, requests, reruns
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import END, Ledger
 
 FORMAT = "lcm-tui"
-VERSION = 2
+VERSION = 3
 Record = dict[str, Any]
 
 _INFO_FIELDS = ("id", "title", "truth", "created", "folder", "parent", "relation", "parent_step")
@@ -75,6 +75,7 @@ def _records(root: Ledger) -> Iterator[Mapping[str, object]]:
         yield from _event_records(ledger, 1, info.steps)
         yield from files.export_records(ledger)
         yield from maps.export_records(ledger)
+        yield from reruns.export_records(ledger)
         family += [catalog.find(root.store, child.id) for child in catalog.children(ledger) if child.is_part]
     yield {"type": "end"}
 
@@ -147,6 +148,8 @@ def _restore_record(store: Store, record: Record, sessions: dict[str, "_Restorin
         sessions[info.id] = _Restoring(store, info)
     elif record["type"] == "event":
         sessions[next(reversed(sessions), "")].take(record)
+    elif record["type"] == reruns.RECORD:
+        reruns.put(sessions[next(reversed(sessions), "")].ledger, record["result"])
     else:
         _ATTACHED[record["type"]](store, record)
 
