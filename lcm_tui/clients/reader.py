@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
+from msgspec import Struct
+
 from lcm_tui.clients import CLIENTS
 from lcm_tui.clients.client import Part
 from lcm_tui.clients.sources.records import Record
@@ -13,8 +15,7 @@ from lcm_tui.core.messages import Message, Usage
 from lcm_tui.core.requests import Sent
 
 
-@dataclass(frozen=True, slots=True)
-class Said:
+class Said(Struct, frozen=True):
     message: Message
     reply: str | None = None
     """Shared by the parts of one model reply. None if no model call produced the message."""
@@ -45,23 +46,20 @@ class Said:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class Spent:
+class Spent(Struct, frozen=True):
     """The usage of the newest reply, where a format reports it afterwards."""
 
     usage: Usage
 
 
-@dataclass(frozen=True, slots=True)
-class Paid:
+class Paid(Struct, frozen=True):
     """Spending that is no call of the session, such as a tool's. It revises an earlier one with its usage's id."""
 
     model: str
     usage: Usage
 
 
-@dataclass(frozen=True, slots=True)
-class Compacted:
+class Compacted(Struct, frozen=True):
     summary: str
     """Empty if the file does not hold it in readable form."""
     kept_from: int | None = None
@@ -81,26 +79,22 @@ class Compacted:
     """Whether that call may have been logged as an ordinary reply just before."""
 
 
-@dataclass(frozen=True, slots=True)
-class Masked:
+class Masked(Struct, frozen=True):
     call_ids: frozenset[str]
     saved: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class Edited:
+class Edited(Struct, frozen=True):
     texts: Mapping[int, str | None]
     """By the number of a message's record: the text that the prompt has in its place from now on, or nothing."""
 
 
-@dataclass(frozen=True, slots=True)
-class Configured:
+class Configured(Struct, frozen=True):
     system: str
     tools: list[Record]
 
 
-@dataclass(frozen=True, slots=True)
-class Rewound:
+class Rewound(Struct, frozen=True):
     """The history goes back to the reading's parent, whether or not anything follows."""
 
 
@@ -108,8 +102,7 @@ Act = Said | Spent | Paid | Compacted | Masked | Edited | Configured | Rewound
 ROOT = ""
 
 
-@dataclass(slots=True)
-class Reading:
+class Reading(Struct):
     """One record. Bookkeeping has no acts, but may still be a link in the chain."""
 
     acts: Sequence[Act] = ()

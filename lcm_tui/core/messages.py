@@ -68,12 +68,21 @@ class Message:
     """Where `message_tokens` keeps its result, since both reading a file and storing it need that."""
 
     @classmethod
-    def of(cls, role: object, content: object, origin: Origin | None = None, said: str | None = None) -> "Message":
-        """Check a message that comes from outside. A string becomes one text block."""
+    def of(
+        cls,
+        role: object,
+        content: object,
+        origin: Origin | None = None,
+        said: str | None = None,
+        *,
+        is_parsed: bool = False,
+    ) -> "Message":
+        """Check a message from outside. A string becomes one text block. What `is_parsed` is known to be sound JSON."""
         blocks = [text_block(content)] if isinstance(content, str) else content
         if not isinstance(blocks, list):
             raise BadInput("A message's content must be a string or a list of blocks.")
-        _check_json(blocks)
+        if not is_parsed:
+            _check_json(blocks)
         _check_blocks(blocks)
         if role == "assistant":
             return cls("assistant", blocks, origin or "agent")

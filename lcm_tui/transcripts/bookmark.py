@@ -41,7 +41,7 @@ class Bookmark(NamedTuple):
             version, stamp, size, edges, is_settled, unstored, placement, earlier = json.loads(head)
             if earlier:
                 format, restart, end, totals = earlier
-                totals |= {name: Counter(totals[name]) for name in ("counts", "unknown")}
+                totals["unknown"] = Counter(totals["unknown"])
                 earlier = Earlier(format, Restart(*restart), array("q", keys), end, Totals(**totals))
             if version == __version__:
                 return cls(Stamp(*stamp), size, edges, is_settled, unstored, placement, earlier)

@@ -48,16 +48,16 @@ def import_file(store: Store, path: Path | str, progress: Progress | None = None
             return _restored(native.restore(store, _whole_records(file)))
     transcript, ledger = mirror.transcript, mirror.ledger
     assert transcript and ledger
-    counts = transcript.counts
+    totals = transcript.totals
     return ImportReport(
         ledger.id,
         transcript.reader.format,
-        counts["messages"],
-        counts["tool_calls"],
-        counts["tool_results"],
-        counts["compactions"],
+        totals.messages,
+        totals.tool_calls,
+        totals.tool_results,
+        totals.compactions,
         transcript.warnings + mirror.notes,
-        transcript.totals.unknown.total(),
+        totals.unknown.total(),
     )
 
 

@@ -30,7 +30,6 @@ _FIRST_INHERITED = -(1 << 40)
 _HEAD = 50
 _LONGEST_PREAMBLE = 2000
 _MOST_WARNINGS = 100
-_COUNTED_BLOCKS = {"tool_use": "tool_calls", "tool_result": "tool_results"}
 _LARGE_WINDOW = 1_000_000
 _HEADER = [
     f"header.{name}"
@@ -52,9 +51,15 @@ class Behind(Exception):
 class Totals:
     """Of all the records so far."""
 
-    counts: Counter[str] = field(default_factory=Counter)
+    known: int = 0
+    damaged: int = 0
+    messages: int = 0
+    tool_calls: int = 0
+    tool_results: int = 0
+    compactions: int = 0
+    has_content: bool = False
     unknown: Counter[str] = field(default_factory=Counter)
-    skipped: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     first_message: str = ""
     first_request: str = ""
     first_time: float | None = None
@@ -109,6 +114,8 @@ class Transcript:
         self._strangers: set[str] = set()
         """Keys that new records name, and that the tree lacked."""
         self._keys_before_restart = 0
+        self._next_restart: tuple[Restart, int] | None = None
+        """It counts from the next reply on, since a compaction can take several records."""
         self._reply: str | None = None
         records: Iterable[Numbered]
         if earlier:
@@ -134,13 +141,9 @@ class Transcript:
                 tick(self.lines.offset)
         self._check_strangers()
         # A format that only shares its envelope with a known one must not pass as an empty session.
-        has_unread = self.counts["skipped"] or self.counts["messages"] or self.totals.unknown
-        if not self.counts["known"] or (has_unread and not self.counts["with_content"]):
+        has_unread = self.totals.damaged or self.totals.messages or self.totals.unknown
+        if not self.totals.known or (has_unread and not self.totals.has_content):
             raise Unreadable("it is JSON, but holds no message that can be read")
-
-    @property
-    def counts(self) -> Counter[str]:
-        return self.totals.counts
 
     @property
     def first_time(self) -> float | None:
@@ -175,10 +178,10 @@ class Transcript:
                 raise BadInput("It is not a JSON object in UTF-8.")
             reading = self.reader.read(number, record)
         except BadInput as error:
-            totals.counts["skipped"] += is_new
-            if is_new and len(totals.skipped) < _MOST_WARNINGS:
+            totals.damaged += is_new
+            if is_new and len(totals.warnings) < _MOST_WARNINGS:
                 where = f"{'line' if self.lines else 'record'} {number}" if number > 0 else "an inherited record"
-                totals.skipped.append(f"Skipped {where}, which is damaged. {error}")
+                totals.warnings.append(f"Skipped {where}, which is damaged. {error}")
             return
         if is_new and not (reading and reading.known):
             inner = as_dict(record.get("payload") or record.get("attachment"))
@@ -187,7 +190,9 @@ class Transcript:
         if not reading:
             return
         if is_new:
-            self._count(reading)
+            totals.known += reading.known
+            if reading.acts or not totals.first_time:
+                self._count(reading)
         elif reading.acts and isinstance(said := reading.acts[-1], Said):
             self._reply = said.reply or self._reply
         if self._earlier and ROOT in reading.mentions:
@@ -195,11 +200,11 @@ class Transcript:
         if self._earlier and is_new:
             named = (reading.key, reading.parent, *reading.mentions)
             self._strangers.update(key for key in named if key and key not in self.tree.keys)
-        if reading.restarts and is_new and self.lines and number > 0:
-            names = (*_HEADER, *self.reader.lasting)
-            state = {name: copy(attrgetter(name)(self.reader)) for name in names}
-            self.restart = Restart(self.lines.start, number, state)
-            self._keys_before_restart = len(self.tree.keys)
+        if reading.restarts and self.lines and number > (self.restart.number if self.restart else 0):
+            state = {name: copy(attrgetter(name)(self.reader)) for name in (*_HEADER, *self.reader.lasting)}
+            self._next_restart = Restart(self.lines.start, number, state), len(self.tree.keys)
+        elif self._next_restart and any(isinstance(act, Said) and act.reply for act in reading.acts):
+            (self.restart, self._keys_before_restart), self._next_restart = self._next_restart, None
         self.tree.add(number, reading)
 
     def _check_strangers(self) -> None:
@@ -217,22 +222,21 @@ class Transcript:
         return Earlier(self.reader.format, self.restart, keys, self.lines.last + 1, self.totals)
 
     def _count(self, reading: Reading) -> None:
-        totals, counts = self.totals, self.totals.counts
-        counts["known"] += reading.known
+        totals = self.totals
         totals.first_time = totals.first_time or reading.time
         for act in reading.acts:
             if isinstance(act, Said):
                 message = act.message
-                counts["messages"] += act.reply is None or act.reply != self._reply
-                counts["with_content"] += bool(message.content)
+                totals.messages += act.reply is None or act.reply != self._reply
                 for block in message.content:
-                    if counted_as := _COUNTED_BLOCKS.get(block["type"]):
-                        counts[counted_as] += 1
+                    totals.has_content = True
+                    totals.tool_calls += block["type"] == "tool_use"
+                    totals.tool_results += block["type"] == "tool_result"
                 self._reply, totals.model = act.reply or self._reply, act.model or totals.model
                 totals.first_message = totals.first_message or message.prose
                 totals.first_request = totals.first_request or message.typed
             elif isinstance(act, Compacted):
-                counts["compactions"] += 1
+                totals.compactions += 1
             if isinstance(act, (Said, Spent)) and act.usage and act.usage.prompt > totals.largest_prompt:
                 totals.largest_prompt = act.usage.prompt
             if not totals.largest_prompt:
@@ -274,8 +278,8 @@ class Transcript:
 
     @property
     def warnings(self) -> list[str]:
-        warnings = [*self.totals.skipped, *self.reader.header.warnings]
-        if more := self.counts["skipped"] - len(self.totals.skipped):
+        warnings = [*self.totals.warnings, *self.reader.header.warnings]
+        if more := self.totals.damaged - len(self.totals.warnings):
             warnings.append(f"Skipped {counted(more, 'more damaged record')}.")
         if self.lines and self.lines.seen > self.lines.offset:
             warnings.append(f"Skipped line {self.lines.number}, which is damaged or still being written.")

@@ -5,8 +5,10 @@ results and attachments that belong to it), and a turn's child always follows th
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from lcm_tui.clients.reader import ROOT, Act, Compacted, Edited, Paid, Reading, Said, Spent
 from lcm_tui.core.messages import THINKING, Message
@@ -18,8 +20,7 @@ class Place(NamedTuple):
     step: int
 
 
-@dataclass(slots=True, eq=False)
-class Node:
+class Node(Struct, eq=False):
     number: int
     parent: "Node | None"
     acts: Sequence[Act] = ()
@@ -41,8 +42,7 @@ class Node:
             self.parent.continued = True
 
 
-@dataclass(slots=True)
-class _Turn:
+class _Turn(Struct):
     last: Node
     followed: bool = False
 
@@ -109,7 +109,8 @@ class Tree:
             if isinstance(act, Said):
                 if act.reply and act.reply != node.reply:
                     node.reply, node.unanswered = act.reply, 0
-                node.unanswered += len(act.message.blocks("tool_use")) - len(act.message.blocks("tool_result"))
+                for block in act.message.content:
+                    node.unanswered += (block["type"] == "tool_use") - (block["type"] == "tool_result")
         self.unstored.append(node)
         return node
 
@@ -117,8 +118,9 @@ class Tree:
 def _belongs_to_reply(act: Act, parent: Node) -> bool:
     if not isinstance(act, Said):
         return isinstance(act, Spent)
-    is_answer = act.message.origin == "tool" or bool(act.message.tool_counts[1])
-    return is_answer or (act.reply is not None and act.reply == parent.reply)
+    if act.reply is not None:
+        return act.reply == parent.reply
+    return act.message.origin == "tool" or bool(act.message.tool_counts[1])
 
 
 def unstored_path(leaf: Node) -> list[Node]:
@@ -131,8 +133,7 @@ def unstored_path(leaf: Node) -> list[Node]:
     return path[::-1]
 
 
-@dataclass(slots=True)
-class Step:
+class Step(Struct):
     node: Node
     act: Act
     resumes: bool = False

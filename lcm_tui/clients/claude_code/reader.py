@@ -4,11 +4,13 @@ import json
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from lcm_tui.clients.authorship import authored, typed_in
 from lcm_tui.clients.claude_code import requests, rows
@@ -59,9 +61,9 @@ _MOST_TOKENS = 10**12
 """These are sums over a session, far above what one call can have."""
 
 
-class _Row(NamedTuple):
+class _Row(Struct):
     number: int
-    time: float | None
+    stamp: object
     is_turn: bool
     reach: int
     """The number of the nearest message at or above it."""
@@ -123,15 +125,17 @@ class ClaudeCode(Reader):
 
     def read(self, number: int, record: Record) -> Reading | None:
         kind, key = as_text(record.get("type")), as_text(record.get("uuid"))
-        time, parent = as_time(record.get("timestamp")), as_text(record.get("parentUuid"))
-        if time and key in self._rows and self._rows[key].time == time:
+        stamp, parent = record.get("timestamp"), as_text(record.get("parentUuid"))
+        if stamp and key in self._rows and self._rows[key].stamp == stamp:
             self._repeated = key  # A resume or a compaction can write old rows again.
             return Reading()
         self.header.folder = self.header.folder or as_text(record.get("cwd"))
         is_turn = kind in ("user", "assistant")
         if self._is_agent_file is None and is_turn:
             self._is_agent_file = bool(record.get("isSidechain"))
-        reading = Reading((), time, key, aside=bool(record.get("isSidechain")) and self._is_agent_file is False)
+        reading = Reading(
+            (), as_time(stamp), key, aside=bool(record.get("isSidechain")) and self._is_agent_file is False
+        )
         begins_anew = "parentUuid" in record and kind != "assistant" and not record.get("isCompactSummary")
         reading.parent = self._stands_for.get(parent, parent) or (ROOT if begins_anew else None)
         if self._replacement and self._replaces(number, record, reading, self._replacement):
@@ -160,12 +164,12 @@ class ClaudeCode(Reader):
         if key:
             above = self._rows.get(parent)
             reach = number if reading.acts else above.reach if above else 0
-            self._rows[key], self._repeated = _Row(number, time, is_turn, reach), ""
+            self._rows[key], self._repeated = _Row(number, stamp, is_turn, reach), ""
         return reading
 
     def _turn(self, number: int, record: Record, reading: Reading) -> None:
         body = as_dict(record.get("message"))
-        message = Message.of(record["type"], body.get("content"))
+        message = Message.of(record["type"], body.get("content"), is_parsed=True)
         self._requests.add_row(body)
         boundary, self._boundary, self._replacement = self._boundary, None, None
         if message.role == "user" and record.get("isCompactSummary"):
@@ -239,6 +243,8 @@ class ClaudeCode(Reader):
             details, call = as_dict(record.get("toolUseResult")), results[0]["tool_use_id"]
             self._results[call] = number
             self._link_agent(details.get("agentId"), call)
+            if len(message.content) == 1 and not (results[0].get("is_error") or "answers" in details):
+                return message
             typed = [typed_in(message.content if is_own else results)]
             if call in self._questions or "answers" in details:
                 typed += rows.own_answers(self._questions.get(call, {}), details, content_text(results))
@@ -319,7 +325,7 @@ class ClaudeCode(Reader):
                 reading.acts = [Said(message if message.role == "assistant" else authored(message.content, ""))]
         else:
             return False
-        self._rows[reading.key] = original or _Row(number, reading.time, True, number)
+        self._rows[reading.key] = original or _Row(number, record.get("timestamp"), True, number)
         reading.parent, replacement.has_begun = None, True
         return True
 
@@ -333,7 +339,8 @@ class ClaudeCode(Reader):
 
     def _progress(self, record: Record) -> list[Act]:
         """A sub-agent's calls are repeated here. They count if its own file is not there."""
-        data = as_dict(record.get("data"))
+        if not (data := as_dict(record.get("data"))):
+            return []
         has_file = self._link_agent(data.get("agentId"), as_text(record.get("parentToolUseID")))
         if has_file or not (row := as_dict(data.get("message"))):
             return []

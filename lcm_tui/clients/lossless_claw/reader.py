@@ -2,7 +2,8 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from lcm_tui.clients.authorship import authored
 from lcm_tui.clients.lossless_claw.database import HEADER, STAND_IN

@@ -96,7 +96,7 @@ class OpenCode(Reader):
                 ordered += ({**each, **about, "model": info.get("modelID")} for each in _reply(info, parts, is_over))
             elif is_over and info.get("finish") and not info.get("error"):
                 text = "\n".join(as_text(part.get("text")) for part in parts if part.get("type") == "text")
-                version = {"version": 2} if "version" in info else {}
+                version = {"version": 2, "tail": info.get("tail")} if "version" in info else {}
                 ordered.append({"type": "summary", "text": text, "tail": tail, **about, **_bill(info), **version})
             elif is_over:
                 ordered.append({"type": "failed summary", **about, **_bill(info)})

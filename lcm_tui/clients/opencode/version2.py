@@ -28,7 +28,10 @@ def in_version_1(message: Record) -> Iterator[Record]:
     elif kind == "compaction":
         if message.get("status") != "running":
             info |= {"role": "assistant", "summary": True, "finish": "stop", "time": times | {"completed": True}}
-            yield {"info": info | {"version": 2}, "parts": [{"type": "text", "text": message.get("summary")}]}
+            yield {
+                "info": info | {"version": 2, "tail": as_dict(message.get("metadata")).get("keepID")},
+                "parts": [{"type": "text", "text": message.get("summary")}],
+            }
     elif kind in ("user", "synthetic", "system", "skill", "shell"):
         if kind != "shell" or message.get("status") != "running":
             yield {"info": info | {"role": "user"}, "parts": _request(message)}

@@ -24,6 +24,7 @@ _ARCHIVES = (b"\x1f\x8b", b"PK\x03\x04")
 """How gzip and zip files begin."""
 _PACKED_PIECE = 2048
 """Small, since one byte can unpack to 32,000."""
+_BUFFER = 1 << 18
 _MOST_IN_MEMORY = 64 << 20
 
 
@@ -156,7 +157,7 @@ def opened(path: Path, most: int | None = None) -> Iterator[BinaryIO]:
             with spool:
                 yield spool
             return
-        with path.open("rb") as file:
+        with path.open("rb", _BUFFER if most is None else -1) as file:
             if os.fstat(file.fileno()).st_size > MAX_FILE:
                 raise _too_large()
             magic = file.read(len(_ZSTANDARD))

@@ -19,6 +19,7 @@ MAX_RECORD = 64 << 20
 Record = Json
 
 _BLANK = codecs.BOM_UTF8 + b" \t\r\n"
+_QUICK_TO_COUNT = 10_000
 _SHORT_LINE = 1 << 20
 _LISTS = ("messages", "history", "steps")
 _OPENS_LIST = re.compile(rb'\A\W{0,8}\[|"(?:messages|history|steps)"\s*:\s*\[')
@@ -40,13 +41,15 @@ def parsed(line: bytes, where: str) -> object:
         return None
     except RecursionError:
         raise _too_deep(where) from None
-    _check_depth(line, value, where)
+    if _is_too_deep(line, value):
+        raise _too_deep(where)
     return value
 
 
-def _check_depth(line: bytes, value: object, where: str) -> None:
-    if line.count(b"{") + line.count(b"[") >= MAX_NESTING and is_too_deep(value):
-        raise _too_deep(where)
+def _is_too_deep(line: bytes, value: object) -> bool:
+    """Counting is quicker in a short line, and walking in a long one, which is mostly a few long texts."""
+    may_be = len(line) > _QUICK_TO_COUNT or line.count(b"{") + line.count(b"[") >= MAX_NESTING
+    return may_be and is_too_deep(value)
 
 
 def _too_deep(where: str) -> OverLimit:
@@ -96,7 +99,8 @@ class Lines:
         except (msgspec.MsgspecError, ValueError, RecursionError):
             value = parsed(line, f"line {self.number}")  # It also takes half an emoji, which JavaScript writes.
         else:
-            _check_depth(line, value, f"line {self.number}")
+            if _is_too_deep(line, value):
+                raise _too_deep(f"line {self.number}")
         return value if isinstance(value, dict) else None
 
 
