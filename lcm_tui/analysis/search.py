@@ -206,7 +206,7 @@ def in_file(query: Query, found: Found) -> Results:
         title, folder = one_line(transcript.title, 100) or each.path.stem, transcript.reader.folder_of(each.path)
         place = Place(each.location, title, folder, max(times, default=each.modified), False)
         results.matches += _matches(transcript, place, query)
-        results.searched += transcript.counts["messages"]
+        results.searched += transcript.totals.messages
     return results
 
 

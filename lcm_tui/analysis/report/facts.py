@@ -182,7 +182,7 @@ def facts_of_file(path: Path) -> Facts:
     reader = transcript.reader
     tariff = Tariff(reader.header.bills)
     own = _review(transcript, path, tariff)
-    damaged = transcript.counts["skipped"]
+    damaged = transcript.totals.damaged
     warnings = [f"Skipped {counted(damaged, 'damaged record')} of {path}."] if damaged else []
     waiting, seen, subagents = deque(transcript.subagents(path)), {path: None}, []
     while waiting:
