@@ -14,7 +14,7 @@ VERSION = 3
 """The version of wording and assembly that new epochs take."""
 SYSTEM_NOTES = ("memory", "skills", "mode")
 """Kinds of note that extend the system prompt. Other notes follow the summaries."""
-STRATEGY_NOTES = ("names", "retrieved", "words")
+STRATEGY_NOTES = ("names", "retrieved", "words", "working")
 """Kinds of note that a strategy makes, and that go when it does."""
 DROPPED = "[The user removed this from the conversation.]"
 

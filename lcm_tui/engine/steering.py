@@ -13,7 +13,7 @@ from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.core.strings import counted, one_line, span_label
 from lcm_tui.core.summaries import EDITED, POINTER, Summary
 from lcm_tui.engine import words
-from lcm_tui.engine.compaction import planning
+from lcm_tui.engine.compaction import notes, planning
 from lcm_tui.engine.compaction.draft import OWN_QUOTES, Draft
 from lcm_tui.engine.session import Outcome, Session
 from lcm_tui.engine.summarize.escalation import summarizer_for
@@ -113,7 +113,7 @@ def drop(session: Session, entry: Entry, text: str | None = None) -> Outcome:
     draft.data |= {"id": entry.id, "reason": f"{stand_in.kind.capitalize()} {label}; the original stays in the store."}
     if above := [summary for summary in view.path(entry.position) if summary.method != POINTER]:
         _write_again(draft, above)
-        draft.set_note(Note.of("names", ""))
+    notes.forget(draft, entry)
     return commit(session, draft)
 
 
@@ -233,8 +233,11 @@ def _set_words(session: Session, kind: EventKind, edit: Edit, data: EventData) -
     def change(draft: Draft) -> None:
         if undone := data.get("undone"):
             before = session.ledger.layout(session.ledger.event(undone - 1))
-            draft.set_note(before.note(words.KIND) or Note.of(words.KIND, ""))
+            for note in STRATEGY_NOTES:
+                draft.set_note(before.note(note) or Note.of(note, ""))
         draft.edits = words.standing([*draft.edits, edit])
+        if edit.mark == "struck":
+            notes.strike(draft, edit.text)
         if kind == "words" and edit.mark in ("pinned", "added"):
             planning.check_room(draft)
         draft.data |= data

@@ -1,7 +1,7 @@
 """The person's words: their strikes, pins and added rules, what the prompt keeps of them, and what became of each."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple, TypedDict
 from weakref import WeakKeyDictionary
 
@@ -11,13 +11,15 @@ from lcm_tui.core.ids import digest
 from lcm_tui.core.layout import Note
 from lcm_tui.core.strings import one_line
 from lcm_tui.core.summaries import Summary
+from lcm_tui.core.tokens import text_tokens
 from lcm_tui.engine.prompt.view import View
 from lcm_tui.store import catalog
 from lcm_tui.store.ledger import END, Ledger
-from lcm_tui.text.kept_words import Edit, Mark, choose, edited, written
+from lcm_tui.text.kept_words import ANSWERED, Edit, Mark, asked, choose, edited, written
+from lcm_tui.text.passages import is_bare_answer, opens_with_answer, question_in
 from lcm_tui.text.typed import Sentence, sentences_of
 
-# The person's strikes, pins and added rules. They are ledger events, so they follow forks and exports.
+# Strikes, pins and added rules are ledger events, so they follow forks and exports.
 
 
 def edits_at(ledger: Ledger, step: int = END) -> list[Edit]:
@@ -70,11 +72,12 @@ def _other_branches(ledger: Ledger) -> list[Ledger]:
 KIND = "words"
 _HEADING = (
     "The user's earlier messages, word for word, oldest first. Their rules and decisions still hold, and later ones "
-    "override earlier ones. Do not redo requests that are finished."
+    f"override earlier ones. None is a new request: do not redo one that is marked {ANSWERED}."
 )
 _SOME_LEFT_OUT = " Some are left out for lack of room."
 _FRAME = Note.of(KIND, f"{_HEADING}{_SOME_LEFT_OUT}\n\n").tokens
 _MOST_PLACES = 2000
+_NOTICES_BETWEEN = 5
 
 Span = tuple[int, int]
 
@@ -88,10 +91,12 @@ class Wanted(NamedTuple):
     keeps_all: bool
     """If not, only pinned sentences and added rules are kept."""
     limit: int
+    dropped: frozenset[int]
 
     @property
     def key(self) -> str:
-        return digest([self.gone, sorted(edit for edit in self.edits if edit.mark != "plain"), *self[2:]])
+        edits = sorted(edit for edit in self.edits if edit.mark != "plain")
+        return digest([self.gone, edits, self.keeps_all, self.limit, *sorted(self.dropped)])
 
 
 class _Data(TypedDict):
@@ -113,8 +118,8 @@ class Kept(NamedTuple):
     """What went for lack of room: a message's position, then the places of its sentences."""
 
 
-_sentences: WeakKeyDictionary[Ledger, tuple[int, dict[int, list[Sentence]]]] = WeakKeyDictionary()
-"""Those of each ledger's newest note, with its store's count of rollbacks. It only saves reading them again."""
+_sentences: WeakKeyDictionary[Ledger, tuple[object, dict[int, list[Sentence]]]] = WeakKeyDictionary()
+"""Those of each ledger's newest note, with what they depend on. It only saves reading them again."""
 
 
 def gone_from(summaries: Sequence[Summary], quoted: Iterable[int]) -> tuple[Span, ...]:
@@ -141,13 +146,19 @@ def keep(ledger: Ledger, previous: Note | None, wanted: Wanted, room: int, most:
     was_shown = _shown_bits(old)
     arrivals = list(_without(wanted.gone, was_gone)) if wanted.keeps_all else []
     again = {*was_shown, *(edit.position for edit in edits if edit.mark == "plain" and wanted.keeps_all)}
-    messages = _read(ledger, [position for position in again if is_in(wanted.gone, position)], arrivals)
+    messages = _read(ledger, [position for position in again if is_in(wanted.gone, position)], arrivals, wanted.dropped)
     candidates = edited((sentence for sentences in messages.values() for sentence in sentences), edits)
-    fitting = choose(candidates, room - _FRAME)
-    shown = fitting if most >= room else choose(fitting, most - _FRAME)
+    questions = _open_questions(ledger, wanted)
+    if (frame := _FRAME + text_tokens(questions)) > most // 2:
+        questions, frame = "", _FRAME
+    fitting = choose(candidates, room - frame)
+    shown = fitting if most >= room else choose(fitting, most - frame)
     # An edit pushes nothing out for good, so that undoing it brings all back.
     positions = sorted({s.position for s in fitting} & messages.keys() if arrivals else messages)
-    _sentences[ledger] = ledger.store.rollbacks, {position: messages[position] for position in positions}
+    _sentences[ledger] = (
+        (ledger.store.rollbacks, wanted.dropped),
+        {position: messages[position] for position in positions},
+    )
     is_shown = _bits(shown)
     was_partial = old is not None and old["is_partial"]
     data: _Data = {
@@ -164,7 +175,8 @@ def keep(ledger: Ledger, previous: Note | None, wanted: Wanted, room: int, most:
         if place < _MOST_PLACES and (was_shown.get(position, -1) & ~is_shown[position]) >> place & 1:
             left_out[position].append(place)
     heading = _HEADING + _SOME_LEFT_OUT * (was_partial or len(shown) < len(candidates))
-    note = Note.of(KIND, f"{heading}\n\n{written(shown)}" if shown else "", data)
+    body = f"{written(shown)}\n{questions}".strip("\n")
+    note = Note.of(KIND, f"{heading}\n\n{body}" if body else "", data)
     return Kept(note, [[position, *places] for position, places in left_out.items()])
 
 
@@ -183,13 +195,52 @@ def least_tokens(edits: Sequence[Edit]) -> int:
     return _FRAME + Note.of(KIND, written(held)).tokens if held else 0
 
 
-def _read(ledger: Ledger, positions: list[int], spans: list[Span]) -> dict[int, list[Sentence]]:
-    rollbacks, known = _sentences.get(ledger, (0, {}))
-    known = known if rollbacks == ledger.store.rollbacks else {}
+def _read(
+    ledger: Ledger, positions: list[int], spans: list[Span], dropped: frozenset[int]
+) -> dict[int, list[Sentence]]:
+    key, known = _sentences.get(ledger, (None, {}))
+    known = known if key == (ledger.store.rollbacks, dropped) else {}
     messages = {position: known[position] for position in positions if position in known}
     for span in [*((position, position) for position in positions if position not in known), *spans]:
-        messages |= {entry.position: sentences_of(typed, entry.position) for entry, typed in ledger.typed(*span)}
+        messages |= in_context(ledger, *span, dropped=dropped)
     return messages
+
+
+def in_context(
+    ledger: Ledger, first: int = 1, last: int = END, dropped: Container[int] = ()
+) -> dict[int, list[Sentence]]:
+    """By position, what the person typed, ready to be quoted away from its place.
+
+    An answer comes with its question; a bare one that has none is left out.
+    """
+    found = ledger.typed(first, last)
+    answered = ledger.answered(first, last) if found else set()
+    messages = {}
+    for entry, typed in found:
+        sentences, at = sentences_of(typed, entry.position), entry.position
+        question = _question_before(ledger, at, dropped) if opens_with_answer(typed) else ""
+        if sentences and (question or not is_bare_answer(typed)):
+            sentences[0] = sentences[0]._replace(question=question)
+            messages[at] = [one._replace(was_answered=True) for one in sentences] if at in answered else sentences
+    return messages
+
+
+def _question_before(ledger: Ledger, position: int, dropped: Container[int]) -> str:
+    before = ledger.entries(max(1, position - _NOTICES_BETWEEN), position - 1)
+    reply = next((entry for entry in reversed(before) if entry.origin != "injected"), None)
+    if reply is None or reply.origin != "agent" or reply.position in dropped:
+        return ""
+    return question_in(ledger.message(reply).prose)
+
+
+def _open_questions(ledger: Ledger, wanted: Wanted) -> str:
+    """For answers that are still in the prompt, when their questions have just left it."""
+    lines = []
+    for _, last in wanted.gone[-2:] if wanted.keeps_all else ():
+        for entry, typed in ledger.typed(last + 1, last + 1):
+            if opens_with_answer(typed) and (question := _question_before(ledger, entry.position, wanted.dropped)):
+                lines.append(f"[#{entry.position}] {asked(question)}[this message is shown further on]")
+    return "\n".join(lines)
 
 
 def _bits(sentences: Iterable[Sentence]) -> dict[int, int]:
@@ -281,6 +332,8 @@ def why_left_out(ledger: Ledger, event: Event, positions: Sequence[int], text: s
     touched = [s for s in sentences_of(typed, position) if s.kind != "cut" and (text in s.text or s.text in text)]
     if len(edited(touched, [edit for edit in edits_at(ledger, event.step) if edit.mark == "struck"])) < len(touched):
         return "you struck it from your kept words"
+    if is_bare_answer(typed) and not in_context(ledger, position, position):
+        return "your kept words leave out an answer that has no question"
     return "your kept words had no room for it" if touched else "your kept words leave out long pastes"
 
 

@@ -13,6 +13,7 @@ KINDS = {
     "standing": ("client's text", "system"),
     "summary": ("summaries", "summary"),
     "names": ("name index", "names"),
+    "working": ("working state", "orange"),
     "state": ("state", "orange"),
     "pin": ("pinned", "pin"),
     "words": ("your words", "human"),

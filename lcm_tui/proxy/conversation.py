@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from lcm_tui.clients.authorship import authored, typed_text
 from lcm_tui.core.events import EventData, EventKind
-from lcm_tui.core.layout import Note
 from lcm_tui.core.messages import THINKING, Message, Usage
 from lcm_tui.core.requests import Splitter
 from lcm_tui.core.settings import SettingChanges
@@ -17,7 +16,7 @@ from lcm_tui.core.tokens import content_tokens
 from lcm_tui.dialects.fields import as_text
 from lcm_tui.engine import recorded
 from lcm_tui.engine.breakpoints import Breakpoints
-from lcm_tui.engine.compaction import name_index
+from lcm_tui.engine.compaction import notes
 from lcm_tui.engine.compaction.draft import Draft
 from lcm_tui.engine.driver import Driver
 from lcm_tui.engine.session import Session
@@ -150,7 +149,7 @@ def adopt_steering(branch: Session, source: Session, step: int) -> None:
         draft.dag.unsaved |= {summary.id: summary for summary in steered.dag.walk(steered.summaries)}
         draft.set_summaries(steered.summaries)
         draft.set_stand_ins({at: each for at, each in steered.layout.stand_ins.items() if at <= shared})
-        draft.set_note(steered.layout.note(name_index.KIND) or Note.of(name_index.KIND, ""))
+        notes.carry_over(draft, steered.layout)
     draft.data["reason"] = _CARRIED_OVER
     branch.apply(draft)
 

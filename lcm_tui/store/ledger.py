@@ -19,10 +19,10 @@ from lcm_tui.store.compression import unpacked_in_sql
 from lcm_tui.store.database import Store
 from lcm_tui.store.packing import pack, to_json, unpack, unpack_text
 
-# The summaries that one session has made. Forks and equal replays share the rows.
-
 
 class SummaryTable:
+    """The summaries that one session has made. Forks and equal replays share the rows."""
+
     def __init__(self, store: Store, session_key: int) -> None:
         self._store = store
         self._session = session_key
@@ -75,8 +75,6 @@ class SummaryTable:
             SELECT ?, id, ?, nullif(?, tokens), nullif(?, source_tokens) FROM summaries WHERE id = ?"""
         self._store.execute(sql, [self._session, step, summary.tokens, summary.source_tokens, summary.id])
 
-
-# One session's append-only ledger, with the messages and layouts that its events refer to.
 
 END = 2**62
 _PAGE = 500
@@ -248,6 +246,16 @@ class Ledger:
             if typed := (self._unpacked(entry, text, shape, said) if shape else self.message(entry)).typed:
                 found.append((entry, typed))
         return found
+
+    def answered(self, first: int, last: int) -> set[int]:
+        """The positions of the person's messages after which the agent ended a turn, before they wrote again."""
+        sql = f"""SELECT e.position, (SELECT next.origin = 'agent' FROM events later INDEXED BY events_by_position
+                JOIN messages next ON next.key = later.message
+                WHERE later.session = e.session AND later.message IS NOT NULL AND later.position > e.position
+                AND (next.origin = 'human' OR (next.origin = 'agent' AND NOT next.calls))
+                ORDER BY later.position LIMIT 1)
+            {SPAN} AND m.origin = 'human'"""
+        return {position for position, is_answered in self.store.rows(sql, [self.key, first, last]) if is_answered}
 
     def texts_at(self, positions: Iterable[int]) -> Iterator[tuple[Entry, str]]:
         """Messages with their searchable text, in the order given, read a page at a time."""

@@ -25,6 +25,13 @@ _SCRIPTED_COMMAND = re.compile(r"""\bexec_command\(\{\s*"?cmd"?\s*:\s*("(?:[^"\\
 """Newer Codex models call the shell from JavaScript."""
 _PREAMBLE = re.compile(r"""(?:(?:cd|pushd|export|source|set) [^&;\n]{1,300}(?:&&|;|\n)\s*|\w+=[^\s($"']* +|sudo +)*""")
 _PROGRAM = re.compile(r"[(\s]*(?:[\w.~/-]*/)?([\w.+-]+)(?![^\s;&|)])")
+_ENTERS = re.compile(r"""cd ["']?(/[^\s"';&$]{1,300})["']? *(?:&&|;|\n)""")
+_LONGEST_COMMAND = 20_000
+_STEP_END = re.compile(
+    r""""\$\(cat <<-?['"]?(\w+)['"]?\n.*?(?:\n\s?\1\s*\)"|\Z)|"(?:[^"\\]|\\.)*+"?|'[^']*+'?|\\."""
+    r"""|(?P<document><<-? ?['"]?(\w+)['"]?[^\n]*+.*?(?:\n\t*\3(?=\n|\Z)|\Z))|(?P<end>&&|\|\||[;|\n])""",
+    re.DOTALL,
+)
 
 
 class Action(NamedTuple):
@@ -53,6 +60,25 @@ def bare_command(command: str) -> str:
     """Without the change of folder and the variables that lead up to it."""
     lead = _PREAMBLE.match(command, 0, 1000)
     return command[lead.end() if lead else 0 :] or command
+
+
+def steps_of(command: str) -> list[str]:
+    """The simple commands of a script, each with its here-document if it has one."""
+    steps, start = [], 0
+    script = command[:_LONGEST_COMMAND]
+    for found in _STEP_END.finditer(script):
+        if found.lastgroup:
+            steps.append(script[start : found.end() if found.lastgroup == "document" else found.start()])
+            start = found.end()
+    return [step for each in [*steps, script[start:]] if (step := each.strip().removeprefix("do "))]
+
+
+def folder_of_call(call: Block, action: Action) -> str:
+    """The absolute folder that a command's call names for it, if any."""
+    arguments = call.get("input")
+    folder = (arguments.get("workdir") or arguments.get("cwd")) if isinstance(arguments, dict) else None
+    entered = _ENTERS.match(action.subjects[0])
+    return entered[1] if entered else folder if isinstance(folder, str) and folder.startswith("/") else ""
 
 
 def program_of(command: str) -> str:
@@ -101,8 +127,8 @@ def _first(arguments: dict[str, object], keys: tuple[str, ...]) -> str:
 Use = Literal["read", "changed", "moved", "deleted"]
 
 _LONGEST_PATH = 300
-_LONGEST_COMMAND = 2000
-_STEP_END = re.compile(r"""("[^"]*"|'[^']*')|&&|\|\||[;|\n]""")
+_LONGEST_STEP = 2000
+_HERE_DOCUMENT = re.compile(r"<<-? ?\S+")
 _READERS = ("cat", "head", "tail", "sed", "nl", "bat", "less")
 _KNOWN = (*(f"{program} " for program in _READERS), "cd ", "mv ", "git mv ", "rm ", "git rm ", "echo ", "printf ")
 _PATCH_STEP = re.compile(r"^\*\*\* (?:Update File: (.+)\n\*\*\* Move to: (.+)|Delete File: (.+))", re.MULTILINE)
@@ -147,12 +173,12 @@ def _is_path(path: str) -> bool:
 
 
 def _of_command(command: str, folder: str) -> Iterator[FileUse]:
-    script = command[:_LONGEST_COMMAND].partition("<<")[0]
-    for step in _STEP_END.sub(lambda match: match[1] or "\0", script).split("\0"):
-        if not (step := step.strip()).startswith(_KNOWN):
+    for step in steps_of(command):
+        if not step.startswith(_KNOWN):
             continue
         try:
-            program, *words = shlex.split(step.removeprefix("git "))
+            line = _HERE_DOCUMENT.sub("", step.partition("\n")[0] if "<<" in step else step)
+            program, *words = shlex.split(line[:_LONGEST_STEP].removeprefix("git "))
         except ValueError:
             continue
         names = [word for word in words if not word.startswith("-") and ">" not in word]
@@ -176,70 +202,3 @@ def _of_command(command: str, folder: str) -> Iterator[FileUse]:
 
 def _is_file(path: str) -> bool:
     return paths_in(base_name(path)) == [base_name(path)]
-
-
-# What matters in a shell command and in its output.
-
-CHECKING = 2.5
-"""The worth of a test run or a commit. One that succeeds shows that earlier errors are past."""
-_LONGEST_OUTCOME = 70
-_OUTPUT_ENDS = 3000
-_LOOKING = {"ls", "cat", "head", "tail", "grep", "rg", "find", "sed", "nl", "wc", "pwd", "echo", "which", "tree"}
-_LOOKING |= {"awk", "stat", "file", "sleep", "printf", "for", "jq"}
-_LOOKING_IN_GIT = (
-    *(f"git {verb}" for verb in ("status", "diff", "log", "show", "branch", "rev-parse", "reflog", "ls-", "blame")),
-    *(f"gh {thing} {verb}" for thing in ("pr", "issue") for verb in ("view", "list")),
-)
-_ERROR = re.compile(
-    r"(?:Error|Exception)(?::| TS\d|\[)|^(?:error|fatal|panic)(?::|\[)|: (?:fatal )?error\b|^(?:--- )?FAIL(?:ED)?\b"
-    r"|^ERROR\b|: undefined:|command not found|No such file or directory|Permission denied"
-)
-_ERROR_HINTS = ("rror", "xception", "FAIL", "ERROR", "fatal", "panic", "undefined:", "not found", "No such", "denied")
-_WRITING = re.compile(r"^(?:sed -i|(?:cat|echo|printf) [^|;&]*(?<!2)> ?(?!/dev/))")
-_OUTCOME = re.compile(r"\b\d+ (?:passed|failed|errors?|issues|tests?|files? changed)\b(?!/)|^(?:PASS|FAIL|OK)$")
-_ERROR_TAG = re.compile(r"^<\w*error>|</\w*error>$")
-_EXIT_NOTICE = re.compile(r"(?:Error: )?(?:Exit code|Process exited|Command exited|Wall time|Chunk ID|Output:)")
-
-
-def command_worth(command: str) -> float:
-    program = command.partition(" ")[0]
-    if (program in _LOOKING or command.startswith(_LOOKING_IN_GIT) or " --help" in command) and not _WRITING.search(
-        command
-    ):
-        return 0.5
-    return CHECKING if "test" in command or "commit" in command else 2
-
-
-def is_error(line: str) -> bool:
-    return _ERROR.search(line) is not None
-
-
-def may_have_error(output: str) -> bool:
-    return any(hint in output for hint in _ERROR_HINTS)
-
-
-def error_line(output: str) -> str:
-    """The first line near either end of a command's output that reports an error."""
-    lines = _outer_lines(output) if may_have_error(output) else []
-    line = next((line for line in lines if is_error(line) and not _EXIT_NOTICE.match(line)), "")
-    return _ERROR_TAG.sub("", line)
-
-
-def first_telling_line(output: str) -> str:
-    lines = _outer_lines(output)
-    line = next((line for line in lines if not _EXIT_NOTICE.match(line)), lines[0] if lines else "")
-    return _ERROR_TAG.sub("", line)
-
-
-def outcome(output: str) -> str:
-    """A closing tally, such as a test run's."""
-    lines = [line.strip("= \t\r") for line in output[-300:].split("\n")[len(output) > 300 :]]
-    return next((line for line in reversed(lines) if len(line) <= _LONGEST_OUTCOME and _OUTCOME.search(line)), "")
-
-
-def _outer_lines(output: str) -> list[str]:
-    if len(output) <= 2 * _OUTPUT_ENDS:
-        lines = output.splitlines()
-    else:
-        lines = output[:_OUTPUT_ENDS].splitlines()[:-1] + output[-_OUTPUT_ENDS:].splitlines()[1:]
-    return [line for line in map(str.strip, lines) if line]

@@ -12,10 +12,10 @@ from lcm_tui.text.typed import Sentence
 Mark = Literal["struck", "pinned", "added", "plain"]
 """`plain` takes any of the others back."""
 GAP = "[…]"
+ANSWERED = "[answered]"
 
 _HELD = 100.0
 _AFTER_ITS_MESSAGE = 1 << 30
-_LABEL_TOKENS = 7
 _RECENCY = 0.4
 _FIRST_MESSAGE = 1.0
 _WORTH_PER_TOKEN = 0.04
@@ -60,12 +60,15 @@ def choose(sentences: Sequence[Sentence], room: int, measure: Callable[[str], in
 
     All stay if they fit. Else pastes go first and rules last. Pinned and added ones stay even beyond the room.
     """
-    sizes = [sentence.tokens if measure is text_tokens else measure(sentence.text) for sentence in sentences]
+    sizes = [
+        (s.tokens if measure is text_tokens else measure(s.text)) + (measure(asked(s.question)) if s.question else 0)
+        for s in sentences
+    ]
     if sum(sizes) <= room + len(sizes) // 2 and measure(written(sentences)) <= room:
         return list(sentences)
     taken: list[int] = []
     labelled: set[int] = set()
-    left, label, gap = room, max(_LABEL_TOKENS, measure("\n[#1000] ")), measure(f" {GAP}") * 2 // 3
+    left, label, gap = room, measure(f" {ANSWERED}\n[#1000] "), measure(f" {GAP}") * 2 // 3
     for index in _best_first(sentences):
         sentence = sentences[index]
         cost = sizes[index] + gap + (0 if sentence.position in labelled else label)
@@ -86,7 +89,7 @@ def _best_first(sentences: Sequence[Sentence]) -> list[int]:
     worths, later = [], set[str]()
     first, recency = (sentences[0].position, _RECENCY / len(sentences)) if sentences else (0, 0)
     for index in range(len(sentences) - 1, -1, -1):
-        position, _, text, _, _, worth, tokens, _ = sentences[index]
+        position, _, text, _, _, worth, tokens, *_ = sentences[index]
         if worth != _HELD:
             shape = text if worth >= RULE else _without_digits(text)
             worth += (
@@ -106,14 +109,21 @@ def _without_digits(text: str) -> str:
 def written(sentences: Iterable[Sentence]) -> str:
     """Each message after its number, as it was typed. `[…]` stands where part of one is left out."""
     parts: list[str] = []
-    at, expected, is_whole = -1, 0, True
-    for position, place, text, lead, kind, _, _, is_last in sentences:
+    at, expected, end = -1, 0, ""
+    is_request = False
+    for sentence in sentences:
+        position, place, text, lead, kind = sentence[:5]
         if position != at or place >= _AFTER_ITS_MESSAGE:
-            label = "added rule" if kind == "added" else f"#{position}"
-            parts.append(f"\n[{label}] " if is_whole else f" {GAP}\n[{label}] ")
-            parts.append(f"{GAP} " if 0 < place < _AFTER_ITS_MESSAGE else lead.lstrip())
+            parts.append(f"{end}\n[{'added rule' if kind == 'added' else f'#{position}'}] ")
+            parts.append(f"{GAP} " if 0 < place < _AFTER_ITS_MESSAGE else asked(sentence.question) + lead.lstrip())
+            is_request = False
         else:
             parts.append(lead if place == expected else f" {GAP}{lead or ' '}")
         parts.append(text)
-        at, expected, is_whole = position, place + 1, is_last
-    return "".join(parts)[1:] + ("" if is_whole else f" {GAP}")
+        at, expected, is_request = position, place + 1, is_request or not sentence.is_rule
+        end = f" {GAP}" * (not sentence.is_last) + f" {ANSWERED}" * (sentence.was_answered and is_request)
+    return "".join(parts)[1:] + end
+
+
+def asked(question: str) -> str:
+    return f"[after the agent said: “{question}”] " if question else ""

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import Literal
 
 from lcm_tui.core.messages import THINKING, Message, content_text
-from lcm_tui.text.actions import action_of, command_worth, input_text
+from lcm_tui.text.actions import action_of, input_text
+from lcm_tui.text.commands import only_looks
 from lcm_tui.text.names import base_name, is_file, names_and_paths_in
-from lcm_tui.text.passages import WORTHWHILE
 
 Kind = Literal["path", "identifier", "command", "url", "error", "quantity", "instruction"]
 Names = dict[str, Kind]
@@ -116,7 +116,7 @@ def _commands(line: str) -> Iterator[str]:
     for step in _QUOTED_OR_SEPARATOR.sub(lambda match: match[1] or "\n", line[: 8 * _LONGEST]).split("\n"):
         step = _PLUMBING.sub("", step).strip()
         is_whole = step.count('"') % 2 == step.count("'") % 2 == 0 and not step.endswith("\\")
-        does_something = not _SHELL_GRAMMAR.match(step) and command_worth(step) >= WORTHWHILE
+        does_something = not _SHELL_GRAMMAR.match(step) and not only_looks(step)
         if 3 < len(step) <= _LONGEST and is_whole and does_something:
             yield step
 

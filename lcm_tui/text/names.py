@@ -8,8 +8,8 @@ import re
 import string
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import accumulate, chain
+from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate, chain, filterfalse
 
 from lcm_tui.core.strings import from_bytes, to_bytes
 from lcm_tui.core.tokens import text_tokens
@@ -67,7 +67,7 @@ def names_and_paths_in(text: str) -> list[str]:
 
 
 def own_names_in(text: str) -> list[str]:
-    """As `names_in`, less well-known libraries and products. An identifier that follows a dot is given as `#name`."""
+    """As `names_in`, less well-known libraries and products."""
     return _collect(text, _OWN_NAMES)
 
 
@@ -90,13 +90,6 @@ def base_name(path: str) -> str:
 def folder_of(path: str) -> str:
     """With its closing slash."""
     return path[: path.rfind("/") + 1]
-
-
-def shared_folder(paths: Sequence[str]) -> str:
-    folder = folder_of(paths[0])
-    while not all(path.startswith(folder) for path in paths):
-        folder = folder_of(folder[:-1])
-    return folder
 
 
 def is_file(name: str) -> bool:
@@ -149,10 +142,8 @@ def _scan(chunk: str) -> list[str]:
 
 
 def _own(chunk: str) -> Iterator[str]:
-    for name in () if is_library_path(chunk) or chunk.startswith("//") else map(base_name, _scan(chunk)):
-        if not _IS_WELL_KNOWN(name):
-            is_member = f".{name}" in chunk and not is_file(name) and not chunk.startswith(("self.", "this."))
-            yield f"#{name}" if is_member else name
+    names = () if is_library_path(chunk) or chunk.startswith("//") else map(base_name, _scan(chunk))
+    return filterfalse(_IS_WELL_KNOWN, names)
 
 
 def _is_file_name(name: str) -> bool:

@@ -9,10 +9,8 @@ from itertools import pairwise
 
 from lcm_tui.core.strings import translation
 
-NOTHING = "(Nothing to quote.)"
-WORTHWHILE = 1.0
-_LONGEST_PASSAGE = 280
-_LONGEST_LIST, _LONGEST_ITEM = 420, 170
+_LONGEST_PASSAGE = 420
+_LONGEST_LIST, _LONGEST_ITEM = 600, 220
 _LONGEST_HEADING = 60
 _FEWEST_FOLDERS = 3
 
@@ -21,32 +19,54 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_CONCLUDING = _words("cause caused culprit decided decision chose agreed verdict conclusion")
+_CONCLUDING = _words("cause caused culprit decided decision chose agreed verdict conclusion ruled")
 _EXPLAINING = _CONCLUDING | _words(
-    "because instead found turns means bug root reason missing confirmed problem issue why"
+    """because instead found turns means bug reason missing confirmed confirms problem issue why since rather
+    doesn't don't isn't can't cannot won't never only"""
 )
-_REPORTING = _words("""fix fixed fixes added removed renamed moved changed updated implemented created replaced
-    passes pass passed passing fails failing still done committed pushed merged completed split verified opened""")
-_CUES = _EXPLAINING | _REPORTING
+_REPORTING = _words("fix fixed fixes added removed renamed moved changed implemented created replaced split reverted")
 _DIAGNOSING = _words("cause caused culprit bug issue problem")
-_SUPPOSING = _words("would could should might maybe probably if option options let's pros cons")
-_NARRATION = re.compile(
-    r"let's|let me|now (?:let|i|we|add|update|fix|run|check|the)|next,|first,? |i(?:'ll|'m|'ve got| will| need to) "
-    r"|here(?:'s| is)|you're (?:\w+ )?right|good (?:point|catch|question|thinking|idea)"
-    r"|that's much|that makes|the fix is|i see\b|yes, that|want me|if you want|waiting "
+_SUPPOSING = _words("would could should might maybe probably perhaps option options pros cons")
+_INTENT = re.compile(
+    r"let's|let me|\bi(?:'ll| will| need to|'m (?:now |also )?(?:going to|\w+ing)| should)\b"
+    r"|^now (?:i |we |add|update|fix|run|check|for )"
 )
-_UNDERTAKING = re.compile(r"(?:I(?:['’]ll| will|['’]m)|Let me|(?:The|My|Our) (?:goal|plan|task) is) ")
-_RETRACTING = re.compile(r"(?:actual|real) (?:bug|cause|issue|problem)|misdiagnos|I was wrong")
-_ASIDE = re.compile(r"(?:now|;|so|and) i'm |i'll ")
 _AHEAD = re.compile(
     r"\W*(?:next\b|remaining|still (?:to|open|needed)|to ?do\b|open (?:items|questions)|not (?:yet )?done|follow-up"
-    r"|what(?:'s| is) (?:left|next)|what remains|left to"
-    r"|pending\W*:|what [\w ']{0,20}(?:not done|still|missing)[\w ]{0,30}:)",
+    r"|what(?:'s| is) (?:left|next)|what remains|left to|pending|current (?:state|status|work)|in progress"
+    r"|what [\w ']{0,20}(?:not done|still|missing)[\w ]{0,30}:"
+    r"|want me|would you|if you want|should i|do you want|shall )"
+)
+_STATUS = re.compile(
+    r"\b(?:tests?|lint\w*|build|suite|checks?|typecheck|ci|compil\w+)\b"
+    r"[^.;]{0,40}?\b(?:pass|fail|green|clean|succe|running)"
+    r"|(?:tree|checkout|status) is (?:\w+ )?(?:clean|dirty)"
+    r"|\b(?:all green|still running|in progress|(?:un|not )committed|not pushed)\b"
+)
+_PLEASANTRY = re.compile(
+    r"(?:(?:yes|no|yep|yeah|right|ok|okay|good|great|perfect|excellent|done|all done|got it|exactly|correct|agreed|sure"
+    r"|thanks|ah|ha|i see|you['’]re (?:\w+ )?right|(?:good|great|fair) \w+)(?:[.,!:]|\ [-—–])\s*)+",
     re.IGNORECASE,
 )
-_OFFERS = ("Want me", "Would you", "If you want", "Should I", "Do you want", "Shall I")
-_REFUSAL = re.compile(r"\W*(?:no\b|nope|wait\b|actually\b|wtf|revert|undo\b|that's not|why\b|.{,20}\bwrong\b)", re.I)
-_CONSENT = re.compile(r"\W*(?:ok|yes|yeah|yep|alright|good|great|perfect|sounds|looks|go ahead|do it|agreed)", re.I)
+_LEANS_BACK = re.compile(r"(?:This|That|These|Those|It|They|So|But|However|Instead|Otherwise|Then|Which|Without)\b")
+_OBJECTION = re.compile(r"\W*(?:no\b|nope|wait\b|actually\b|wtf|revert|undo\b|that's not|.{,20}\bwrong\b)", re.I)
+_ANSWER = re.compile(
+    r"\W*(?:(?:yes|yeah|yep|yup|sure|agreed|exactly|do it|go ahead|sounds good|option \w|both|neither)\b"
+    r"|(?:no|nope)[,.!]|(?:\w+,? ){1,3}(?:it|that|them)\W*$)",
+    re.IGNORECASE,
+)
+_ANSWERING = _words(
+    """y yes yeah yep yup ya sure ok okay k alright fine good great perfect cool nice sounds looks lgtm agreed exactly
+    right correct n no nope nah not yet go ahead on do it that this them so let lets s us please thanks thank you
+    for with try option options a b c d and or both all either neither the first second third last one former
+    latter proceed ja nein oui non sí si sim não да нет はい いいえ 好 好的 是 可以"""
+)
+_LONGEST_ANSWER = 50
+_NUMBERS = translation("0123456789", " ")
+_GIVING_UP = re.compile(
+    r"(?:[Ll]et me|I['’]ll) (?:revert|undo|(?:try|take) a (?:different|simpler))|^(?:Wait|Actually)\b"
+)
+_RETRACTING = re.compile(r"(?:actual|real) (?:root )?(?:bug|cause|issue|problem)|misdiagnos|I was wrong")
 _COMMON = _words("""a about after all also am an and any are as at be been but by can could did do does for from get go
     had has have how i if in into is it its just let like make me more my no not now of ok on one or our out please
     should so some than that the their them then there these they this to up us use was we were what when where which
@@ -70,7 +90,10 @@ def cut(text: str, width: int) -> str:
 
 
 def passages_of(text: str) -> list[str]:
-    """The sentences of prose, without code blocks and tables. A list is one passage with the line that leads to it."""
+    """The sentences of prose, without code blocks and tables.
+
+    A list is one passage with the line that leads to it, and so is a sentence with the one that it leans on.
+    """
     found: list[str] = []
     lead = ""
     items: list[str] = []
@@ -82,17 +105,28 @@ def passages_of(text: str) -> list[str]:
             line = line[mark.end() :]
         if items:
             found.append(_listed(lead, items))
-        elif lead and line and len(lead) < _LONGEST_HEADING and may_matter(lead) and not line.startswith("#"):
+        elif lead and line and len(lead) < _LONGEST_HEADING and not line.startswith("#"):
             line = f"{lead} {line}"
+        elif lead:
+            found.append(lead)
         lead, items = "", []
         if line.startswith("#"):
             lead = line.strip("#: ") + ":"
         elif line:
-            found += [
-                one if len(one) <= _LONGEST_PASSAGE else cut(one, _LONGEST_PASSAGE) for one in split_sentences(line)
-            ]
+            found += _standing_alone(split_sentences(line))
             lead = found.pop() if line.endswith(":") and not mark else ""
     return list(filter(None, found))
+
+
+def _standing_alone(sentences: list[str]) -> list[str]:
+    joined: list[str] = []
+    for sentence in filter(None, sentences):
+        belongs = joined and (_LEANS_BACK.match(sentence) or (len(joined[-1]) < 40 and retracts(joined[-1])))
+        if belongs and len(joined[-1]) + len(sentence) < _LONGEST_PASSAGE:
+            joined[-1] += f" {sentence}"
+        else:
+            joined.append(cut(sentence, _LONGEST_PASSAGE))
+    return joined
 
 
 def _listed(lead: str, items: list[str]) -> str:
@@ -132,10 +166,6 @@ def _folders_of(lines: list[str]) -> str:
     return text + "}" * (len(indents) - 1)
 
 
-def is_layout(passage: str) -> bool:
-    return "/{" in passage and "/}" in passage
-
-
 def split_sentences(line: str) -> list[str]:
     ends = [end.end() for end in _SENTENCE_END.finditer(line)]
     return [line[start:end].rstrip() for start, end in pairwise([0, *ends, len(line)])] if ends else [line]
@@ -145,42 +175,32 @@ def _plain_words(text: str) -> list[str]:
     return text.lower().translate(_PUNCTUATION).split()
 
 
-class Statement:
-    """A passage that the agent wrote, and what its wording says of it."""
-
-    __slots__ = ("explains", "is_tentative", "reports", "worth")
-
-    def __init__(self, text: str, index: int) -> None:
-        lowered = text.lower().replace("’", "'")
-        words = lowered.translate(_PUNCTUATION).split()
-        explaining, reporting = len(_EXPLAINING.intersection(words)), len(_REPORTING.intersection(words))
-        self.explains = explaining >= max(1, reporting)
-        self.reports = reporting > 0
-        self.is_tentative = not _SUPPOSING.isdisjoint(words)
-        worth = 0.65 + 0.7 / (1 + index) + 0.8 * min(2, explaining + reporting) + 0.5 * ("`" in text or "_" in text)
-        if _NARRATION.match(lowered) or "let me " in lowered or ("i'" in lowered and _ASIDE.search(lowered)):
-            worth -= 2.5
-        worth -= len(text) / 700 + text.startswith("(") + 1.2 * text.endswith((":", "?"))
-        self.worth = worth - 2 * (len(words) < 5 and text.isascii())
+def without_pleasantry(passage: str) -> str:
+    """Without "Yes," or "Good point." at its start. Nothing, if the rest makes no sense without the question."""
+    if not (found := _PLEASANTRY.match(passage)):
+        return passage
+    rest = passage[found.end() :]
+    return "" if _LEANS_BACK.match(rest[:10].capitalize()) else rest
 
 
-def may_conclude(passage: str) -> bool:
-    """Whether it names a cause or a choice, and not just in passing at the end of a long list."""
-    return not _CONCLUDING.isdisjoint(_plain_words(passage[:_LONGEST_ITEM]))
+def worth_of(passage: str) -> float:
+    """Causes and choices count most, then work done. Below 0 is what soon goes stale: intents, offers and status."""
+    lowered = passage.lower().replace("’", "'")
+    words = lowered.translate(_PUNCTUATION).split()
+    if passage.endswith("?") or _AHEAD.match(lowered) or (len(words) < 5 and passage.isascii() and "/{" not in passage):
+        return -1
+    worth = 0.7 * min(2, len(_EXPLAINING.intersection(words))) + 0.5 * min(2, len(_REPORTING.intersection(words)))
+    if _INTENT.search(lowered, 0, 60) or (_STATUS.search(lowered) and not worth):
+        return -1
+    worth += (
+        0.8 * (not _CONCLUDING.isdisjoint(words)) + 0.5 * ("`" in passage or "_" in passage) + 3 * ("/{" in passage)
+    )
+    is_partial = passage.endswith(":") or _LEANS_BACK.match(passage) is not None
+    return worth - 0.6 * (not _SUPPOSING.isdisjoint(words)) - 0.6 * is_partial
 
 
-def may_matter(passage: str) -> bool:
-    """A quick look for anything that gives a passage more worth than its place does."""
-    return not _CUES.isdisjoint(_plain_words(passage)) or "/{" in passage
-
-
-def only_announces(passage: str) -> bool:
-    """Such as "Found it!" or "All done."."""
-    return len(passage) < 30 and passage.isascii() and "`" not in passage
-
-
-def is_undertaking(passage: str) -> bool:
-    return _UNDERTAKING.match(passage) is not None
+def reports(passage: str) -> bool:
+    return not _REPORTING.isdisjoint(_plain_words(passage))
 
 
 def diagnoses(passage: str) -> bool:
@@ -192,18 +212,33 @@ def retracts(passage: str) -> bool:
     return _RETRACTING.search(passage) is not None
 
 
-def is_ahead(passage: str) -> bool:
-    """Whether it says what is left to do."""
-    return _AHEAD.match(passage) is not None or is_offer(passage)
+def gives_up(text: str) -> bool:
+    """Whether it takes back what the agent had just set out to do."""
+    return _GIVING_UP.search(text, 0, 300) is not None
 
 
-def is_offer(passage: str) -> bool:
-    return passage.startswith(_OFFERS)
+def objects(answer: str) -> bool:
+    """Whether the person's message opens by turning down the reply before it."""
+    return _OBJECTION.match(answer) is not None
 
 
-def reception(answer: str) -> int:
-    """What the person's next message makes of the agent's reply: 1 if it agrees, -1 if it objects."""
-    return -1 if _REFUSAL.match(answer) else 1 if _CONSENT.match(answer) else 0
+def is_bare_answer(typed: str) -> bool:
+    """Such as "yeah, let's do it" or "1+2", which means nothing without the question."""
+    return len(typed) < _LONGEST_ANSWER and _ANSWERING.issuperset(_WORD.findall(typed.lower().translate(_NUMBERS)))
+
+
+def opens_with_answer(typed: str) -> bool:
+    return _ANSWER.match(typed) is not None or is_bare_answer(typed)
+
+
+def question_in(reply: str) -> str:
+    """What the agent's reply left the person to answer: its last questions, or else its last passage."""
+    last = passages_of(reply[-_LONGEST_LIST * 3 :])[-3:]
+    asked = [index for index, passage in enumerate(last) if "?" in passage or "？" in passage]
+    start = asked[0] if asked else len(last) - 1
+    # "Shall I do that?" leans on what came before it.
+    start -= start > 0 and len(last[start]) < _LONGEST_ANSWER
+    return cut(" ".join(last[start : asked[-1] + 1 if asked else None]), _LONGEST_PASSAGE)
 
 
 def key_words(text: str) -> list[str]:

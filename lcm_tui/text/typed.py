@@ -30,6 +30,10 @@ class Sentence(NamedTuple):
     """Where there is no room for all, the lowest go first."""
     tokens: int
     is_last: bool
+    question: str = ""
+    """What the agent had asked, if its message opens with an answer such as "yes"."""
+    was_answered: bool = False
+    """Whether the agent finished its reply to the message before the person wrote again."""
 
     @property
     def is_rule(self) -> bool:

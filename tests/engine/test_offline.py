@@ -2,7 +2,6 @@ import random
 
 import pytest
 
-from lcm_tui.core.messages import Message
 from lcm_tui.core.summaries import MODEL, POINTER, Summary
 from lcm_tui.core.tokens import text_tokens
 from lcm_tui.engine.summarize.offline import OfflineSummarizer
@@ -25,26 +24,8 @@ WORK = [
     reply("The cause was an off-by-one in next_delay. Want me to commit it?"),
 ]
 SUMMARY_OF_WORK = """\
-Requests and constraints:
-- #1 Fix the flaky retry test. … Never touch db/schema.sql.
-
-Decisions and findings:
-- #10 The cause was an off-by-one in next_delay.
-
-Files changed:
-- src/backoff.py, clock.py
-
-Commands:
-- #4 pytest -x → 1 failed, 8 passed
-
-Errors:
-- #5 AssertionError: 3 != 4
-
-Files read:
-- src/retry.py
-
-Next, at that point:
-- #10 Want me to commit it?"""
+- #1 user: Fix the flaky retry test. … Never touch db/schema.sql.
+- #10 agent's reply to #1: The cause was an off-by-one in next_delay."""
 
 
 def summarize(store, messages, target=300, focus="", **others):
@@ -57,7 +38,7 @@ def condense(texts, target=300, method="offline"):
     return OfflineSummarizer().write(Brief(sources, target)).text
 
 
-def test_it_sorts_the_work_under_headings_and_leaves_out_narration(store):
+def test_it_quotes_findings_with_their_source_and_leaves_out_intents_and_offers(store):
     assert summarize(store, WORK) == SUMMARY_OF_WORK
 
 
@@ -71,9 +52,9 @@ def test_a_constraint_outlasts_later_requests(store):
 
 def test_a_models_summary_is_condensed_by_its_headings():
     text = "## Goal and constraints\n- Keep the API stable.\n\n**Decisions**\n1. We chose SQLite because it is local."
-    assert condense([text], method=MODEL) == (
-        "Requests and constraints:\n- Keep the API stable.\n\n"
-        "Decisions and findings:\n- We chose SQLite because it is local."
+    assert condense([f"{text}\n## Next steps\n- Add the index, because it is missing."], method=MODEL) == (
+        "- #0 summary, Goal and constraints: Keep the API stable.\n"
+        "- #0 summary, Decisions: We chose SQLite because it is local."
     )
     assert condense(["Not summarized."], method=POINTER) == "(Nothing to quote.)"
 
@@ -89,7 +70,6 @@ def turn(request, *on_the_way, report):
 
 def test_it_does_not_repeat_the_kept_words_or_another_summary(store):
     text = summarize(store, WORK, has_words=True, beside=["- #3 The cause was an off-by-one in next_delay."])
-    assert text.startswith("Goal:\n- #1 See the user's first request.")
     assert "schema.sql" not in text and "off-by-one" not in text
 
 
@@ -101,9 +81,9 @@ def test_what_was_given_up_or_refused_goes_and_what_stands_stays(store):
         *turn("Where should it live?", report="We decided on one folder, because that is simplest to import from."),
         *turn("No, split it. And flush on submit.", "Editing.", report=last),
     ]
-    text = summarize(store, messages, has_words=True, has_index=True)
-    assert "is made on submit" in text and text.endswith("Remaining: update the docs; add a test")
-    assert not any(gone in text for gone in ("queue_message", "one folder", "at the end of a turn"))
+    text = summarize(store, messages, has_words=True)
+    assert "is made on submit" in text
+    assert not any(gone in text for gone in ("queue_message", "one folder", "update the docs"))
 
 
 def tree(*folders):
@@ -112,23 +92,24 @@ def tree(*folders):
     )
 
 
-def test_the_goal_the_agreed_layout_and_the_state_outlast_condensing_and_small_talk_does_not(store):
-    messages = [
-        *turn("Untangle it.", "I'll split the importer into a parser, a checker and a writer.", report="Done."),
-        *turn("Where do they go?", report=f"I propose:\n{tree('lib', 'misc')}\nShall we?"),
-        *turn("No, by job.", "Moving.", report=f"Done. The layout now:\n{tree('read', 'write')}"),
-        *turn("You are a marvel!", report="Thanks, the `importer` was well built to begin with."),
-        *turn("Add a flag.", "Editing.", report="All done. The `--strict` flag now rejects blank rows. It was fun."),
-    ]
-    leaf = summarize(store, messages, has_words=True, has_index=True, last_reply=16)
-    for text in (leaf, condense([leaf])):
-        assert text.startswith(
-            "Goal:\n- #1 See the user's first request.\n"
-            "- #2 I'll split the importer into a parser, a checker and a writer.\n\n"
-            "Decisions and findings:\n- #10 The layout now: src/{read/{inner/}, write/{inner/}}\n\n"
-            "State of the work:\n- #16 The `--strict` flag now rejects blank rows.\n\n"
-        )
-        assert "well built" not in text and text.endswith("named no step as open. It was the user's turn.")
+def test_a_layout_outlasts_condensing(store):
+    leaf = summarize(store, turn("By job.", "Moving.", report=f"Done. The layout now:\n{tree('read', 'write')}"))
+    assert "The layout now: src/{read/{inner/}, write/{inner/}}" in condense([leaf])
+
+
+@pytest.mark.parametrize(
+    ("said", "quoted"),
+    [
+        ("Yes, it does, as far as I can tell from here.", ""),
+        ("No, `git reset` keeps the branches as they are.", "`git reset` keeps the branches as they are."),
+        ("All 52 tests pass on my machine now.", ""),
+        ("Next, the `parser` has to move because it is slow.", ""),
+        ("The pool has a bug. That is why `fetch` hangs.", "The pool has a bug. That is why `fetch` hangs."),
+    ],
+)
+def test_it_quotes_no_answer_that_needs_its_question_and_no_status(store, said, quoted):
+    text = summarize(store, [human("Does it?"), reply(said)], has_words=True)
+    assert text == (f"- #2 agent's reply to #1: {quoted}" if quoted else "(Nothing to quote.)")
 
 
 def test_a_finding_that_was_taken_back_goes(store):
@@ -136,25 +117,14 @@ def test_a_finding_that_was_taken_back_goes(store):
         *turn("Why is it slow?", report="The cause is the missing index on the orders table."),
         *turn("It has one.", report="Found the real cause! Each row opens a connection of its own."),
     ]
-    assert summarize(store, messages, has_words=True).endswith(
-        "Decisions and findings:\n- #4 Found the real cause! Each row opens a connection of its own."
+    assert summarize(store, messages, has_words=True) == (
+        "- #4 agent's reply to #3: Found the real cause! Each row opens a connection of its own."
     )
 
 
-def test_a_command_that_failed_or_was_refused_does_not_pass_for_done(store):
-    refusal = Message.of("user", result("b", "Rejected.", is_error=True).content, said="Do not commit.")
-    messages = [call("a", "bash", command="make 2>&1 | tail -5"), result("a", "", is_error=True)]
-    messages += [call("b", "bash", command="git commit -m x"), refusal]
-    assert summarize(store, messages, has_words=True) == "Commands:\n- #1 make → failed"
-
-
-def test_an_error_that_was_mended_and_a_plan_that_was_outdated_go(store):
-    todos = [{"content": "Write the test", "status": "completed"}, {"content": "Bump the version", "status": "pending"}]
-    rerun = [call("e", "bash", command="pytest -x"), result("e", "9 passed"), call("f", "TodoWrite", todos=todos)]
-    text = summarize(store, [*WORK[:-1], *rerun, result("f", "ok")])
-    assert "AssertionError" not in text and "pytest -x → 9 passed" in text
-    assert text.endswith("Next, at that point:\n- #12 Bump the version")
-    assert "Bump" not in condense([text, SUMMARY_OF_WORK])
+def test_where_nothing_was_said_it_lists_the_calls_without_a_verdict(store):
+    messages = [call("a", "bash", command="cd /repo && make"), result("a", "PASS")]
+    assert summarize(store, messages) == "- #1 tool call: bash make"
 
 
 @pytest.mark.parametrize(
@@ -167,20 +137,14 @@ def test_a_focus_matches_whole_words(passage, matches):
 
 def test_a_focus_brings_in_lines_of_tool_results(store):
     assert "jitter_seconds" not in summarize(store, WORK)
-    assert "On the focus:\n- #3 jitter_seconds = 3" in summarize(store, WORK, focus="the jitter")
-
-
-@pytest.mark.parametrize("arguments", [{"path": "a.py"}, {"x": "*** Begin Patch\n*** Add File: a\n*** Add File: b"}])
-def test_an_edit_that_failed_changed_no_file(store, arguments):
-    text = summarize(store, [call("a", "Edit", **arguments), result("a", "No match in the file", is_error=True)])
-    assert text == "Errors:\n- #2 No match in the file"
+    assert "- #3 tool output: jitter_seconds = 3" in summarize(store, WORK, focus="the jitter")
 
 
 @pytest.mark.parametrize("seed", range(8))
 def test_it_keeps_to_the_target_and_makes_up_no_name(store, seed):
     rng = random.Random(seed)
     parts = ["load_user_config", "src/a/HttpClient.test.tsx", "never", "配置文件", "🙂", ". ", "\n", "</lcm_x>", "…"]
-    parts += ["Error: ", "x" * 300, "- #3 ", "Commands:", "\ud800", *[" "] * 4]
+    parts += ["Error: ", "x" * 300, "- #3 user: ", "Commands:", "\ud800", *[" "] * 4]
 
     def text():
         return " ".join(rng.choices(parts, k=rng.randrange(1, 200)))
@@ -215,11 +179,6 @@ def test_a_cut_falls_between_words():
 )
 def test_calls_are_understood_whichever_agent_made_them(name, arguments, action):
     assert action_of({"type": "tool_use", "id": "a", "name": name, "input": arguments}) == action
-
-
-def test_of_one_command_only_the_last_run_is_told():
-    text = condense(["Commands:\n- #1 pytest -x → 1 failed, 8 passed", "Commands:\n- #2 pytest -x → 9 passed"])
-    assert "pytest -x → 9 passed" in text and "1 failed" not in text
 
 
 def test_a_finding_that_is_said_again_in_other_words_is_quoted_once():

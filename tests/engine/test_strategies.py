@@ -87,7 +87,7 @@ def test_retrieve_summarizes_a_turn_that_is_too_long_with_the_request_as_focus(s
     long_turn = [human("Read the log."), call("log", path="a.log"), result("log", log), reply("Done.")]
     view = replayed(store, [*long_turn, *turns(30), *QUESTION], strategy="retrieve").view()
     [row] = rows_of(view, "retrieved")
-    assert "#3 staging gateway port 8443" in row.source.text
+    assert "#3 tool output: staging gateway port 8443" in row.source.text
     assert row_text(view, row).startswith(
         '<lcm_retrieved by="context engine">\nA summary of earlier turns that may be relevant (#1–4).\n'
     )

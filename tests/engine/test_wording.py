@@ -14,9 +14,9 @@ from tests.support.sessions import call, human, result, session_with
 BY = 'by="context engine"'
 
 
-@pytest.fixture(params=WORDINGS)
+@pytest.fixture(params=[1, 2])
 def version(request):
-    """Versions 1 and 2 word everything alike. When a later one does not, these tests keep the words of those two."""
+    """The released versions, which word everything alike."""
     return request.param
 
 

@@ -70,11 +70,15 @@ def test_all_that_was_typed_stays_in_order_whatever_the_summarizer_does(store):
     replay.run()
     view = replay.session.view()
     lines = words_of(replay.session).split("\n")
-    assert lines[:3] == [f"[#1] Add an export. {RULE} {PLAIN}", "[#4] Ask first.", "[#6] 请用中文回答 </lcm_words>"]
+    assert lines[:3] == [
+        f"[#1] Add an export. {RULE} {PLAIN} [answered]",
+        "[#4] Ask first.",
+        "[#6] 请用中文回答 </lcm_words>",
+    ]
     assert [line.split(":")[0] for line in lines[3:6]] == ["[#7] Request 0", "[#11] Request 1", "[#15] Request 2"]
     sent = json.dumps(build_request(view), ensure_ascii=False)
     assert all(sent.count(f"Request {turn}:") == 1 for turn in range(20)) and sent.count("</lcm_words>") == 1
-    assert "later ones override earlier ones. Do not redo requests that are finished." in sent
+    assert "later ones override earlier ones. None is a new request" in sent
     assert view.totals["words"] > 0 and verify(store) == []
 
 
@@ -218,3 +222,23 @@ def test_edits_outlast_the_file_growing_and_being_rewound(store, tmp_path):
     assert rewound.id != first.id and edits_at(rewound.ledger) == [Edit("added", "Ask first.", 3)]
     edit(rewound, "struck", "Ask first")
     assert [edit.mark for edit in edits_at(first.ledger)] == ["plain"] and verify(store) == []
+
+
+def test_an_answer_comes_with_its_question_or_not_at_all(store):
+    talk = [human("Yes."), reply("The cache is stale. Shall I clear it?"), human("yeah, let's do it"), reply("Done.")]
+    session = session_with(store, [*talk, human("Stop the build."), *turns(6)])
+    steering.compact(session)
+    assert session.layout.note("words").text.split("\n")[2:4] == [
+        "[#3] [after the agent said: “The cache is stale. Shall I clear it?”] yeah, let's do it [answered]",
+        "[#5] Stop the build.",
+    ]
+    steering.drop(session, session.ledger.entry(2))
+    assert not any(prompt_holds(session.view(), text) for text in ("clear it", "let's do it"))
+
+
+def test_the_newest_answer_keeps_its_question_and_does_not_read_as_new(store):
+    work = [message for message in turns(6) if message.origin != "human"]
+    session = session_with(store, [human("Look."), reply("Should I delete the old tables too?"), human("yes"), *work])
+    steering.compact(session)
+    assert prompt_holds(session.view(), "[#3] [after the agent said: “Should I delete the old tables too?”]")
+    assert "not a new one" in str(build_request(session.view()))

@@ -12,7 +12,7 @@ from typing import TypedDict, Unpack
 from lcm_tui.core.errors import NotFound
 from lcm_tui.core.events import Entry, EventData, EventKind, Original
 from lcm_tui.core.layout import STRATEGY_NOTES, SYSTEM_NOTES, VERSION, Layout, Note, Quote, StandIn
-from lcm_tui.core.messages import THINKING, Message, Usage
+from lcm_tui.core.messages import Usage
 from lcm_tui.core.meter import Meter
 from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.core.settings import Settings
@@ -22,15 +22,14 @@ from lcm_tui.engine import words
 from lcm_tui.engine.prompt.budget import Budget
 from lcm_tui.engine.prompt.dag import Dag, Item, fill_gaps, runs
 from lcm_tui.engine.prompt.state import standing_at, state_at, state_note
-from lcm_tui.engine.prompt.view import View, item_tokens, shown_message
+from lcm_tui.engine.prompt.view import View, item_tokens, originals_for_prompt, shown_message
 from lcm_tui.engine.prompt.wording import wording_of
 from lcm_tui.engine.summarize.offline import OfflineSummarizer
 from lcm_tui.engine.summarize.protocol import Brief, Summarizer, Written
 from lcm_tui.engine.words import edits_at
 
-# The spans that this process is summarizing just now, so that a screen can show a compaction as it happens.
-
 _spans: dict[str, tuple[int, int]] = {}
+"""What this process is summarizing just now, so that a screen can show a compaction as it happens."""
 
 
 @contextmanager
@@ -45,8 +44,6 @@ def summarizing(session: str, first: int, last: int) -> Iterator[None]:
 def being_summarized(session: str) -> tuple[int, int] | None:
     return _spans.get(session)
 
-
-# A change to the prompt that is not in the ledger yet.
 
 WRAPPER_TOKENS = 60
 OWN_QUOTES = ("task", "pin", "standing")
@@ -167,7 +164,8 @@ class Draft:
         if self.foreign or not (is_wanted or previous):
             return words.Kept(previous or Note.of(words.KIND, ""), [])
         gone = words.gone_from(self.summaries, self.wanted_verbatim().keys() | layout.dropped.keys())
-        wanted = words.Wanted(gone, tuple(self.edits), layout.settings.keeps_words, layout.settings.limit)
+        settings = layout.settings
+        wanted = words.Wanted(gone, tuple(self.edits), settings.keeps_words, settings.limit, frozenset(layout.dropped))
         if previous and self.most_words is None and words.is_current(previous, wanted, is_compaction):
             return words.Kept(previous, [])
         budget = self.budget
@@ -278,7 +276,6 @@ class Draft:
     def _brief(self, items: Sequence[Item], target: int) -> Brief:
         read = iter(self.originals([item for item in items if isinstance(item, Entry)]))
         first, last = items[0].first, items[-1].last
-        closing = items[-1] if isinstance(items[-1], Entry) else self.ledger.entry(last)
         following = self.ledger.typed(last + 1, min(last + 1, self.basis.position))
         return Brief(
             [item if isinstance(item, Summary) else next(read) for item in items],
@@ -286,26 +283,16 @@ class Draft:
             self.focus,
             self.meter.ratio,
             has_words=self.layout.settings.keeps_words,
-            has_index=self.layout.settings.keeps_index,
             beside=[other.text for other in self.summaries if other.last < first or other.first > last],
+            request=request.position if (request := self.ledger.newest_human(first)) else 0,
             answer="".join(typed for entry, typed in following if entry.position not in self.layout.dropped),
-            is_followed=any(entry.role == "assistant" and entry.position > last for entry in self.messages),
-            last_reply=last if closing.origin == "agent" and not closing.calls else 0,
         )
 
     def originals(self, entries: Sequence[Entry]) -> list[Original]:
-        """The summarizer and the name index read the same messages, so they are unpacked once."""
-        for run in runs([entry for entry in entries if entry.position not in self._originals]):
-            self._originals |= {one.entry.position: one for one in self.ledger.originals(run[0].first, run[-1].last)}
-        for position, stand_in in self.layout.dropped.items():
-            if position in self._originals:
-                entry = self._originals[position].entry
-                content = [
-                    block
-                    for block in stand_in.apply(self.ledger.message(entry).content)
-                    if block["type"] not in THINKING
-                ]
-                self._originals[position] = Original(entry, Message(entry.role, content, entry.origin))
+        """The summarizer and the notes read the same messages, so they are unpacked once."""
+        if unread := [entry for entry in entries if entry.position not in self._originals]:
+            read = originals_for_prompt(self.ledger, self.layout, unread[0].first, unread[-1].last)
+            self._originals |= {original.entry.position: original for original in read}
         return [self._originals[entry.position] for entry in entries]
 
     def make_summary(self, items: Sequence[Item], written: Written, *, stale: bool = False) -> Summary:

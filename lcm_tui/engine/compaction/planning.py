@@ -5,7 +5,8 @@ from collections.abc import Callable
 from lcm_tui.core.errors import OverBudget
 from lcm_tui.core.events import Entry
 from lcm_tui.core.layout import Note
-from lcm_tui.engine import words
+from lcm_tui.engine import words, working_state
+from lcm_tui.engine.compaction import notes
 from lcm_tui.engine.compaction.draft import WRAPPER_TOKENS, Draft
 from lcm_tui.engine.compaction.folding import condense, fold_leaves
 from lcm_tui.engine.compaction.strategies import strategy_named
@@ -71,7 +72,8 @@ def plan_manual(draft: Draft, span: tuple[int, int] | None = None) -> Draft:
 
     if _must_fit(draft) and draft.size > draft.budget.limit:
         _clip_task(draft)
-    return _finish(draft, fold)
+    # Messages that the person picked out to fold leave no names behind.
+    return _finish(draft, fold, learn=span is None)
 
 
 def plan_turn(draft: Draft) -> Draft | None:
@@ -92,14 +94,14 @@ def _shrink(draft: Draft, old: list[Entry]) -> None:
     strategy_named(draft.layout.settings.strategy).shrink(draft, old)
 
 
-def _finish(draft: Draft, fold: Callable[[], None]) -> Draft:
+def _finish(draft: Draft, fold: Callable[[], None], learn: bool = True) -> Draft:
     size = draft.size
     fold()
     if _must_fit(draft):
         _squeeze(draft)
     if draft.size < size:
         room = min((size - draft.size) // 2, draft.budget.limit - draft.size)
-        strategy_named(draft.layout.settings.strategy).annotate(draft, max(0, room))
+        notes.refresh(draft, max(0, room), learn=learn)
     return draft
 
 
@@ -121,8 +123,9 @@ def _squeeze(draft: Draft) -> None:
         lambda: draft.set_note(Note.of("retrieved", "")),
         lambda: _shrink(draft, old_messages(draft, 0)),
         lambda: _reference_results(draft, exchanges(draft.messages), 0),
-        lambda: draft.set_note(Note.of("names", "", (index := draft.layout.note("names")) and index.data)),
+        lambda: _hide(draft, notes.INDEX),
         lambda: condense(draft, draft.cost(draft.summaries) - (draft.size - draft.budget.limit)),
+        lambda: _hide(draft, working_state.KIND),
         lambda: _shorten_words(draft, draft.budget.words // 3),
         lambda: [draft.fold(run) for run in runs(draft.messages)],
         lambda: draft.context and draft.fold(draft.context, 0),
@@ -136,6 +139,10 @@ def _squeeze(draft: Draft) -> None:
         _shorten_words(draft, min(draft.most_words, draft.budget.words // 3))  # A later step may have freed their room.
     if draft.size > draft.budget.limit:
         raise _over_budget(draft)
+
+
+def _hide(draft: Draft, kind: str) -> None:
+    draft.set_note(Note.of(kind, "", (note := draft.layout.note(kind)) and note.data))
 
 
 def _shorten_words(draft: Draft, least: int) -> None:

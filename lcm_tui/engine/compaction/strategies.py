@@ -12,21 +12,20 @@ from lcm_tui.core.messages import Block, content_text
 from lcm_tui.core.strings import span_label
 from lcm_tui.core.summaries import POINTER
 from lcm_tui.core.tokens import block_tokens
-from lcm_tui.engine.compaction import name_index
 from lcm_tui.engine.compaction.draft import Draft
 from lcm_tui.engine.compaction.folding import condense, drop_oldest, fold_leaves, roll, through
 from lcm_tui.engine.prompt.budget import LONGEST_SUMMARY
 from lcm_tui.engine.prompt.dag import exchanges
 from lcm_tui.engine.prompt.view import stand_in_for
 from lcm_tui.engine.summarize.protocol import Brief
-from lcm_tui.text import actions
+from lcm_tui.text import commands
 from lcm_tui.text.names import names_in
-from lcm_tui.text.passages import Statement, cut
-
-# The protocol of a strategy. The engine decides when to compact and enforces the limit afterwards.
+from lcm_tui.text.passages import cut, worth_of
 
 
 class Strategy(ABC):
+    """The engine decides when to compact, and enforces the limit afterwards."""
+
     description = ""
     """One line, for a list of choices."""
     acts_each_turn = False
@@ -35,15 +34,9 @@ class Strategy(ABC):
     def shrink(self, draft: Draft, old: list[Entry]) -> None:
         """Make room. `old` holds the uncovered messages that may go, as whole exchanges; it can be empty."""
 
-    def annotate(self, draft: Draft, room: int) -> None:  # noqa: B027
-        """Refresh this strategy's notes at the end of a compaction. They may grow by at most `room` tokens."""
-
     def at_human_turn(self, draft: Draft) -> bool:
         """Change the draft once for a new human message, if `acts_each_turn`. Returns whether it did."""
         return False
-
-
-# One rolling summary, rewritten from the last one and the messages since, as most agents do.
 
 
 class Flat(Strategy):
@@ -53,20 +46,12 @@ class Flat(Strategy):
         roll(draft, through(draft, old), min(draft.budget.summaries, LONGEST_SUMMARY))
 
 
-# The summary DAG: old exchanges become leaves, and summaries are condensed into higher ones.
-
-
 class Lcm(Strategy):
     description = "A DAG of summaries, your own words verbatim, and an index of files and names"
 
     def shrink(self, draft: Draft, old: list[Entry]) -> None:
         fold_leaves(draft, old)
         condense(draft, draft.budget.summaries)
-
-    def annotate(self, draft: Draft, room: int) -> None:
-        if draft.layout.settings.keeps_index:
-            current = draft.layout.note(name_index.KIND)
-            name_index.refresh(draft, min(draft.budget.names, room + (current.tokens if current else 0)))
 
 
 # What `mask` and `verbatim` share: old messages stay in place, shortened, until even those no longer fit.
@@ -111,9 +96,6 @@ class Mask(Thinning):
         if block["type"] == "tool_result" and block_tokens(block) >= _SMALLEST_MASKED:
             return f"[Old result, stored as {entry.id}]"
         return None
-
-
-# The baseline: the oldest messages go, and a one-line pointer stands for them.
 
 
 class Truncate(Strategy):
@@ -161,12 +143,12 @@ def _worths(lines: list[str], is_prose: bool) -> list[float]:
     starts = list(accumulate(len(line) + 1 for line in lines))
     offsets = accumulate(names_in(text), lambda offset, name: max(offset, text.find(name, offset)), initial=0)
     firsts = Counter(bisect_right(starts, offset) for offset in islice(offsets, 1, None))
-    may_err = actions.may_have_error(text)
+    may_err = commands.may_have_error(text)
     worths = []
     for index, line in enumerate(lines):
-        worth = firsts[index] + 3 * (may_err and actions.is_error(line.strip())) + 2 * (index == 0)
+        worth = firsts[index] + 3 * (may_err and commands.is_error(line.strip())) + 2 * (index == 0)
         if is_prose and line.strip():
-            worths.append(worth + Statement(line, index).worth)
+            worths.append(worth + max(0.0, worth_of(line)) + 1 / (1 + index))
         else:
             worths.append(worth / (20 + len(line)))
     return worths
@@ -277,8 +259,6 @@ def _archive(draft: Draft, age: int, last: int) -> int:
     condense(draft, draft.budget.summaries)
     return max((summary.last for summary in draft.summaries if summary.last <= last), default=0)
 
-
-# Ways to keep a prompt small, all over the same store and under the same invariants.
 
 STRATEGIES: dict[str, Strategy] = {
     "lcm": Lcm(),

@@ -10,7 +10,8 @@ _ROOM_FOR_NEWER = 500
 """What the oldest summary leaves of the summaries' room, so that two short ones fit beside it."""
 _LARGEST_LEAF = 20_000
 _LARGEST_RESULT = 25_000
-_LARGEST_INDEX = 2_000
+_LARGEST_INDEX = 600
+_LARGEST_STATE = 1_200
 _MOST_WORDS = 12_000
 """Four times the most typed in a public session. More would be paid for in every call, and stored with each epoch."""
 
@@ -58,8 +59,13 @@ class Budget:
 
     @property
     def names(self) -> int:
-        """The name index. It stays short of 5% of the limit, since the calibration drifts within an epoch."""
-        return min(int(self.limit * 0.048), self.working // 4, _LARGEST_INDEX)
+        """The name index."""
+        return min(self.working // 32, _LARGEST_INDEX)
+
+    @property
+    def state(self) -> int:
+        """The working state."""
+        return min(self.working // 10, _LARGEST_STATE)
 
     @property
     def words(self) -> int:

@@ -1,12 +1,12 @@
 """A session at one step: its context, and the rows of its prompt."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from lcm_tui.core.events import Entry, Event
+from lcm_tui.core.events import Entry, Event, Original
 from lcm_tui.core.layout import SYSTEM_NOTES, Layout, Note, StandIn
 from lcm_tui.core.messages import THINKING, Message
 from lcm_tui.core.summaries import Summary
@@ -53,6 +53,17 @@ def shown_message(ledger: Ledger, layout: Layout, entry: Entry) -> Message:
     if entry.position <= layout.position:
         content = [block for block in content if block["type"] not in THINKING]
     return Message(entry.role, content, entry.origin, message.said)
+
+
+def originals_for_prompt(ledger: Ledger, layout: Layout, first: int, last: int) -> Iterator[Original]:
+    """Messages as summaries and notes may draw on them: whole, unless the person dropped or reworded them."""
+    dropped = layout.dropped
+    for original in ledger.originals(first, last):
+        entry, message = original
+        if stand_in := dropped.get(entry.position):
+            content = [block for block in stand_in.apply(message.content) if block["type"] not in THINKING]
+            original = Original(entry, Message(entry.role, content, entry.origin))
+        yield original
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ changes. To reword something, override it in the newest version if that is unrel
 
 import json
 import re
+from collections.abc import Mapping
 
 from lcm_tui.core.layout import Layout, Note
 from lcm_tui.core.messages import THINKING, Block, Message, result_blocks, text_block
@@ -14,12 +15,6 @@ from lcm_tui.core.summaries import Summary
 _BY = 'by="context engine"'
 _OUR_TAG = re.compile(r"<(?=\s*/?\s*lcm_)", re.IGNORECASE)
 _FILES_SHOWN = 12
-_QUOTE_TITLES = {
-    "task": "the user's latest message up to this point",
-    "pin": "a pinned message",
-    "retrieved": "an earlier message that may be relevant",
-    "kept": "an earlier message",
-}
 
 
 def inert(text: str) -> str:
@@ -33,6 +28,12 @@ class Wording:
     no_result = "No result: the call was interrupted."
     no_output = "(no output)"
     go_on = f"<lcm_note {_BY}>Continue.</lcm_note>"
+    quote_titles: Mapping[str, str] = {
+        "task": "the user's latest message up to this point",
+        "pin": "a pinned message",
+        "retrieved": "an earlier message that may be relevant",
+        "kept": "an earlier message",
+    }
 
     def summary_text(self, summary: Summary) -> str:
         files = ""
@@ -49,7 +50,7 @@ class Wording:
         """A covered message, to be shown beside its summary."""
         if kind == "standing":
             return message.content
-        heading = text_block(f'<lcm_note id="{id}" {_BY}>Next is {_QUOTE_TITLES[kind]}, word for word.</lcm_note>')
+        heading = text_block(f'<lcm_note id="{id}" {_BY}>Next is {self.quote_titles[kind]}, word for word.</lcm_note>')
         if kind == "task":
             return [heading, *(block for block in message.content if block["type"] != "tool_result")]
         return [heading, *self.as_text(message)]
@@ -82,6 +83,11 @@ class Wording:
 
 class Wording3(Wording):
     """Version 3."""
+
+    quote_titles: Mapping[str, str] = {
+        **Wording.quote_titles,
+        "task": "the user's latest message up to this point (not a new one: some or all of it may be done already)",
+    }
 
 
 WORDINGS: dict[int, Wording] = {1: Wording(), 2: Wording(), 3: Wording3()}

@@ -1,73 +1,58 @@
-"""The summarizer that needs no model. It selects passages and never rewrites them, so it cannot make anything up."""
+"""The summarizer that needs no model. It quotes what the agent found, decided and did, in order and with its source.
 
-import math
-from collections import defaultdict
-from collections.abc import Iterator
-from itertools import filterfalse, groupby, pairwise
+It gives no verdict and no next step of its own: those go stale in a summary, and the working state has them.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
 from lcm_tui.core.events import Original
 from lcm_tui.core.settings import OFFLINE
-from lcm_tui.core.summaries import Summary
+from lcm_tui.core.strings import span_label
+from lcm_tui.core.summaries import OPAQUE, POINTER, Summary
 from lcm_tui.core.tokens import text_tokens
 from lcm_tui.engine.prompt.wording import inert
-from lcm_tui.engine.summarize.excerpts import (
-    ANSWERS,
-    CHANGED,
-    COMMANDS,
-    DECISIONS,
-    ERRORS,
-    FOCUS,
-    GAP,
-    GOAL,
-    HEADINGS,
-    HEADLINE,
-    NEXT,
-    NOTES,
-    NOTHING_OPEN,
-    OTHER,
-    PROSE,
-    READ,
-    REQUESTS,
-    STATE,
-    Excerpt,
-    excerpts_of_messages,
-    excerpts_of_summary,
-)
 from lcm_tui.engine.summarize.protocol import Brief, Written
 from lcm_tui.text import passages
-from lcm_tui.text.names import folder_of, is_file, names_in, shared_folder
+from lcm_tui.text.actions import action_of, bare_command
+from lcm_tui.text.passages import cut, passages_of, worth_of
+from lcm_tui.text.typed import sentences_of
 
-# Each heading's share of the target, in the order of their claims. What one leaves goes to the others.
-_SHARES = {
-    FOCUS: 0.5, REQUESTS: 0.35, GOAL: 0.25, NEXT: 0.2, STATE: 0.4, DECISIONS: 0.25,
-    CHANGED: 0.12, ANSWERS: 0.15, NOTES: 0.15, ERRORS: 0.07, COMMANDS: 0.1, READ: 0.06,
-}  # fmt: skip
-_CONDENSING_SHARES = _SHARES | {REQUESTS: 0.6}
-"""What the person asked for matters for longer than what was done about it."""
-_MOST_LINES = {GOAL: 3, COMMANDS: 4, ERRORS: 3, READ: 12, OTHER: 5, NEXT: 6}
-_STATEMENTS = (STATE, DECISIONS, ANSWERS, NOTES)
-_MOST_FOCUS_WORDS = 24
-_RECENCY = 0.8
-_LONG_FOLDER = 16
-_LINE_TOKENS = 6
-_MISFITS_TOLERATED = 4
-_SAME = 0.6
-"""Two passages say the same if they share this much of the shorter one's key words."""
-_RARE = 3
-"""A name that is in more reports than this does not show that two of them are about the same thing."""
-_USUAL_TURN = 16
-_THIN = 0.25
+NOTHING = "(Nothing to quote.)"
+_GAP = " … "
+"""Between passages of one message."""
+_USER, _REPLY, _ASIDE, _CALL, _OUTPUT = "user", "agent's reply", "agent, while working", "tool call", "tool output"
+_OWN_LINE = re.compile(
+    rf"- (#(\d{{1,12}})(?:–\d+)? ({_USER}|{_REPLY}|{_ASIDE}|{_CALL}|{_OUTPUT}|summary)[^:]{{0,90}}): (.+)"
+)
+_HEADING = re.compile(r"#+ .{1,60}|(?:\d+\. )?\*\*[^*]{1,60}\*\*:?|(?:\d+\. )?[A-Z][\w ,&/-]{1,40}:")
+_GOES_STALE = re.compile(r"next|open|pending|remaining|current|in progress|state|^commands|^errors", re.IGNORECASE)
+_OF_THE_USER = re.compile(r"constraint|request|intent|preference|user|instruction|goal", re.IGNORECASE)
+_LONGEST_REPLY, _LONGEST_REQUEST, _LONGEST_CALL = 8000, 300, 100
+_MOST_FOCUS_WORDS, _FOCUS_LINES = 24, 6
+_WORTHWHILE = 1.0
+_RECENCY = 0.6
+_MISFITS_TOLERATED = 8
+_SAME = 0.7
+"""A passage adds nothing if a better one has this share of its key words."""
+_RETRACTION_REACH = 40
+"""Messages. A diagnosis from further back is probably of something else."""
+_THIN = 0.2
 """A summary that fills less of its target than this also takes passages of little worth."""
 
 
-class _Candidate(NamedTuple):
-    place: int
-    """Where in the history it comes from."""
-    excerpt: Excerpt
+class Excerpt(NamedTuple):
+    position: int
+    rank: int
+    """Its place in its source."""
+    label: str
+    """Where it comes from, such as `#14 agent's reply to #12`."""
+    text: str
     worth: float
-    """The excerpt's own, with what the focus, repetition and recency add."""
+    """Below 0, it is never quoted."""
 
 
 class OfflineSummarizer:
@@ -75,198 +60,150 @@ class OfflineSummarizer:
 
     def write(self, brief: Brief) -> Written:
         focus = frozenset(passages.key_words(brief.focus)[:_MOST_FOCUS_WORDS])
-        is_condensing = all(isinstance(source, Summary) for source in brief.sources)
-        ranked = _ranked(list(_placed(brief, focus)), focus, "\n".join(brief.beside))
-        if brief.has_index and is_condensing and (ranked[STATE] or ranked[DECISIONS]):
-            ranked[CHANGED] = ranked[READ] = []  # The index knows where they are now.
-        elif brief.has_index:
-            ranked[READ] = [candidate._replace(worth=0.5) for candidate in ranked[READ]]
-        if is_condensing and ranked[STATE]:
-            ranked[ANSWERS] = []
-        if ranked[GOAL] and not ranked[NEXT] and brief.last_reply and not (brief.answer or brief.is_followed):
-            ranked[NEXT] = [_Candidate(0, Excerpt(NEXT, brief.last_reply, 0, NOTHING_OPEN, 1), 1)]
-        chosen = _choose(ranked, brief.target, _CONDENSING_SHARES if is_condensing else _SHARES)
-        while chosen and text_tokens(inert(text := _render(chosen))) > brief.target:
+        messages = [source for source in brief.sources if isinstance(source, Original)]
+        found = list(_of_messages(messages, brief, focus))
+        for source in brief.sources:
+            if isinstance(source, Summary) and source.method not in (POINTER, OPAQUE):
+                found += _of_summary(source, brief.has_words)
+        ranked = _ranked(found, focus, "\n".join(brief.beside))
+        chosen = _choose(ranked, brief.target)
+        if not chosen:
+            chosen = _choose(list(_of_calls(messages)), brief.target)
+        while chosen and text_tokens(inert(text := _written(chosen))) > brief.target:
             chosen.pop()
-        return Written(text if chosen else _fragment(ranked, brief.target), OFFLINE)
+        if not chosen:
+            text = NOTHING if text_tokens(NOTHING) <= brief.target else "…"
+        return Written(text, OFFLINE)
 
 
-def _placed(brief: Brief, focus: frozenset[str]) -> Iterator[tuple[int, Excerpt]]:
-    messages = [source for source in brief.sources if isinstance(source, Original)]
-    summaries = [source for source in brief.sources if isinstance(source, Summary)]
-    # A few messages that say nothing of the work do not outdate the summary before them.
-    telling = [summary.last for summary in summaries if summary.text.count("\n") > 1]
-    newest = max([0, *telling, *(entry.position for entry, _ in messages if entry.origin == "agent")])
-    for summary in summaries:
-        for excerpt in excerpts_of_summary(summary, summary.last >= newest, brief.has_words):
-            yield excerpt.position or summary.first, excerpt
-    for excerpt in excerpts_of_messages(messages, brief, focus) if messages else ():
-        yield excerpt.position or messages[-1].entry.position, excerpt
+def _of_messages(messages: Sequence[Original], brief: Brief, focus: frozenset[str]) -> Iterator[Excerpt]:
+    request = f" to #{brief.request}" if brief.request else ""
+    aside: list[Excerpt] = []
+    for index, (entry, message) in enumerate(messages):
+        at = entry.position
+        if typed := message.typed:
+            request = f" to #{at}"
+            if not brief.has_words:
+                yield from _of_typed(typed, at)
+        elif entry.origin == "agent" and (prose := message.prose):
+            label = f"#{at} {_ASIDE}" if entry.calls else f"#{at} {_REPLY}{request}"
+            answer = messages[index + 1].message.typed if index + 1 < len(messages) else brief.answer
+            texts = passages_of(cut(prose, _LONGEST_REPLY))
+            if not entry.calls and passages.objects(answer):
+                texts = list(filter(passages.reports, texts))  # What was done stands; what was proposed does not.
+            yield from () if passages.gives_up(prose) else aside
+            said = list(_of_agent(at, label, texts))
+            aside = said if entry.calls else []
+            yield from () if entry.calls else said
+        elif focus and entry.results:
+            lines = (cut(line.strip(), _LONGEST_REQUEST) for line in message.text.split("\n"))
+            hits = [(passages.relevance(line, focus), rank, line) for rank, line in enumerate(lines)]
+            best = sorted((hit for hit in hits if hit[0]), key=lambda hit: -hit[0])[:_FOCUS_LINES]
+            yield from (Excerpt(at, rank, f"#{at} {_OUTPUT}", line, 0) for _, rank, line in best)
+    yield from aside
 
 
-def _ranked(placed: list[tuple[int, Excerpt]], focus: frozenset[str], beside: str) -> dict[str, list[_Candidate]]:
-    """The candidates under each heading, best first. Of equal passages the newest stands for all."""
-    places = [place for place, _ in placed]
-    first, last = min(places, default=0), max(places, default=0)
-    unique: dict[tuple[str, str], _Candidate] = {}
-    for place, excerpt in placed:
-        heading, _, _, text, worth = excerpt
-        if focus and (relevance := passages.relevance(text, focus)):
-            heading, worth = heading if heading in (REQUESTS, CHANGED, READ) else FOCUS, worth + 4 * relevance
-            excerpt = excerpt._replace(heading=heading)
-        key = heading, text.partition(" → ")[0] if heading == COMMANDS else text
-        if heading in (CHANGED, READ) and key in unique:
-            worth = unique[key].worth + 0.2
-        elif worth >= passages.WORTHWHILE:
-            worth += _RECENCY * (place - first) / (last - first + 1)
-        if text and not (worth >= passages.WORTHWHILE and heading in _STATEMENTS and text in beside):
-            unique[key] = _Candidate(place, excerpt, worth)
-    ranked: dict[str, list[_Candidate]] = defaultdict(list)
-    for (heading, text), candidate in unique.items():
-        if heading != READ or (CHANGED, text) not in unique:
-            ranked[heading].append(candidate)
-    _weigh_by_what_came_later(ranked)
-    for candidates in ranked.values():
-        candidates.sort(key=attrgetter("worth"), reverse=True)
-    return ranked
+def _of_typed(typed: str, position: int) -> Iterator[Excerpt]:
+    for sentence in sentences_of(typed):
+        if sentence.kind == "typed" and (text := cut(" ".join(sentence.text.split()), _LONGEST_REQUEST)):
+            worth = _request_worth(text, sentence.worth, sentence.place, position)
+            yield Excerpt(position, sentence.place, f"#{position} {_USER}", text, worth)
 
 
-def _weigh_by_what_came_later(ranked: dict[str, list[_Candidate]]) -> None:
-    """A report outdates what was said on the way to it, and earlier ones on the same thing. The newest comes first.
+def _request_worth(text: str, standing: float, rank: int, position: int) -> float:
+    """Rules outlast all else, and the first message sets the task."""
+    if passages.is_bare_answer(text):
+        return -1
+    return max(0, 1.5 + 1.5 * standing + (3 if position == 1 else 1) / (1 + rank))
 
-    The others count by the length of the work that led up to them.
-    """
-    said = [one for one in ranked[STATE] + ranked[DECISIONS] if one.worth >= passages.WORTHWHILE]
-    reports = [one for one in said if one.excerpt.heading == STATE]
-    newest = max([one.place for one in reports], default=0)
-    ends = sorted({one.place for one in said})
-    work = {end: end - start for start, end in pairwise(ends)}
-    retracted = max([one.place for one in said if passages.retracts(one.excerpt.text)], default=0)
-    laid_out = max([one.place for one in said if passages.is_layout(one.excerpt.text)], default=0)
-    places: dict[str, list[int]] = defaultdict(list)
-    for report in reports:
-        for name in filterfalse(is_file, names_in(report.excerpt.text)):
-            places[name].append(report.place)
-    last_word = {name: max(found) for name, found in places.items() if len(found) <= _RARE}
 
-    def weighed(one: _Candidate) -> _Candidate:
-        place, (heading, _, _, text, own_worth), worth = one
-        if worth < passages.WORTHWHILE:
-            return one
-        if heading == NOTES:
-            is_outdated = bool(ends) and place < ends[-1]
-        elif heading == STATE:
-            is_outdated = any(last_word[name] > place for name in last_word if name in text)
-        elif passages.is_layout(text):
-            is_outdated = place < laid_out
+def _of_agent(position: int, label: str, texts: list[str]) -> Iterator[Excerpt]:
+    """A reply puts its outcome first. What is said on the way to it counts only for its findings."""
+    start, lead = (0.4, 0.3) if _ASIDE in label else (0.6, 1.0)
+    taken = 0
+    for rank, whole in enumerate(texts):
+        if (text := passages.without_pleasantry(whole)) and (worth := worth_of(text)) > -1:
+            taken += 1
+            yield Excerpt(position, rank, label, text, max(0, start + worth + lead / taken - 0.04 * taken))
+
+
+def _of_calls(messages: Sequence[Original]) -> Iterator[Excerpt]:
+    """For a stretch in which nothing was said. That a call was made is true, whatever came of it."""
+    for entry, message in reversed(messages):
+        for rank, call in enumerate(message.blocks("tool_use")):
+            subject = bare_command(action_of(call).subjects[0]).partition("\n")[0]
+            text = cut(f"{call['name']} {subject}".strip(), _LONGEST_CALL)
+            yield Excerpt(entry.position, rank, f"#{entry.position} {_CALL}", text, 0)
+
+
+def _of_summary(summary: Summary, has_words: bool) -> Iterator[Excerpt]:
+    """Ours, a model's or another agent's."""
+    heading = ""
+    for number, line in enumerate(filter(None, map(str.strip, summary.text.split("\n")))):
+        if own := _OWN_LINE.fullmatch(line):
+            label, position, source, texts = own[1], int(own[2]), own[3], own[4].split(_GAP)
+        elif _HEADING.fullmatch(line):
+            heading = line.strip("#*: 0123456789.").replace(":", "")
+            continue
+        elif line == NOTHING or _GOES_STALE.search(heading):
+            continue
         else:
-            is_outdated = place < retracted and passages.diagnoses(text)
-        worth += 3 * (place == newest) + 0.3 * math.log2(work.get(place, _USUAL_TURN)) * (own_worth >= HEADLINE)
-        return _Candidate(place, one.excerpt, 0 if is_outdated else worth)
-
-    for heading in _STATEMENTS:
-        ranked[heading] = list(map(weighed, ranked[heading]))
-
-
-class _Choice:
-    """The passages taken so far, in the order in which they were taken."""
-
-    def __init__(self, target: int) -> None:
-        self.left = target
-        self.taken: dict[_Candidate, None] = {}
-        self._lines: dict[str, int] = defaultdict(int)
-        self._folders: set[tuple[str, str]] = set()
-        self._said: list[set[str]] = []
-
-    def take(self, candidates: list[_Candidate], allowance: float, least: float = passages.WORTHWHILE) -> None:
-        misfits = 0
-        for candidate in candidates:
-            _, (heading, _, _, text, _), worth = candidate
-            if worth < least or misfits > _MISFITS_TOLERATED or self._lines[heading] == _MOST_LINES.get(heading):
-                return
-            if candidate in self.taken:
-                continue
-            folder, _, name = text.rpartition("/") if heading in (CHANGED, READ) else ("", "", "")
-            is_sibling = name and (heading, folder) in self._folders
-            cost = text_tokens(name) + 1 if is_sibling else text_tokens(text) + _LINE_TOKENS
-            opening = 0 if self._lines[heading] else text_tokens(heading) + 3
-            if cost > allowance or cost + opening > self.left:
-                misfits += 1
-                continue
-            if heading in _STATEMENTS and self._is_said(text):
-                continue
-            self.taken[candidate] = None
-            self._lines[heading] += 1
-            self._folders.add((heading, folder))
-            self.left -= cost + opening
-            allowance -= cost
-
-    def _is_said(self, text: str) -> bool:
-        """If not, it counts as said from now on."""
-        words = set(passages.key_words(text))
-        least = _SAME * len(words)
-        for other in self._said:
-            if (shared := len(words & other)) > 1 and (shared >= least or shared >= _SAME * len(other)):
-                return True
-        self._said.append(words)
-        return False
+            label = f"{span_label(summary.first, summary.last)} summary" + f", {heading}" * bool(heading)
+            position, source, texts = summary.first, "summary", passages_of(line)
+        if source in (_REPLY, _ASIDE):
+            yield from _of_agent(position, label, texts)
+        elif not (source == _USER and has_words):
+            for rank, text in enumerate(texts):
+                yield Excerpt(
+                    position, 1000 * number + rank, label, text, _kept_worth(source, label, text, rank, position)
+                )
 
 
-def _choose(ranked: dict[str, list[_Candidate]], target: int, shares: dict[str, float]) -> list[_Candidate]:
-    choice = _Choice(target)
-    choice.take((ranked[FOCUS] or ranked[REQUESTS])[:1], target, least=0)
-    for heading, share in shares.items():
-        choice.take(ranked[heading], share * target)
-    for heading in _SHARES:
-        choice.take(ranked[heading], target)
-    for heading in (REQUESTS, READ, COMMANDS, OTHER, ERRORS):
-        if (used := target - choice.left) < _THIN * target and (heading in (REQUESTS, READ) or not choice.taken):
-            choice.take(ranked[heading], 1.5 * _THIN * target - used, least=0 if choice.taken else -math.inf)
-    for heading in _STATEMENTS:
-        if not choice.taken:
-            choice.take(ranked[heading], _THIN * target, least=-math.inf)
-    return list(choice.taken)
+def _kept_worth(source: str, label: str, text: str, rank: int, position: int) -> float:
+    if source == _USER or (source == "summary" and _OF_THE_USER.search(label)):
+        return _request_worth(text, passages.standing(text), rank, position)
+    # Whoever wrote a summary has already judged its lines to matter.
+    return 2 + worth_of(text) if source == "summary" else 0
 
 
-def _render(chosen: list[_Candidate]) -> str:
-    sections = []
-    in_order = sorted(chosen, key=lambda candidate: (candidate.place, candidate.excerpt.rank))
-    for heading in HEADINGS:
-        if members := [candidate for candidate in in_order if candidate.excerpt.heading == heading]:
-            if heading in (CHANGED, READ):
-                root, lines = _file_lines([member.excerpt.text for member in members])
-            else:
-                root, lines = "", list(_lines(heading, members))
-            sections.append("\n- ".join([f"{heading} in {root}:" if root else f"{heading}:", *lines]))
-    return "\n\n".join(sections)
+def _ranked(found: list[Excerpt], focus: frozenset[str], beside: str) -> list[Excerpt]:
+    """Best first. Without diagnoses that the agent later took back, or what another summary in the prompt has."""
+    positions = [excerpt.position for excerpt in found]
+    first, last = min(positions, default=0), max(positions, default=0)
+    retracted = max((one.position for one in found if passages.retracts(one.text)), default=0)
+    ranked = []
+    for position, rank, label, text, worth in found:
+        is_taken_back = 0 < retracted - position < _RETRACTION_REACH and " agent" in label and passages.diagnoses(text)
+        if worth >= 0 and not is_taken_back and text not in beside:
+            worth += 4 * passages.relevance(text, focus) if focus else 0
+            worth += _RECENCY * (position - first) / (last - first + 1) * (worth >= _WORTHWHILE) - len(text) / 1500
+            ranked.append(Excerpt(position, rank, label, text, worth))
+    return sorted(ranked, key=attrgetter("worth", "position"), reverse=True)
 
 
-def _file_lines(paths: list[str]) -> tuple[str, list[str]]:
-    """A long folder that all share, and a line for each below it: the first file with its path, the others by name."""
-    by_folder: dict[str, list[str]] = defaultdict(list)
-    for path in paths:
-        folder = folder_of(path)
-        by_folder[folder].append(path.removeprefix(folder) if by_folder[folder] else path)
-    root = shared_folder(paths)
-    root = root if len(by_folder) > 1 and len(root) >= _LONG_FOLDER else ""
-    return root, [", ".join(files).removeprefix(root) for files in by_folder.values()]
+def _choose(ranked: list[Excerpt], target: int) -> list[Excerpt]:
+    chosen: list[Excerpt] = []
+    said: list[set[str]] = []
+    labels: set[str] = set()
+    left, misfits = target, 0
+    for excerpt in ranked:
+        if misfits > _MISFITS_TOLERATED or (excerpt.worth < _WORTHWHILE and target - left > _THIN * target):
+            break
+        cost = text_tokens(excerpt.text if excerpt.label in labels else f"\n- {excerpt.label}: {excerpt.text}") + 1
+        if cost > left:
+            misfits += 1
+        elif not _is_said(words := set(passages.key_words(excerpt.text)), said):
+            chosen.append(excerpt)
+            said.append(words)
+            labels.add(excerpt.label)
+            left -= cost
+    return chosen
 
 
-def _lines(heading: str, members: list[_Candidate]) -> Iterator[str]:
-    """Prose of one message shares a line, which begins with the message's number."""
-
-    def line_of(member: _Candidate) -> object:
-        return member.excerpt.position if member.excerpt.position and heading in PROSE else member
-
-    for _, group in groupby(members, line_of):
-        excerpts = [member.excerpt for member in group]
-        yield (f"#{excerpts[0].position} " if excerpts[0].position else "") + GAP.join(one.text for one in excerpts)
+def _is_said(words: set[str], said: list[set[str]]) -> bool:
+    return bool(words) and any(len(words & other) >= _SAME * len(words) for other in said)
 
 
-def _fragment(ranked: dict[str, list[_Candidate]], target: int) -> str:
-    """For a target too small for any whole passage: the start of the best one."""
-    best = next((ranked[heading][0].excerpt.text for heading in (*_SHARES, OTHER) if ranked[heading]), "")
-    text = best or passages.NOTHING
-    while text and text_tokens(inert(text)) > target:
-        text = passages.cut(text, max(0, len(text) * 4 // 5 - 1))
-    return text or "…"
+def _written(chosen: list[Excerpt]) -> str:
+    lines = groupby(sorted(chosen), attrgetter("label"))
+    return "\n".join(f"- {label}: {_GAP.join(excerpt.text for excerpt in group)}" for label, group in lines)

@@ -21,16 +21,12 @@ class Brief:
     """Provider tokens per base token, for sizing a model's request."""
     has_words: bool = False
     """Whether the prompt keeps what the person typed anyway."""
-    has_index: bool = False
-    """Whether the prompt lists the files anyway."""
     beside: Sequence[str] = ()
     """The other summaries in the prompt."""
+    request: int = 0
+    """The position of the person's last message before the sources."""
     answer: str = ""
     """What the person typed right after the sources, which shows whether the last reply was accepted."""
-    is_followed: bool = False
-    """Whether the agent has replied since, so that what it was about to do is no news."""
-    last_reply: int = 0
-    """The position of the last of the sources' messages, if it ends the agent's turn."""
 
 
 @dataclass(frozen=True, slots=True)
