@@ -38,6 +38,7 @@ _WRAPPERS = _Wrappers(each for wording in _ALL for each in wording.wrappers)
 _QUEUED = _Wrappers(each for wording in _ALL for each in wording.queued)
 _REFUSALS = _Wrappers(each for wording in _ALL for each in wording.refusals)
 _COMMANDS = _Wrappers(each for wording in _ALL for each in wording.commands)
+_INTERRUPTIONS = tuple(each for wording in _ALL for each in wording.interruptions)
 _MOST_WRAPPERS = 100
 
 
@@ -85,6 +86,10 @@ def typed_text(text: str) -> str:
 
 def is_notice(text: str) -> bool:
     return bool(_NOTICE.match(text))
+
+
+def is_interruption(text: str) -> bool:
+    return text.startswith(_INTERRUPTIONS)
 
 
 def _bare(text: str) -> str:

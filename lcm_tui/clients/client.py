@@ -64,6 +64,8 @@ class Wording(NamedTuple):
     """Around what was typed on refusing a tool call, in that call's result."""
     commands: tuple[Wrapper, ...] = ()
     """Around a command's arguments. The opening's one group is the command."""
+    interruptions: tuple[str, ...] = ()
+    """How a text begins which says that the person stopped the agent."""
     sections: tuple[Section, ...] = ()
 
 
@@ -74,6 +76,8 @@ class Client(NamedTuple):
     package: str
     homes: Callable[[], Sequence[Home]] = list
     wording: Wording = Wording()
+    memory_file: str = "AGENTS.md"
+    """The file in a project's folder that it puts into every prompt."""
 
     def has(self, part: Part[T]) -> bool:
         return Path(import_module(self.package).__path__[0], f"{part.module}.py").exists()

@@ -44,6 +44,7 @@ _WORDING = Wording(
             r"<command-message>.{0,400}?<command-name>(.{0,200}?)</command-name>\s*<command-args>", ("</command-args>",)
         ),
     ),
+    interruptions=("[Request interrupted by user",),
     sections=(
         Section(
             "memory_file",
@@ -63,4 +64,4 @@ def _homes() -> list[Home]:
     return [Home(folder_from("CLAUDE_CONFIG_DIR", Path.home() / ".claude") / "projects", 1)]
 
 
-CLIENT = Client("claude-code", "Claude Code", __name__, _homes, _WORDING)
+CLIENT = Client("claude-code", "Claude Code", __name__, _homes, _WORDING, "CLAUDE.md")

@@ -21,6 +21,7 @@ _WORDING = Wording(
         r"Warning: (?:apply_patch was requested|The maximum number of unified|Your account was flagged)",
     ),
     wrappers=(Wrapper(r"# (?:Context from my IDE setup|Files mentioned by the user).*## My request for Codex:"),),
+    interruptions=("<turn_aborted>",),
     sections=(
         # The person's own file comes first, in the same text as the project's.
         Section("memory_file", rf"{_MEMORY}(?=\n| for {_UP_TO_PROJECT})", _MEMORY_END, name="~/.codex/AGENTS.md"),

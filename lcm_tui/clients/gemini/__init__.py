@@ -9,4 +9,6 @@ def _homes() -> list[Home]:
     return [Home(folder_from("GEMINI_CLI_HOME", Path.home()) / ".gemini" / "tmp", 2, r"session-.*\.jsonl?")]
 
 
-CLIENT = Client("gemini-cli", "Gemini CLI", __name__, _homes, Wording(tags=("session_context|hook_context",)))
+CLIENT = Client(
+    "gemini-cli", "Gemini CLI", __name__, _homes, Wording(tags=("session_context|hook_context",)), "GEMINI.md"
+)

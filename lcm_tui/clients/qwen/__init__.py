@@ -10,4 +10,4 @@ def _homes() -> list[Home]:
     return [Home(root / "projects", 2, r"[0-9a-f-]{32,36}\.jsonl")]
 
 
-CLIENT = Client("qwen-code", "Qwen Code", __name__, _homes)
+CLIENT = Client("qwen-code", "Qwen Code", __name__, _homes, memory_file="QWEN.md")
