@@ -3,12 +3,13 @@
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from lcm_tui.core.events import Entry
 from lcm_tui.core.messages import Message
-from lcm_tui.engine.prompt.assembly import row_text
-from lcm_tui.engine.prompt.view import Row, View, stand_in_for, view_at
+from lcm_tui.engine.prompt.presence import PastPrompts, Prompt
+from lcm_tui.engine.prompt.view import Row
 from lcm_tui.store.ledger import END, Ledger
 from lcm_tui.text.actions import input_text
 from lcm_tui.text.names import names_in
@@ -52,7 +53,7 @@ class Carry:
 def needs_of(ledger: Ledger, last: int = END, tick: Callable[[int], None] | None = None) -> list[Need]:
     """They depend on the messages alone, so one list serves every replay of a session."""
     needs: list[Need] = []
-    history = _History()
+    history = _NamesSeen()
     for entry, message in ledger.originals(1, last):
         if entry.calls and (old := history.old_among(names_in(input_text(message)))):
             needs.append(Need(entry.position, old))
@@ -65,17 +66,31 @@ def needs_of(ledger: Ledger, last: int = END, tick: Callable[[int], None] | None
 def measure(ledger: Ledger, needs: Sequence[Need] | None = None, tick: Callable[[int], None] | None = None) -> Carry:
     """`tick` is told now and then which message has been reached."""
     needs = needs_of(ledger) if needs is None else needs
-    prompt = _PromptNames(ledger)
+    prompts, names_of = PastPrompts(ledger), lru_cache(maxsize=4096)(names_in)
+
+    @lru_cache(maxsize=1)
+    def arrivals(prompt: Prompt) -> dict[str, int]:
+        """Each name of an epoch's last prompt, with the message after which it was there."""
+        found: dict[str, int] = {}
+        for position, text in sorted(((_arrival(row), text) for row, text in prompt.parts), reverse=True):
+            found.update(dict.fromkeys(names_of(text), position))
+        return found
+
     misses: list[Miss] = []
     for index, (position, names) in enumerate(needs):
         step = ledger.entry(position).step - 1
-        misses += [Miss(name, step, position) for name in prompt.lacking(names, step)]
+        held = arrivals(prompts.around(position))
+        misses += [Miss(name, step, position) for name in names if held.get(name, END) >= position]
         if tick and index % _PROGRESS_EVERY == 0:
             tick(position)
     return Carry(sum(len(need.names) for need in needs), tuple(misses))
 
 
-class _History:
+def _arrival(row: Row) -> int:
+    return row.source.position if isinstance(row.source, Entry) and row.kind in ("message", "tool_result") else 0
+
+
+class _NamesSeen:
     """The newest message that holds each name, and where each message ends in the session's text."""
 
     def __init__(self) -> None:
@@ -103,35 +118,3 @@ class _History:
     def _edge(self) -> int:
         """The message in which the recent text begins."""
         return bisect_right(self._ends, self._ends[-1] - RECENT_CHARACTERS)
-
-
-class _PromptNames:
-    """The names in a session's prompt, at steps that only go forward. A row is read once while it stays."""
-
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._view: View | None = None
-        self._position = 0
-        self._rows: dict[object, frozenset[str]] = {}
-
-    def lacking(self, names: Sequence[str], step: int) -> list[str]:
-        event, known = self._ledger.event(step), self._rows
-        if self._view and self._view.event.layout_key == event.layout_key:
-            added = self._ledger.entries(self._position + 1, event.position)
-            rows = [Row(entry.id, "message", 0, entry) for entry in added]
-        else:
-            self._view, self._rows = view_at(self._ledger, step), {}
-            rows = self._view.rows
-        self._position = event.position
-        for row in rows:
-            key = _identity(self._view, row)
-            self._rows[key] = known[key] if key in known else frozenset(names_in(row_text(self._view, row)))
-        return [name for name in names if not any(name in held for held in self._rows.values())]
-
-
-def _identity(view: View, row: Row) -> object:
-    """Equal for two rows of a session if they put the same text into the prompt."""
-    if isinstance(entry := row.source, Entry):
-        has_thinking = entry.thinking and entry.position > view.layout.position
-        return row.id, row.kind == "task", stand_in_for(view.layout, entry), has_thinking
-    return row.id if row.kind == "summary" else row_text(view, row)

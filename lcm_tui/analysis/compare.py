@@ -15,7 +15,7 @@ from lcm_tui.analysis.carry import Miss, Need
 from lcm_tui.analysis.costs import Tally, Tariff, spending
 from lcm_tui.analysis.diff import diff
 from lcm_tui.core.errors import Busy, Interrupted
-from lcm_tui.core.events import Entry, Event
+from lcm_tui.core.events import Call, Entry, Event
 from lcm_tui.core.messages import Usage
 from lcm_tui.core.parallel import cores, processes
 from lcm_tui.core.settings import OFFLINE, SettingChanges
@@ -25,7 +25,7 @@ from lcm_tui.core.tokens import text_tokens
 from lcm_tui.engine.compaction.strategies import STRATEGIES, strategy_named
 from lcm_tui.engine.prompt.presence import Prompt
 from lcm_tui.engine.prompt.view import View, stand_in_for, view_at
-from lcm_tui.engine.replay import Replay
+from lcm_tui.engine.replay import Replay, overhead_note
 from lcm_tui.engine.session import Session
 from lcm_tui.engine.summarize.escalation import summarizer_for
 from lcm_tui.engine.summarize.protocol import Brief, Summarizer, Written
@@ -38,10 +38,9 @@ from lcm_tui.text.typed import sentences_of
 if TYPE_CHECKING:
     from multiprocessing.synchronize import Event as Flag
 
-# The figures of one row of a comparison, measured alike on a replay and on the session as it was recorded.
-
 RECORDED = "recorded"
 """Stands for a strategy in the row of the session itself."""
+_MOSTLY_CACHED = 0.8
 _SHORTEST_COUNTED = 12
 """Bytes. Any prompt has an "ok" somewhere."""
 
@@ -70,14 +69,25 @@ class Run:
     summarizer_tokens: int
     """What our summarizer read and wrote, estimated. The offline one costs nothing."""
     cacheable: float
-    """The share of prompt tokens that repeat the start of the previous call's prompt, or were in fact cached."""
+    """The share of prompt tokens that were cached, or for a replay would have been."""
     cost: float | None
-    """US dollars; for a replay, if all that is cacheable is cached. None if the model's price is unknown."""
+    """In US dollars; None if the model's price is unknown."""
     model: str
     curve: tuple[int, ...]
     """The prompt's tokens at each model call."""
     is_encrypted: bool = False
     """Whether a summary could not be read, so that more may have been kept than is counted."""
+    note: str = ""
+    """What a replay did about the client's system prompt and tools."""
+
+
+class _Recorded(NamedTuple):
+    """A call of the session itself, which a replay's call at the same place is made to resemble."""
+
+    call: Call
+    usage: Usage
+    is_cold: bool
+    """Whether it missed the cache for a reason that no strategy changes, such as a pause."""
 
 
 class Yardstick(NamedTuple):
@@ -89,29 +99,53 @@ class Yardstick(NamedTuple):
     model: str
     replies: dict[int, int]
     """The tokens of each, by position."""
+    recorded: dict[int, _Recorded]
+    """By the position of the reply."""
+    tariff: Tariff
 
     @classmethod
     def of(cls, source: Ledger, last: int, model: str, tick: Tick) -> "Yardstick":
         typed = (sentence for _, text in source.typed(1, last) for sentence in sentences_of(text))
         counted = (one for one in typed if one.kind == "typed" and len(to_bytes(one.text)) >= _SHORTEST_COUNTED)
         named = (call.model for call in reversed(source.calls()) if call.model)
+        recorded = dict(_recorded(source, model))
         model = model or next(named, source.layout(source.head()).settings.model)
         replies = {entry.position: entry.tokens for entry in source.entries(1, last) if entry.role == "assistant"}
-        return cls(carry.needs_of(source, last, tick), {one.text: one.is_rule for one in counted}, model, replies)
+        sentences = {one.text: one.is_rule for one in counted}
+        return cls(carry.needs_of(source, last, tick), sentences, model, replies, recorded, Tariff.of(source))
+
+
+def _recorded(source: Ledger, model: str) -> Iterator[tuple[int, _Recorded]]:
+    """With a `model`, as if that had answered."""
+    before: tuple[Event, Usage] | None = None
+    for event, call in zip(source.call_events(), source.calls(), strict=False):
+        if usage := call.usage:
+            is_cold = before is not None and usage.cache_read < min(before[1].prompt, usage.prompt) * _MOSTLY_CACHED
+            if before and before[0].layout_key != event.layout_key:  # Its own compaction may be why.
+                is_cold = is_cold and not source.marks(
+                    "compaction", "microcompaction", first=before[0].step, last=event.step
+                )
+            before = event, usage
+            if model:
+                call, usage = replace(call, model=model), replace(usage, billed=0, tier="")
+            yield event.position + 1, _Recorded(call, usage, is_cold)
 
 
 def measure(ledger: Ledger, yardstick: Yardstick, tick: Tick, summarizer_tokens: int | None = None) -> Run:
     """Without `summarizer_tokens` it is the session itself, whose own usage and cost count where it has them."""
     view, is_replay = view_at(ledger), summarizer_tokens is not None
     carried = carry.measure(ledger, yardstick.needs, tick)
-    paid = [] if is_replay else [charge for charge in map(Tariff.of(ledger).charge, ledger.calls()) if charge.usage]
-    calls = [charge.usage for charge in paid if charge.usage] or list(_calls(ledger, yardstick.replies, tick))
+    if is_replay or not yardstick.recorded:
+        priced = list(_calls(ledger, yardstick, tick))
+    else:
+        priced = [(usage, yardstick.tariff.charge(call).cost) for call in ledger.calls() if (usage := call.usage)]
+    calls = [usage for usage, _ in priced]
     curve = tuple(call.prompt for call in calls)
-    costs = [charge.cost for charge in paid] or _estimated_costs(ledger, yardstick.model, calls)
+    costs = [*(cost for _, cost in priced), _summarizer_cost(ledger)]
     kept = _held(view, yardstick.sentences)
     return Run(
         strategy=view.layout.settings.strategy if is_replay else RECORDED,
-        window=view.layout.settings.window,
+        window=ledger.event(1).data["window"] if is_replay else view.layout.settings.window,
         session=ledger.id,
         carry=carried.share,
         names_needed=carried.needed,
@@ -129,6 +163,7 @@ def measure(ledger: Ledger, yardstick: Yardstick, tick: Tick, summarizer_tokens:
         model=yardstick.model,
         curve=curve,
         is_encrypted=any(summary.method == OPAQUE for summary in view.summaries),
+        note=overhead_note(ledger) if is_replay else "",
     )
 
 
@@ -146,17 +181,33 @@ def _held(view: View, sentences: Iterable[str]) -> set[str]:
     return {sought[text] for text in found if text in sought}
 
 
-def _calls(ledger: Ledger, replies: dict[int, int], tick: Tick) -> Iterator[Usage]:
-    """What each call would use, if the provider cached all that it shares with the one before."""
+def _calls(ledger: Ledger, yardstick: Yardstick, tick: Tick) -> Iterator[tuple[Usage, float | None]]:
+    """What each call would use and cost, if the provider cached what it shares with the one before.
+
+    The session's own calls give the model, the tier, the output, and the places where the cache had expired.
+    """
     previous: Event | None = None
     for event in ledger.call_events():
+        own = yardstick.recorded.get(event.position + 1)
+        if yardstick.recorded and not own:
+            continue
         tokens, cached = event.meter.tokens, previous.meter.tokens if previous else 0
         if previous and previous.layout_key != event.layout_key:
-            cached = _shared_prefix(ledger, previous, event)
+            cached = _shared_prefix(ledger, previous, event) + event.meter.unseen
             tick(event.position)
-        cached, output = min(cached, tokens), round(replies.get(event.position + 1, 0) * event.meter.scale)
-        yield Usage(tokens, output, cached, tokens - cached)
-        previous = event
+        if own and (own.is_cold or not previous):
+            cached = min(cached or tokens, own.usage.cache_read)
+        cached, previous = min(cached, tokens), event
+        if not own:
+            output = round(yardstick.replies.get(event.position + 1, 0) * event.meter.scale)
+            yield (usage := Usage(tokens, output, cached, tokens - cached)), prices.cost(yardstick.model, usage)
+            continue
+        written = tokens - cached if own.usage.cache_write else 0
+        usage = Usage(tokens, own.usage.output, cached, written, written if own.usage.cache_write_1h else 0)
+        rates = yardstick.tariff.price(
+            own.call.model, own.usage if own.usage.billed else replace(own.usage, prompt=tokens)
+        )
+        yield usage, 0.0 if own.usage.copied else rates.of(usage) if rates else None
 
 
 def _shared_prefix(ledger: Ledger, before: Event, after: Event) -> int:
@@ -171,10 +222,10 @@ def _shared_prefix(ledger: Ledger, before: Event, after: Event) -> int:
     return round(base * after.meter.ratio)
 
 
-def _estimated_costs(ledger: Ledger, model: str, calls: list[Usage]) -> list[float | None]:
+def _summarizer_cost(ledger: Ledger) -> float | None:
     is_free = (layout := ledger.layout(ledger.head())).truth.is_replay and layout.settings.summarizer == OFFLINE
     summarizer = Tally() if is_free else spending(ledger).summarizer
-    return [prices.total_cost(model, calls), None if summarizer.unpriced else summarizer.dollars]
+    return None if summarizer.unpriced else summarizer.dollars
 
 
 # One session as it was recorded, beside replays of it under several strategies and windows.

@@ -10,7 +10,7 @@ from lcm_tui.core.events import Entry, Event, EventKind
 from lcm_tui.core.layout import SYSTEM_NOTES, StandIn
 from lcm_tui.core.progress import Progress
 from lcm_tui.core.session_kind import SessionKind
-from lcm_tui.core.settings import DEFAULT_WINDOW, OFFLINE, SettingChanges
+from lcm_tui.core.settings import DEFAULT_WINDOW, OFFLINE, SettingChanges, Settings
 from lcm_tui.engine.driver import Driver
 from lcm_tui.engine.session import Session
 from lcm_tui.engine.summarize.protocol import Summarizer
@@ -19,6 +19,9 @@ from lcm_tui.store.ledger import Ledger
 from lcm_tui.store.processes import driving
 
 _BATCH = 400
+_LEAST_ROOM = 1500
+"""Tokens for the history, as in the smallest window."""
+_LARGEST_PREAMBLE = 50_000
 _COPIED: tuple[EventKind, ...] = ("file", "state", "swap")
 """What tools recorded beside their results."""
 
@@ -45,12 +48,16 @@ class Replay:
             window = min(window, DEFAULT_WINDOW)
         chosen: SettingChanges = {"summarizer": OFFLINE, "window": window, "compacts_at": 0}
         chosen |= changes
+        settings, unsaved = replace(layout.settings, **chosen), _unsaved_tokens(source)
+        is_theirs = unsaved or not info.truth.is_ours
         session = Session.create(
             source.store,
-            replace(layout.settings, **chosen),
+            _with_room(settings, unsaved, head.meter.scale) if is_theirs else settings,
             info.title,
             SessionKind.SIMULATED,
             notes=tuple(note for note in layout.notes if note.kind in SYSTEM_NOTES),
+            unseen=unsaved,
+            asked_window=settings.window,
             folder=info.folder,
             parent=source.id,
             relation="replay",
@@ -124,6 +131,40 @@ class Replay:
     def _fit(self, may_pause: bool) -> None:
         if self.session.ledger.head().meter.tokens > self.session.settings.limit:
             self.driver.settle(wait=True, may_pause=may_pause)
+
+
+def overhead_note(replay: Ledger) -> str:
+    """What a replay did about a system prompt and tools that are not ours, if there is anything to say."""
+    start = replay.event(1)
+    asked, used = start.data.get("window", 0), replay.layout(start).settings.window
+    notes = []
+    if unsaved := start.meter.unseen:
+        notes.append(f"Every call counts {unsaved:,} tokens of system prompt and tools that the log did not save.")
+    elif asked < used:
+        notes.append("Every call counts the client's system prompt and tools.")
+    if asked < used:
+        notes.append(f"A window of {asked:,} is too small for those, so it was taken as the room for the history.")
+    return " ".join(notes)
+
+
+def _unsaved_tokens(source: Ledger) -> int:
+    """What the provider counted in every prompt, and the log lacks."""
+    if not catalog.info(source).truth.is_imported:
+        return source.head().meter.unseen
+    counted = (event.meter.unseen for event, _ in source.history() if "usage" in event.data)
+    first = next(counted, 0)
+    # So much is also history from before the file began, which lasts only until a compaction.
+    return min([first, *counted]) if first > _LARGEST_PREAMBLE else first
+
+
+def _with_room(settings: Settings, unsaved: int, scale: float) -> Settings:
+    """If what no compaction can shrink fills the window, it comes on top."""
+    fixed = unsaved + round((settings.system_tokens + settings.tools_tokens) * max(1, scale))
+    if not fixed or settings.limit - fixed >= min(_LEAST_ROOM, settings.limit // 4):
+        return settings
+    windows = range(settings.window, 2 * (settings.window + fixed))
+    at = bisect_left(windows, settings.limit + fixed, key=lambda window: replace(settings, window=window).limit)
+    return replace(settings, window=windows[at])
 
 
 def _edited_before_sending(source: Ledger) -> dict[int, StandIn]:

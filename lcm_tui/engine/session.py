@@ -50,15 +50,18 @@ class Session:
         *,
         notes: tuple[Note, ...] = (),
         time: float | None = None,
+        unseen: int = 0,
+        asked_window: int = 0,
         **lineage: Unpack[Lineage],
     ) -> "Session":
+        """`unseen` tokens count in every prompt without being in it. A replay may widen the window for them."""
         layout = Layout(settings, truth, notes=notes, version=VERSION)
         scale = expected_scale(settings.model) if truth.is_sent else 1.0
         _check(layout, scale)
         with store.transaction():
             ledger = catalog.create(store, catalog.new_info(title, truth, **lineage))
-            meter = Meter(scale=scale).rebased(layout.fixed_tokens)
-            data: EventData = {"window": settings.window, "strategy": settings.strategy}
+            meter = Meter(unseen=unseen, scale=scale).rebased(layout.fixed_tokens)
+            data: EventData = {"window": asked_window or settings.window, "strategy": settings.strategy}
             ledger.put_event(Event(1, "start", time or clock.time(), 0, ledger.put_layout(layout), meter, data))
         return cls(ledger)
 

@@ -74,7 +74,7 @@ def row(run: Run) -> RunJson:
         "summarizer_tokens": run.summarizer_tokens,
         "cacheable": run.cacheable,
         "cost": run.cost,
-        "caveat": CAVEAT,
+        "caveat": f"{CAVEAT} {run.note}".strip(),
     }
 
 
@@ -91,4 +91,4 @@ def legend(runs: Sequence[Run]) -> list[str]:
     ]
     if any(run.is_encrypted for run in runs):
         lines.append("The recorded summary is encrypted, so it may hold more than is counted.")
-    return lines
+    return [*lines, *dict.fromkeys(run.note for run in runs if run.note)]

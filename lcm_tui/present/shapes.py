@@ -299,6 +299,7 @@ class ReplayJson(TypedDict):
     steps: int
     summaries: int
     peak_tokens: int
+    caveat: str
 
 
 class DemoJson(ReplayJson):

@@ -10,9 +10,13 @@ from lcm_tui.core.messages import Usage
 from lcm_tui.engine.compaction.strategies import STRATEGIES
 from lcm_tui.engine.recorded import record_compaction
 from lcm_tui.engine.session import Session
+from lcm_tui.engine.verify import verify
 from lcm_tui.store import catalog
 from tests.analysis.test_carry import revisiting
+from tests.support.costs import PREAMBLE, Work
+from tests.support.costs import source as source_code
 from tests.support.sessions import human, reply, session_with
+from tests.support.transcripts import imported
 
 
 @pytest.fixture
@@ -42,6 +46,29 @@ def test_the_recorded_row_is_the_session_itself_with_its_own_usage(store):
     assert (recorded.words_kept, recorded.instructions_kept, lcm.words_kept, lcm.instructions_kept) == (1, 0, 2, 1)
     assert recorded.cacheable == 0.25
     assert recorded.cost == pytest.approx((3000 * 3 + 1000 * 0.3 + 20 * 15) / 1e6)
+
+
+@pytest.fixture
+def logged(store, tmp_path):
+    work = Work(for_an_hour=True)
+    for number in range(6):
+        work.tool("Read", source_code(f"part{number}", 100), file_path="cart.py")
+        work.time += 4000
+        work.turn(miss=True)
+    return imported(store, work.save(tmp_path / "log.jsonl"))[1]
+
+
+def test_a_replay_that_never_compacts_costs_what_the_session_did(logged):
+    replay, recorded = compare(logged, ["lcm", "recorded"])
+    assert (replay.cost, replay.mean_tokens) == pytest.approx((recorded.cost, recorded.mean_tokens), rel=0.01)
+    assert "20,000 tokens of system prompt and tools" in replay.note and "too small" not in replay.note
+
+
+def test_a_window_too_small_for_the_unsaved_prompt_is_the_room_for_the_history(store, logged):
+    [run] = compare(logged, ["lcm"], [8000])
+    assert run.window == 8000 and run.compactions and "room for the history" in run.note
+    assert PREAMBLE <= min(run.curve) <= run.peak_tokens <= PREAMBLE + 6000
+    assert not verify(store)
 
 
 @pytest.mark.parametrize("strategy", ["retrieve", "mask"])

@@ -76,6 +76,14 @@ def test_a_pause_is_blamed_only_if_it_outlasts_the_cache(found, pause, for_an_ho
     assert [miss.cause for miss in found(work)] == [cause]
 
 
+@pytest.mark.parametrize(("pause", "cause"), [(1200, "new_turn"), (2400, "idle")])
+def test_openais_cache_lasts_half_an_hour(found, pause, cause):
+    work = begun(model="gpt-5.6-sol")
+    work.time += pause
+    work.turn(miss=True)
+    assert [miss.cause for miss in found(work)] == [cause]
+
+
 def switch_model(work):
     work.model = "claude-opus-4-5"
 

@@ -3,12 +3,15 @@ from copy import deepcopy
 
 import pytest
 
+from lcm_tui.analysis.costs import Tariff
 from lcm_tui.analysis.tool_calls import tool_group
 from lcm_tui.cli.config import config_path
 from lcm_tui.core.messages import Usage
+from lcm_tui.dialects import anthropic
 from lcm_tui.engine import steering
-from tests.support.costs import INPUT, OUTPUT, READ, WRITE, Work, source
-from tests.support.sessions import SHARED, needs_shared
+from lcm_tui.transcripts.samples import demo_path
+from tests.support.costs import INPUT, OUTPUT, READ, WRITE, Work, source, troubled
+from tests.support.sessions import SHARED, human, needs_shared, reply, session_with
 from tests.support.transcripts import imported, lines, pi, text, use
 
 
@@ -78,6 +81,26 @@ def test_an_unknown_price_and_impossible_counts_are_said_beside_the_total(cli, t
     assert line in cli.text("report", work.save(tmp_path / "log.jsonl"))
 
 
+@pytest.mark.parametrize(
+    ("model", "extras", "dollars", "unpriced"),
+    [
+        ("claude-opus-4-8", {"tier": "fast"}, 1.0, []),
+        ("claude-opus-4-8", {"tier": "fast us"}, 1.1, []),
+        ("claude-opus-4-8", {"searches": 3}, 0.53, []),
+        ("claude-opus-4-8", {"tier": "priority"}, 0.5, ["the priority tier of claude-opus-4-8"]),
+        ("claude-opus-4-8", {"fee": "code execution"}, 0.5, ["code execution"]),
+        ("gpt-5.5", {"tier": "priority"}, 1.25, []),
+        ("gpt-5.5", {"tier": "flex"}, 0.25, []),
+        ("global.anthropic.claude-sonnet-4-5-20250929-v1:0", {}, 0.3, []),
+        ("arn:aws:bedrock:eu-west-1:1:inference-profile/eu.anthropic.claude-sonnet-4-5-20250929-v1:0", {}, 0.33, []),
+        ("deepseek/deepseek-chat:free", {}, 0, []),
+    ],
+)
+def test_tiers_fees_and_hosts_have_their_price_or_are_named(model, extras, dollars, unpriced):
+    total = Tariff().tally(model, Usage(*Usage(100_000, **extras).as_list()))
+    assert (total.dollars, sorted(total.unpriced)) == (pytest.approx(dollars), unpriced)
+
+
 def test_a_price_in_the_settings_replaces_a_cached_cost(cli, tmp_path):
     path = chatted(1, model="homemade").save(tmp_path / "log.jsonl")
     assert cli.json("report", path)["cost"] is None
@@ -100,6 +123,51 @@ def test_a_resumed_session_pays_only_for_its_own_calls(cli, tmp_path):
     assert report["cost"] == pytest.approx(cost_of(resumed))
     assert [session["calls"] for session in report["sessions"]] == [2, 4]
     assert [finding["session"] for finding in report["findings"]] == [str(paths[1])]
+
+
+def test_a_resumed_session_and_a_period_have_only_their_own_figures(cli, tmp_path):
+    first = troubled()
+    resumed = deepcopy(first)
+    resumed.time += 86_400
+    resumed.chat(2)
+    paths = [resumed.save(tmp_path / "a.jsonl"), first.save(tmp_path / "b.jsonl")]
+    both, period = cli.json("report", *paths), cli.json("report", paths[0], "--since", "2026-03-03")
+    for own in (both["sessions"][0], period["sessions"][0]):
+        assert (own["calls"], own["messages"], own["compactions"], own["started"][:10]) == (2, 4, 0, "2026-03-03")
+    assert period["input_cost"] == pytest.approx(period["cost"] - period["models"][0]["output"] * OUTPUT)
+    assert both["input_cost"] == pytest.approx(cli.json("report", paths[0])["input_cost"])
+
+
+@pytest.mark.parametrize("has_ids", [True, False])
+def test_a_wrapped_run_is_listed_and_charged_once(cli, store, tmp_path, has_ids):
+    work = chatted()
+    replies = [record["message"] for record in work if record["type"] == "assistant"]
+    proxied = session_with(store, [], "proxied")
+    for message in replies:
+        proxied.append(human("Go on."), time=work.time)
+        proxied.record("call", work.time, model=work.model)
+        usage = anthropic.usage(message["usage"]).with_receipt(has_ids and message["id"])
+        proxied.append(reply("Done."), usage, work.time)
+    cost = cost_of(work)
+    work.append({"type": "cost-state", "modelUsage": {work.model: {"outputTokens": 9000, "costUSD": 5}}})
+    report = cli.json("report", work.save(tmp_path / "log.jsonl"), proxied.id)
+    assert ([each["session"] for each in report["sessions"]], report["cost"]) == ([proxied.id], pytest.approx(cost))
+
+
+def test_the_demo_stays_out_of_the_report(cli):
+    cli.json("demo")
+    assert cli.json("report")["sessions"] == []
+    assert len(cli.json("report", demo_path())["sessions"]) == 1
+
+
+def test_a_finding_leads_to_its_step_in_a_log_that_was_stored_as_it_grew(cli, store, tmp_path):
+    work = chatted()
+    work.append({"type": "cost-state", "modelUsage": {work.model: {"outputTokens": 9, "costUSD": 0.1}}})
+    imported(store, work.save(path := tmp_path / "log.jsonl"))
+    work.time += 600
+    work.turn(miss=True)
+    [miss] = cli.json("report", work.save(path))["findings"]
+    assert miss["step"] == imported(store, path)[1].calls()[-1].step
 
 
 def test_sessions_that_only_look_alike_each_pay(cli, tmp_path):

@@ -9,6 +9,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import cache as once
 from functools import partial
 from pathlib import Path
@@ -25,7 +26,7 @@ from lcm_tui.core.parallel import in_parallel
 from lcm_tui.core.progress import Progress
 from lcm_tui.store import catalog, originals, reports
 from lcm_tui.store.database import Store
-from lcm_tui.transcripts.discovery import Found, discover
+from lcm_tui.transcripts.discovery import Found, Warn, discover
 from lcm_tui.transcripts.samples import is_sample
 
 _WORTH_PROCESSES = 24 << 20
@@ -57,7 +58,7 @@ def _read_at_prices(overrides: dict[str, dict[str, float]], location: str) -> tu
 
 
 _SECONDS_BETWEEN_SAVES = 0.5
-_CODE = ("analysis", "core", "extract", "transcripts", "wire")
+_CODE = ("analysis", "clients", "core", "dialects", "text", "transcripts")
 
 
 def is_stored(source: str) -> bool:
@@ -98,7 +99,25 @@ def gather(store: Store, sources: Sequence[str], progress: Progress | None = Non
                     progress(len(gathered), len(sources))
     finally:
         shelf.save()
-    return {source: gathered[source] for source in sources}
+    return {source: gathered[source] for source in sources} | dict(_as_stored(store, gathered))
+
+
+def _as_stored(store: Store, gathered: dict[str, Facts | str]) -> Iterator[tuple[str, Facts]]:
+    """A log that is stored piece by piece has other steps there than when it is read whole, and findings lead there."""
+    grown = originals.grown(store)
+    for path, id in originals.paths(store).items():
+        if not isinstance(own := gathered.get(str(path)), Facts) or not path.is_file():
+            continue
+        with suppress(LcmError):
+            if originals.size(catalog.find(store, id)) != path.stat().st_size:
+                from lcm_tui.transcripts.importer import import_file
+
+                id = import_file(store, path).session
+            elif path not in grown:
+                continue
+            if isinstance(stored := gather(store, [id])[id], Facts):
+                glance = stored.glance._replace(format=own.glance.format)
+                yield str(path), replace(stored, glance=glance, parts=own.parts, warnings=own.warnings)
 
 
 def drop_missing(store: Store, found: Iterable[str]) -> None:
@@ -191,9 +210,9 @@ def _code_edition() -> list[int]:
     return sorted(file.stat().st_mtime_ns for folder in _CODE for file in (package / folder).rglob("*.py"))
 
 
-def everything(store: Store, since: float | None) -> list[str]:
+def everything(store: Store, since: float | None, warn: Warn) -> list[str]:
     """Every session on disk, and those that only the store has. A replay and the demo spent nothing."""
-    files = discover()
+    files = discover(warn)
     on_disk = {each.location for each in files}
     left_out = {id for id, path in originals.sources(store).items() if str(path) in on_disk or is_sample(path)}
     stored = [

@@ -1,7 +1,7 @@
 """Many sessions added up, with each call paid for once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
@@ -121,9 +121,13 @@ class Report:
 
 
 def combine(
-    gathered: Mapping[str, Facts | str], ids: Mapping[str, str], since: float | None = None, project: str | None = None
+    gathered: Mapping[str, Facts | str],
+    ids: Mapping[str, str],
+    since: float | None = None,
+    project: str | None = None,
+    unreadable: Sequence[str] = (),
 ) -> Report:
-    """`ids` are the stored sessions that files have been imported as."""
+    """`ids` are the stored sessions that files have been imported as. `unreadable` says what could not be listed."""
     parts = {part for facts in gathered.values() if isinstance(facts, Facts) for part in facts.parts}
     whole = {source: facts for source, facts in gathered.items() if source not in parts}
     readable = {source: facts for source, facts in whole.items() if isinstance(facts, Facts)}
@@ -131,7 +135,7 @@ def combine(
     if project:
         folders = in_project((each.glance.project for each in covered), project)
         covered = [each for each in covered if each.glance.project in folders]
-    warnings = [problem for problem in whole.values() if isinstance(problem, str)]
+    warnings = [*unreadable, *(problem for problem in whole.values() if isinstance(problem, str))]
     warnings += [warning for each in covered for warning in readable[each.source].warnings]
     return Report(sorted(covered, key=lambda each: -each.glance.ended), since, warnings)
 

@@ -9,7 +9,7 @@ from lcm_tui.cli import flags, output, render
 from lcm_tui.cli.flags import command
 from lcm_tui.cli.invocation import Invocation
 from lcm_tui.core.strings import counted
-from lcm_tui.engine.replay import Replay
+from lcm_tui.engine.replay import Replay, overhead_note
 from lcm_tui.present import shapes
 from lcm_tui.present.shapes import DemoJson, ReplayJson
 from lcm_tui.store import catalog
@@ -61,7 +61,7 @@ def open_(invocation: Invocation, source: str, at: int | None, follow: bool) -> 
 def replay(invocation: Invocation, source: str, **chosen: object) -> None:
     """Feed a session's messages through the engine, as a new session.
 
-    JSON: `{session, steps, summaries, peak_tokens}`
+    JSON: `{session, steps, summaries, peak_tokens, caveat}`
     """
     settings = invocation.replay_settings(chosen)
     started = Replay.start(invocation.source(source), **settings)
@@ -111,11 +111,13 @@ def _replayed(replay: Replay) -> tuple[ReplayJson, list[output.Line]]:
         "steps": view.step,
         "summaries": summaries,
         "peak_tokens": replay.peak_tokens,
+        "caveat": overhead_note(view.ledger),
     }
     made = counted(summaries, "summary", "summaries")
     lines: list[output.Line] = [
         [f"Replayed {counted(view.position, 'message')} as session ", (id, render.ID), f": {made}."],
         [f"The largest prompt had {replay.peak_tokens:,} tokens, of a limit of {view.layout.settings.limit:,}."],
+        *([[result["caveat"]]] if result["caveat"] else []),
         [(f"Next: `lcm-tui dag {id}`, or in a terminal `lcm-tui open {id}`.", "dim")],
     ]
     return result, lines

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
@@ -101,9 +101,10 @@ def _gathered(invocation: Invocation, names: Sequence[str], since: float | None,
     from lcm_tui.analysis.report import gathering
     from lcm_tui.analysis.report.report import combine
 
-    named, problems = _named(invocation, names, since)
+    unreadable: list[str] = []
+    named, problems = _named(invocation, names, since, unreadable.append)
     store = invocation.store_or_empty()
-    sources = named if names else gathering.everything(store, since)
+    sources = named if names else gathering.everything(store, since, unreadable.append)
     try:
         with output.progress("Reading sessions") as progress:
             gathered = gathering.gather(store, sources, progress) | problems
@@ -115,10 +116,12 @@ def _gathered(invocation: Invocation, names: Sequence[str], since: float | None,
             raise BadInput(only)
     if not names:
         gathering.drop_missing(store, sources)
-    return combine(gathered, gathering.imported_ids(store, sources), since, project)
+    return combine(gathered, gathering.imported_ids(store, sources), since, project, unreadable)
 
 
-def _named(invocation: Invocation, names: Sequence[str], since: float | None) -> tuple[list[str], dict[str, str]]:
+def _named(
+    invocation: Invocation, names: Sequence[str], since: float | None, warn: Callable[[str], None]
+) -> tuple[list[str], dict[str, str]]:
     """The sources, and why some of the named files cannot be listed."""
     from lcm_tui.analysis.report.gathering import locations
     from lcm_tui.transcripts.discovery import found_in
@@ -129,7 +132,7 @@ def _named(invocation: Invocation, names: Sequence[str], since: float | None) ->
             sources.append(invocation.source(name).id)
             continue
         try:
-            sources += locations(found_in(name), since if Path(name).is_dir() else None)
+            sources += locations(found_in(name, warn), since if Path(name).is_dir() else None)
         except BadInput as error:
             problems[name] = str(error)
     return list(dict.fromkeys(sources)), problems
