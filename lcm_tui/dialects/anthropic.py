@@ -1,11 +1,14 @@
 """Anthropic Messages. Our messages have this shape already."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Final
 
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.messages import THINKING, Message, Usage
-from lcm_tui.dialects.dialect import Answer
+from lcm_tui.dialects import dialect
+from lcm_tui.dialects.dialect import Answer, blocks_in
 from lcm_tui.dialects.fields import (
     Json,
     arguments_of,
@@ -21,10 +24,14 @@ from lcm_tui.dialects.fields import (
 
 NAME: Final = "anthropic-messages"
 ROUTE = "/messages"
+BINDS_THINKING, SPLITS_REPLIES, KEEPS_HISTORY = True, False, False
+IDLE_EVENT = b'event: ping\ndata: {"type": "ping"}\n\n'
 
 _BILLING_LINE = "x-anthropic-billing-header:"
 """Claude Code's first system block, which changes by itself and is no part of what the model reads."""
 COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_MARK = "cache_control"
+_MOST_MARKS = 4
 _PIECES = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -32,6 +39,10 @@ _PIECES = {
     "input_json_delta": "partial_json",
     "compaction_delta": "content",
 }
+
+
+def history(body: Json) -> object:
+    return body.get("messages")
 
 
 def preamble(body: Json) -> tuple[str, list[Json]]:
@@ -50,12 +61,17 @@ def write(message: Message) -> list[Json]:
     return [{"role": message.role, "content": message.content}]
 
 
-def without_thinking(item: Json) -> Json | None:
-    """None if nothing else was in it."""
-    if not isinstance(content := item.get("content"), list):
-        return item
-    kept = [block for block in content if as_dict(block).get("type") not in THINKING]
-    return item if len(kept) == len(content) else item | {"content": kept} if kept else None
+def write_call(arguments: Json) -> Json:
+    return arguments
+
+
+def streamed(arguments: Json, like: Json) -> Json:
+    return arguments | {"stream": True}
+
+
+def pieces(event: Json) -> tuple[str, str]:
+    delta = as_dict(event.get("delta") or event.get("content_block"))
+    return as_text(delta.get("thinking")), as_text(delta.get("text"))
 
 
 def unmarked(content: object) -> object:
@@ -66,7 +82,7 @@ def unmarked(content: object) -> object:
 
 
 def without_mark(block: Json) -> Json:
-    bare = {key: value for key, value in block.items() if key != "cache_control"}
+    bare = {key: value for key, value in block.items() if key != _MARK}
     return (
         bare | {"content": unmarked(bare["content"])}
         if bare.get("type") == "tool_result" and "content" in bare
@@ -81,14 +97,25 @@ def usage(counts: object) -> Usage | None:
 def passes(counts: object, model: str) -> tuple[Usage | None, list[tuple[str, Usage]]]:
     """The usage that gives the prompt's size, and each other pass's with its model.
 
-    Where the server made several passes, to ask an advisor or to compact, the counts at the top are their sum.
+    The server may make several: to run its own tools, ask an advisor, compact, or fall back to another model.
     """
-    iterations = as_dicts(as_dict(counts).get("iterations"))
-    own = [each for each in iterations if each.get("type") == "message"]
-    if len(iterations) < 2 or not own or not (last := summed_usage(own[-1], COUNTS)):
-        return summed_usage(counts, COUNTS), []
-    others = [(each, summed_usage(each, COUNTS)) for each in iterations if each is not own[-1]]
-    return last, [(as_text(each.get("model")) or model, found) for each, found in others if found]
+    fields = as_dict(counts)
+    tier = [fields.get(name) for name in ("speed", "service_tier", "inference_geo")]
+    iterations = as_dicts(fields.get("iterations"))
+    own = [each for each in iterations if each.get("type") in ("message", "fallback_message")]
+    last = own[-1] if len(iterations) > 1 and own and summed_usage(own[-1], COUNTS) else None
+    if not (main := summed_usage(last or counts, COUNTS)):
+        return None, []
+    others = []
+    for each in iterations if last else ():
+        # An attempt that was declined before any output is free, but for a few categories.
+        is_free = _is_fallback(own[-1]) and not as_count(each.get("output_tokens"))
+        if each is not last and not is_free and (found := summed_usage(each, COUNTS)):
+            its_tier = tier[1:] if each.get("type") == "advisor_message" else tier  # An advisor is never fast.
+            others.append((as_text(each.get("model")) or model, found.with_tier(*its_tier)))
+    if searches := as_count(as_dict(fields.get("server_tool_use")).get("web_search_requests")):
+        main = replace(main, searches=searches)
+    return main.with_tier(*tier), others
 
 
 def reply(body: Json) -> Answer:
@@ -97,7 +124,14 @@ def reply(body: Json) -> Answer:
     message = Message.of("assistant", body["content"])
     model, stop, id = (as_text(body.get(name)) for name in ("model", "stop_reason", "id"))
     details = {name: value for name, value in as_dict(body.get("stop_details")).items() if as_text(value)}
-    return Answer(message, usage(body.get("usage")), model, stop, id, details or None)
+    fallbacks = [each for each in as_dicts(as_dict(body.get("usage")).get("iterations")) if _is_fallback(each)]
+    model = as_text(fallbacks[-1].get("model")) or model if fallbacks else model
+    main, others = passes(body.get("usage"), model)
+    return Answer(message, main, model, stop, id, details or None, others, bool(fallbacks))
+
+
+def _is_fallback(iteration: Json) -> bool:
+    return iteration.get("type") == "fallback_message"
 
 
 class Stream:
@@ -130,8 +164,8 @@ class Stream:
         if not self._is_finished:
             return None
         blocks = {index: dict(block) for index, block in sorted(self._blocks.items())}
-        for (index, field), pieces in self._pieces.items():
-            if (text := "".join(pieces)) and index in blocks:
+        for (index, field), texts in self._pieces.items():
+            if (text := "".join(texts)) and index in blocks:
                 block = blocks[index]
                 block |= (
                     {"input": arguments_of(text)}
@@ -139,3 +173,78 @@ class Stream:
                     else {field: as_text(block.get(field)) + text}
                 )
         return reply(self._message | {"content": list(blocks.values())})
+
+
+class Splicer(dialect.Splicer):
+    def __init__(self) -> None:
+        super().__init__()
+        self._waiting: list[Json] = []
+        """A system message is taken only between a user's turn and a reply."""
+        self._ours_end: tuple[int, int] | None = None
+        """The item and block at which our last text ends."""
+
+    def add_ours(self, items: Sequence[Json]) -> None:
+        super().add_ours(items)
+        if items:
+            self._ours_end = len(self._items) - 1, len(self._items[-1]["content"]) - 1
+
+    def add_clients(self, item: Json, *, is_moved: bool) -> None:
+        if is_moved:
+            item = item | {"content": unmarked(item.get("content"))}
+        if item.get("role") == "system":
+            self._waiting.append(item)
+            return
+        if item.get("role") == "assistant":
+            self._items += self._waiting
+            self._waiting.clear()
+        super().add_clients(item, is_moved=is_moved)
+
+    def finish(self, body: Json, lead: list[Json]) -> list[Json]:
+        items, end = lead + self._items + self._waiting, self._ours_end
+        return _marked(body, items, (len(lead) + end[0], end[1])) if end else items
+
+    def reply_with(self, items: Sequence[Json], thought: Message | None) -> list[Json]:
+        [item] = items
+        blocks = [block for block in blocks_in(item) if block.get("type") not in THINKING]
+        for at, block in enumerate(thought.content if thought else ()):
+            if block["type"] in THINKING:
+                blocks.insert(at, dict(block))
+        return [item] if blocks == blocks_in(item) else [item | {"content": blocks}] if blocks else []
+
+
+def _marked(body: Json, items: list[Json], ours_end: tuple[int, int]) -> list[Json]:
+    """The client's marks stay. One goes after our text, and one at the end if folding took the client's away."""
+    items, theirs = list(items), list(_marks(items))
+    standing = [block[_MARK] for name in ("tools", "system") for block in as_dicts(body.get(name)) if block.get(_MARK)]
+    room = _MOST_MARKS - len(standing) - len(theirs) - bool(body.get(_MARK))
+    # A mark may not outlive one before it, so ours live as long as those that the client put into its history.
+    nearest = theirs or list(_marks(body["messages"][-_MOST_MARKS:]))
+    like = nearest[0][2] if nearest else body.get(_MARK) or {"type": "ephemeral"}
+    wanted = [ours_end]
+    last = next((at for at in reversed(range(len(items))) if blocks_in(items[at])), 0)
+    if not body.get(_MARK) and not any((at, block) > ours_end for at, block, _ in theirs):
+        if isinstance(items[last].get("content"), list):  # A string would be a block now and a string again next time.
+            wanted.insert(0, (last, len(blocks_in(items[last])) - 1))
+    elif room <= 0 and len(theirs) > 1:
+        items[theirs[0][0]] = _with_mark(items[theirs[0][0]], theirs[0][1], None)
+        room += 1
+    for at, block in list(dict.fromkeys(wanted))[: max(0, room)]:
+        if blocks_in(items[at])[block].get("type") not in THINKING:
+            items[at] = _with_mark(items[at], block, like)
+    return items
+
+
+def _marks(items: list[Json]) -> Iterator[tuple[int, int, object]]:
+    for at, item in enumerate(items):
+        content = item.get("content")
+        for index, block in enumerate(content if isinstance(content, list) else ()):
+            if mark := block.get(_MARK):
+                yield at, index, mark
+            if isinstance(inner := block.get("content"), list):
+                yield from ((at, index, each[_MARK]) for each in as_dicts(inner) if each.get(_MARK))
+
+
+def _with_mark(item: Json, index: int, mark: object) -> Json:
+    blocks = blocks_in(item)
+    blocks[index] = without_mark(blocks[index]) | ({_MARK: mark} if mark else {})
+    return item | {"content": blocks}

@@ -7,6 +7,7 @@ from typing import Final
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.ids import canonical_json
 from lcm_tui.core.messages import Block, Message, Usage, content_text, is_text_document, result_blocks, text_block
+from lcm_tui.dialects import dialect
 from lcm_tui.dialects.dialect import Answer
 from lcm_tui.dialects.fields import (
     Json,
@@ -25,6 +26,8 @@ from lcm_tui.dialects.fields import (
 
 NAME: Final = "openai-chat"
 ROUTE = "/chat/completions"
+BINDS_THINKING = SPLITS_REPLIES = KEEPS_HISTORY = False
+IDLE_EVENT = b": waiting\n\n"
 
 _REASONING_TEXT = ("reasoning_content", "reasoning")
 _SEAL = "openai-chat:"
@@ -35,7 +38,12 @@ _STOPS = {
     "function_call": "tool_use",
     "content_filter": "refusal",
 }
+_ABOUT = ("id", "model", "usage", "service_tier", "error")
 _SEE_BELOW = "[The image or file is in the next message.]"
+
+
+def history(body: Json) -> object:
+    return body.get("messages")
 
 
 def preamble(body: Json) -> tuple[str, list[Json]]:
@@ -105,6 +113,11 @@ def write_call(arguments: Json, limit_name: str = "max_completion_tokens") -> Js
     """The arguments of `messages.create` as those of `chat.completions.create`."""
     model = {"model": arguments["model"]} if "model" in arguments else {}
     return {**model, limit_name: arguments["max_tokens"], **write_request(arguments)}
+
+
+def streamed(arguments: Json, like: Json) -> Json:
+    body = write_call(arguments, "max_tokens" if "max_tokens" in like else "max_completion_tokens")
+    return body | {"stream": True, "stream_options": {"include_usage": True}}
 
 
 def write_tool(tool: Json) -> Json:
@@ -184,7 +197,8 @@ def reply(body: Json, *, resend: bool = False) -> Answer:
     stop = "refusal" if item.get("refusal") else _STOPS.get(reason or "stop", reason)
     if stop == "end_turn" and message.blocks("tool_use"):
         stop = "tool_use"
-    return Answer(message, usage(body.get("usage")), as_text(body.get("model")), stop, as_text(body.get("id")))
+    used = (found := usage(body.get("usage"))) and found.with_tier(body.get("service_tier"))
+    return Answer(message, used, as_text(body.get("model")), stop, as_text(body.get("id")))
 
 
 def _first_choice(body: Json) -> Json:
@@ -211,7 +225,7 @@ class Stream:
     def feed(self, event: Json) -> None:
         choice = _first_choice(event)
         delta = as_dict(choice.get("delta"))
-        self._about |= {name: event[name] for name in ("id", "model", "usage", "error") if event.get(name)}
+        self._about |= {name: event[name] for name in _ABOUT if event.get(name)}
         self._reason = as_text(choice.get("finish_reason")) or self._reason
         for name in ("content", "refusal", *_REASONING_TEXT):
             if piece := as_text(delta.get(name)):
@@ -258,3 +272,10 @@ class _Call:
 
     def whole(self) -> Json:
         return {"id": self.id, "function": {"name": self.name, "arguments": "".join(self.arguments)}}
+
+
+class Splicer(dialect.Splicer):
+    def _joined(self, first: Json, second: Json) -> list[Json]:
+        if isinstance(first.get("content"), str) and isinstance(second.get("content"), str):
+            return [first | second | {"content": f"{first['content']}\n\n{second['content']}"}]
+        return super()._joined(first, second)

@@ -1,13 +1,13 @@
 """What each dialect's module offers."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 from lcm_tui.core.messages import Message, Usage
 from lcm_tui.core.requests import Dialect as DialectName
-from lcm_tui.dialects.fields import DECODER, Json, as_count, as_dict, as_text
+from lcm_tui.dialects.fields import DECODER, Json, as_count, as_dict, as_dicts, as_text
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +22,10 @@ class Answer:
     """The provider's name for it."""
     stop_details: dict[str, str] | None = None
     """Of a refusal: its `category` and `explanation`, where the provider gives them."""
+    other_passes: Sequence[tuple[str, Usage]] = ()
+    """What else the call is charged for, by model: an advisor, a compaction, an attempt that was declined."""
+    is_fallback: bool = False
+    """Whether `model` answered in place of the one that was asked."""
 
 
 class Stream(Protocol):
@@ -30,6 +34,51 @@ class Stream(Protocol):
 
     def answer(self) -> Answer | None:
         """None while the reply is unfinished, or if it ended in an error."""
+
+
+class Splicer:
+    """Makes one history of a client's items and text of ours. Each dialect's own adds the rules of its API."""
+
+    def __init__(self) -> None:
+        self._items: list[Json] = []
+        self._is_open = False
+
+    def add_ours(self, items: Sequence[Json]) -> None:
+        for item in items:
+            self._add(item, joins=True)
+            self._is_open = True
+
+    def add_clients(self, item: Json, *, is_moved: bool) -> None:
+        """`is_moved` if it has been lifted out of what was folded."""
+        self._add(item, joins=self._is_open)
+        self._is_open = is_moved
+
+    def finish(self, body: Json, lead: list[Json]) -> list[Json]:
+        """`lead` is the items of the system prompt."""
+        return lead + self._items
+
+    def reply_with(self, items: Sequence[Json], thought: Message | None) -> list[Json]:
+        """A reply with the thinking that `thought` has, where the server checks that against what came before it."""
+        return list(items)
+
+    def shortened(self, items: Sequence[Json], written: list[Json], shown: Message) -> list[Json]:
+        """A reply whose calls or text have been cut. `written` is `shown` in this dialect."""
+        return [items[0] | written[0]]
+
+    def _add(self, item: Json, *, joins: bool) -> None:
+        """Our text joins the user's turn beside it, since some servers take only turns that alternate."""
+        if joins and self._items and self._items[-1].get("role") == item.get("role") == "user":
+            self._items[-1:] = self._joined(self._items[-1], item)
+        else:
+            self._items.append(item)
+
+    def _joined(self, first: Json, second: Json) -> list[Json]:
+        return [first | second | {"content": [*blocks_in(first), *blocks_in(second)]}]
+
+
+def blocks_in(item: Json) -> list[Json]:
+    content = item.get("content")
+    return [{"type": "text", "text": content}] if isinstance(content, str) and content else as_dicts(content)
 
 
 class Dialect(Protocol):
@@ -41,7 +90,29 @@ class Dialect(Protocol):
         """How the path of a call ends."""
 
     @property
+    def BINDS_THINKING(self) -> bool:
+        """Whether thinking is valid only after the very prompt that it was written for."""
+
+    @property
+    def SPLITS_REPLIES(self) -> bool:
+        """Whether one reply may be several items."""
+
+    @property
+    def KEEPS_HISTORY(self) -> bool:
+        """Whether the server may keep the history, so that a request holds only what is new."""
+
+    @property
+    def IDLE_EVENT(self) -> bytes:
+        """What a client reads and ignores before a stream begins."""
+
+    @property
     def Stream(self) -> Callable[[], Stream]: ...
+
+    @property
+    def Splicer(self) -> Callable[[], Splicer]: ...
+
+    def history(self, body: Json) -> object:
+        """A request's items; anything but a list is a fault."""
 
     def preamble(self, body: Json) -> tuple[str, list[Json]]:
         """The system prompt and the tools that stand outside the history."""
@@ -51,6 +122,15 @@ class Dialect(Protocol):
 
     def write(self, message: Message) -> list[Json]: ...
 
+    def write_call(self, arguments: Json) -> Json:
+        """The arguments of Anthropic's `messages.create` as a request."""
+
+    def streamed(self, arguments: Json, like: Json) -> Json:
+        """The same, streamed and not stored, for the server that took the request `like`."""
+
+    def pieces(self, event: Json) -> tuple[str, str]:
+        """The thinking and the text that one event of a stream adds."""
+
     def reply(self, body: Json) -> Answer:
         """A response that was not streamed. Raises BadInput."""
 
@@ -59,18 +139,24 @@ class Dialect(Protocol):
 
 _TOO_LONG_CODE = "context_length_exceeded"
 _TOO_LONG = re.compile(
-    r"(prompt|input)( is)? too long|context[ _](limit|size|length|window)|maximum model length"
-    r"|tokens exceed the configured limit",
+    r"(prompt|input)( is)? too long|context[ _]?(limit|size|length|window)|max(imum)? (model|prompt) length"
+    r"|(tokens?|token count[^.]{0,20}) exceeds? the (configured limit|limit|maximum)|model token limit"
+    r"|prompt exceeds max length|(allowed|range of) input length|reduce the length of the messages"
+    r"|too many (input )?tokens|token limit exceeded|request_too_large|body exceeds \d+ bytes",
     re.IGNORECASE,
 )
+_TOO_OFTEN = re.compile(r"rate.?limit|throttl|quota|too many requests|\bper (min|hour|day)|please wait", re.IGNORECASE)
+_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
 _PROMPT_SIZE = re.compile(
     r"(\d+) tokens > \d|limit: (\d+) \+ \d"  # Anthropic
-    r"|\((\d+) tokens\) exceeds"  # llama.cpp
+    r"|\((\d+) tokens\) (?:exceeds|is longer)"  # llama.cpp, Together
     r"|resulted in (\d+) tokens|\((\d+) in (?:the messages|your prompt)"  # OpenAI
-    r"|(?:has|contains|passed) (\d+) input tokens|prompt \(length (\d+)\)"  # vLLM; its "at least N" is no count
+    r"|(?:has|contains|passed) (\d+) (?:input )?tokens|prompt \(length (\d+)\)"  # vLLM; its "at least N" is no count
+    r"|(?:token count|[Ii]nput length) (?:of |\()?(\d+)\)? exceeds|\(requested: (\d+)"  # Google, Copilot, Kimi
 )
 _WINDOW = re.compile(
-    r"(?:tokens >|\+ \d+ >|context size \(|context length is(?: only)?|limit of|model length of) ?(\d+)"
+    r"(?:tokens >|\+ \d+ >|(?:context|prompt|model|input) (?:size|length) (?:\(|of|is(?: only)?)|limit of"
+    r"|token limit:|tokens allowed \(|should be \[1,) ?(\d+)(?!\d|\)? exceeds)|with (\d+) maximum context"
 )
 _OPENROUTER = re.compile(r"requested about (\d+) tokens(?: \([^)]*?(\d+) in the output)?")
 
@@ -91,8 +177,9 @@ def error_in(body: object) -> tuple[str, str]:
 
 def too_long(message: str) -> tuple[int | None, int | None] | None:
     """If the server refused the prompt's size: its count of the prompt, and its window, where it gave them."""
-    if not _TOO_LONG.search(message):
+    if not _TOO_LONG.search(message) or _TOO_OFTEN.search(message):
         return None
+    message = _THOUSANDS.sub("", message)
     if total := _OPENROUTER.search(message):
         return int(total[1]) - int(total[2] or 0), _figure(_WINDOW, message)
     return _figure(_PROMPT_SIZE, message), _figure(_WINDOW, message)

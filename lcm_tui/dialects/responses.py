@@ -1,10 +1,14 @@
 """OpenAI Responses. One reply is several items: its reasoning, its text and each of its calls."""
 
 import json
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
 from typing import Final, cast
 
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.messages import THINKING, Block, Message, Usage, content_text, result_blocks, text_block
+from lcm_tui.dialects import dialect
 from lcm_tui.dialects.dialect import Answer
 from lcm_tui.dialects.fields import (
     Json,
@@ -24,15 +28,29 @@ from lcm_tui.dialects.fields import (
 
 NAME: Final = "openai-responses"
 ROUTE = "/responses"
+BINDS_THINKING, SPLITS_REPLIES, KEEPS_HISTORY = False, True, True
+IDLE_EVENT = b": waiting\n\n"
+"""A comment, since OpenAI's SDK takes no event before the first."""
 
 _ENDINGS = ("response.completed", "response.incomplete")
 _ENCRYPTED = "[encrypted]"
 _SEAL = "openai-responses:"
+_FEES = {
+    "code_interpreter_call": "code execution",
+    "file_search_call": "file search",
+    "image_generation_call": "image generation",
+}
 _STOPS = {"completed": "end_turn", "max_output_tokens": "max_tokens", "content_filter": "refusal"}
 
 
+def history(body: Json) -> object:
+    return [{"role": "user", "content": items}] if isinstance(items := body.get("input"), str) else items
+
+
 def preamble(body: Json) -> tuple[str, list[Json]]:
-    return prose_of(body.get("instructions")), tools_of(body.get("tools"))
+    lead = takewhile(lambda item: item.get("role") in ("system", "developer"), as_dicts(body.get("input")))
+    tools = [*tools_of(body.get("tools")), *(tool for item in lead for tool in tools_in(item))]
+    return prose_of(body.get("instructions")), tools
 
 
 def tools_in(item: Json) -> list[Json]:
@@ -110,6 +128,10 @@ def write_call(arguments: Json) -> Json:
     return {name: value for name, value in body.items() if value}
 
 
+def streamed(arguments: Json, like: Json) -> Json:
+    return write_call(arguments) | {"stream": True, "store": False}
+
+
 def _written_tool(tool: Json) -> Json:
     if "input_schema" not in tool:
         return tool
@@ -146,8 +168,17 @@ def _part(block: Block, role: str) -> Json:
 
 def usage(counts: object) -> Usage | None:
     found = as_dict(counts)
-    cached = as_dict(found.get("input_tokens_details")).get("cached_tokens")
-    return usage_of(found.get("input_tokens"), found.get("output_tokens"), cached)
+    details = as_dict(found.get("input_tokens_details"))
+    used = usage_of(found.get("input_tokens"), found.get("output_tokens"), details.get("cached_tokens"))
+    return used and replace(used, cache_write=as_count(details.get("cache_write_tokens")))
+
+
+def _with_fees(used: Usage, body: Json) -> Usage:
+    made = as_dicts(body["output"])
+    actions = [as_dict(item.get("action")).get("type") for item in made if item.get("type") == "web_search_call"]
+    fees = dict.fromkeys(_FEES[kind] for item in made if (kind := as_text(item.get("type"))) in _FEES)
+    searches = sum(action in (None, "search") for action in actions)
+    return replace(used, searches=searches, fee=", ".join(fees)).with_tier(body.get("service_tier"))
 
 
 def reply(body: Json, *, resend: bool = False) -> Answer:
@@ -163,7 +194,8 @@ def reply(body: Json, *, resend: bool = False) -> Answer:
         has_calls = stop == "completed" and any(block["type"] == "tool_use" for block in blocks)
         stop = "tool_use" if has_calls else _STOPS.get(stop, stop)
     model, id = as_text(body.get("model")), as_text(body.get("id"))
-    return Answer(Message.of("assistant", blocks), usage(body.get("usage")), model, stop, id)
+    used = (found := usage(body.get("usage"))) and _with_fees(found, body)
+    return Answer(Message.of("assistant", blocks), used, model, stop, id)
 
 
 def _sealed(item: Json) -> Message:
@@ -189,3 +221,21 @@ class Stream:
         # Some servers do not repeat the items at the end.
         items = [item for _, item in sorted(self._items, key=lambda pair: pair[0])]
         return reply(self._response | {"output": self._response.get("output") or items}, resend=self._resend)
+
+
+class Splicer(dialect.Splicer):
+    def shortened(self, items: Sequence[Json], written: list[Json], shown: Message) -> list[Json]:
+        inputs = {block["id"]: json.dumps(block.get("input"), ensure_ascii=False) for block in shown.blocks("tool_use")}
+        is_one_text = sum(item.get("role") == "assistant" for item in items) == 1
+
+        def shortened(item: Json) -> Json:
+            if is_one_text and item.get("role") == "assistant":
+                return item | {"content": [{"type": "output_text", "text": shown.prose}]}
+            field = next((name for name in ("arguments", "input") if isinstance(item.get(name), str)), None)
+            cut = inputs.get(as_text(item.get("call_id")), "")
+            return item | {field: cut} if field and cut.startswith('{"omitted"') else item
+
+        return [shortened(item) for item in items]
+
+    def _joined(self, first: Json, second: Json) -> list[Json]:
+        return [first, second]

@@ -105,7 +105,7 @@ class _Text:
 
 _SEALED = Written("(The client's own summary of these messages is not shown here.)", OPAQUE)
 _NOT_SHOWN = ("system", "tools")
-_CHANGES: tuple[EventKind, ...] = ("pin", "unpin", "words", "undo", "unfold", "rewrite", "compaction", "epoch")
+_CHANGES: tuple[EventKind, ...] = ("pin", "unpin", "drop", "words", "undo", "unfold", "rewrite", "compaction", "epoch")
 _CARRIED_OVER = "the client went back, and the changes to its prompt still hold"
 
 

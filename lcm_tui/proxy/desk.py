@@ -13,7 +13,6 @@ from typing import TypeVar
 from lcm_tui.core.errors import BadInput, Interrupted, LcmError, StoreError
 from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.core.strings import one_line
-from lcm_tui.dialects import responses
 from lcm_tui.dialects.dialect import Answer, Dialect
 from lcm_tui.dialects.fields import Json, as_text
 from lcm_tui.proxy.callers import Caller, purpose_of
@@ -119,8 +118,8 @@ class Desk:
         self._thread.submit(after_arrival)
 
     def _chain(self, call: Call, answer: Answer) -> None:
-        if answer.id and call.history.dialect is responses and call.body.get("store") is not False:
-            self._chains[answer.id] = [*call.history.items, *responses.write(answer.message)]
+        if answer.id and (dialect := call.history.dialect).KEEPS_HISTORY and call.body.get("store") is not False:
+            self._chains[answer.id] = [*call.history.items, *dialect.write(answer.message)]
             if len(self._chains) > _MOST_CHAINS:
                 del self._chains[next(iter(self._chains))]
 

@@ -10,7 +10,6 @@ from lcm_tui.core.errors import Busy, NotFound
 from lcm_tui.core.events import EventData, Lineage
 from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.core.settings import SettingChanges, Settings
-from lcm_tui.dialects import anthropic
 from lcm_tui.dialects.dialect import Dialect
 from lcm_tui.dialects.fields import Json
 from lcm_tui.engine.session import Session
@@ -83,7 +82,7 @@ class Directory:
             return sum(history.items[at : at + 1] == items[at : at + 1] for at in (0, 1, 2, len(history.items) - 3))
 
         read = [c.history for c in reversed(self._open.values()) if c.history and c.name == caller.conversation]
-        return max((history for history in read if history.dialect is dialect), key=likeness, default=None)
+        return max((history for history in read if history.dialect == dialect), key=likeness, default=None)
 
     def latest(self, name: str, truth: SessionKind) -> Conversation | None:
         """The conversation of that name that was used last, and the main one if side work shares the name."""
@@ -154,7 +153,7 @@ class Directory:
         told: SettingChanges = {"model": history.model, "system": history.system, "tools": history.tools}
         is_ours = self._options.manage or "window" in self._options.settings
         limits: SettingChanges = {} if is_ours else own_limits(caller, history.model)
-        return told | limits | {"thinking_is_bound": history.dialect is anthropic}
+        return told | limits | {"thinking_is_bound": history.dialect.BINDS_THINKING}
 
     def _introduced(self, conversation: Conversation, history: History, caller: Caller) -> Conversation:
         conversation.introduce(caller, history)

@@ -16,7 +16,6 @@ from lcm_tui.core.errors import BadInput
 from lcm_tui.core.ids import digest
 from lcm_tui.core.messages import Block, Message, content_text, result_blocks
 from lcm_tui.core.requests import HISTORY_FIELD, without_credentials
-from lcm_tui.dialects import responses
 from lcm_tui.dialects.dialect import Dialect
 from lcm_tui.dialects.fields import Json, as_text
 
@@ -109,7 +108,6 @@ class History:
         """How many items at the start are the system prompt."""
         system, tools = dialect.preamble(body)
         self.system = "\n\n".join(filter(None, [system, *(message.prose for message, _ in self._read[: self.lead])]))
-        tools += [tool for item in items[: self.lead] for tool in responses.tools_in(item)]
         self.tools: list[Json] = list(map(without_credentials, tools))
         self.parts = list(self._parts())
         self.firm = [part.mark for part in self.parts if part.is_firm]
@@ -118,7 +116,7 @@ class History:
         start = self.lead
         while start < len(self.items):
             (message, parts), end = self._read[start], start + 1
-            while self.dialect is responses and message.role == "assistant" and self._is_reply(end):
+            while self.dialect.SPLITS_REPLIES and message.role == "assistant" and self._is_reply(end):
                 end += 1
             if parts is None or (
                 (end > start + 1 or len(parts[0].turn.items) > 1) and (parts[0].turn.items != self.items[start:end])
@@ -145,11 +143,8 @@ class History:
 
 
 def items_of(dialect: Dialect, body: Json) -> list[Json]:
-    items = body.get(name := HISTORY_FIELD[dialect.NAME])
-    if isinstance(items, str) and dialect is responses:
-        return [{"role": "user", "content": items}]
-    if not isinstance(items, list):
-        raise BadInput(f"The request has no list of {name}.")
+    if not isinstance(items := dialect.history(body), list):
+        raise BadInput(f"The request has no list of {HISTORY_FIELD[dialect.NAME]}.")
     return items
 
 

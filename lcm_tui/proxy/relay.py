@@ -13,7 +13,6 @@ import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
 
-from lcm_tui.dialects import anthropic, chat
 from lcm_tui.dialects.dialect import Answer, Dialect, EventReader, error_in
 from lcm_tui.dialects.fields import Json, as_dict
 from lcm_tui.proxy.callers import CODEX, Caller
@@ -69,7 +68,7 @@ class Tap:
             if event.get("type") in _ENDINGS:
                 self.outcome = self._stream.answer()
                 return
-        if self._dialect is chat and events.is_done:
+        if events.is_done:
             self.outcome = self._stream.answer()
 
     def end(self) -> Answer | Failure:
@@ -152,10 +151,9 @@ class Downstream:
             task.cancel()
 
     def _idle_event(self, dialect: Dialect) -> bytes:
-        """Codex does not count a comment as a sign of life, and OpenAI's SDK takes no event before the first."""
+        """Codex does not count a comment as a sign of life."""
         is_codex = Caller.of(self._request.headers).agent == CODEX
-        kind = b"ping" if dialect is anthropic else b"keepalive" if is_codex else b""
-        return b'event: %b\ndata: {"type": "%b"}\n\n' % (kind, kind) if kind else b": waiting\n\n"
+        return b'event: keepalive\ndata: {"type": "keepalive"}\n\n' if is_codex else dialect.IDLE_EVENT
 
     @property
     def _silence(self) -> float:
@@ -275,11 +273,11 @@ class Relay:
             return None
         if (call := self._call) and await self._do(call, partial(call.cure, outcome)) == (True,):
             return (await self._prepared(dialect),)
-        if outcome.is_stale_thinking and dialect is anthropic:
+        if outcome.is_stale_thinking and dialect.BINDS_THINKING:
             # The client holds thinking that was bound to a prompt of ours, which a fault keeps us from making again.
             with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 body = json.loads(original)
-                messages = list(filter(None, map(anthropic.without_thinking, body["messages"])))
+                messages = [bare for item in body["messages"] for bare in dialect.Splicer().reply_with([item], None)]
                 return (encoded(body | {"messages": messages}),)
         return None
 

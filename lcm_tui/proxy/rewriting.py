@@ -1,8 +1,7 @@
 """A managed request's history: the client's own items, with the engine's text in place of those that it folded."""
 
-import json
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 
 from lcm_tui.core.events import Entry
@@ -10,72 +9,13 @@ from lcm_tui.core.layout import Layout, StandIn
 from lcm_tui.core.messages import THINKING, Block, Message, is_blank
 from lcm_tui.core.requests import HISTORY_FIELD
 from lcm_tui.core.summaries import Summary
-from lcm_tui.dialects import anthropic, responses
-from lcm_tui.dialects.dialect import Dialect
-from lcm_tui.dialects.fields import Json, as_dicts, as_text
+from lcm_tui.dialects.fields import Json
 from lcm_tui.engine.prompt.assembly import row_blocks
 from lcm_tui.engine.prompt.view import View, shown_message, stand_in_for
 from lcm_tui.engine.prompt.wording import wording_of
 from lcm_tui.proxy.conversation import NO_POSITION
 from lcm_tui.proxy.history import History, Part
 from lcm_tui.store.ledger import END
-
-# Anthropic's cache marks in a managed request. OpenAI's servers cache without any.
-
-_MARK = "cache_control"
-_MOST_MARKS = 4
-
-
-def blocks_in(item: Json) -> list[Json]:
-    content = item.get("content")
-    return [{"type": "text", "text": content}] if isinstance(content, str) and content else as_dicts(content)
-
-
-def unmarked(item: Json) -> Json:
-    return item | {"content": anthropic.unmarked(item.get("content"))}
-
-
-def marked(body: Json, items: list[Json], ours_end: tuple[int, int] | None) -> list[Json]:
-    """The client's marks stay. One goes after our text, and one at the end if folding took the client's away."""
-    if ours_end is None:
-        return items
-    items, theirs = list(items), list(_marks(items))
-    standing = [block[_MARK] for name in ("tools", "system") for block in as_dicts(body.get(name)) if block.get(_MARK)]
-    room = _MOST_MARKS - len(standing) - len(theirs) - bool(body.get(_MARK))
-    # A mark may not outlive one before it, so ours live as long as those that the client put into its history.
-    nearest = theirs or list(_marks(body["messages"][-_MOST_MARKS:]))
-    like = nearest[0][2] if nearest else body.get(_MARK) or {"type": "ephemeral"}
-    wanted = [ours_end]
-    last = next((at for at in reversed(range(len(items))) if blocks_in(items[at])), 0)
-    if not body.get(_MARK) and not any((at, block) > ours_end for at, block, _ in theirs):
-        if isinstance(items[last].get("content"), list):  # A string would be a block now and a string again next time.
-            wanted.insert(0, (last, len(blocks_in(items[last])) - 1))
-    elif room <= 0 and len(theirs) > 1:
-        items[theirs[0][0]] = _with_mark(items[theirs[0][0]], theirs[0][1], None)
-        room += 1
-    for at, block in list(dict.fromkeys(wanted))[: max(0, room)]:
-        if blocks_in(items[at])[block].get("type") not in THINKING:
-            items[at] = _with_mark(items[at], block, like)
-    return items
-
-
-def _marks(items: list[Json]) -> Iterator[tuple[int, int, object]]:
-    for at, item in enumerate(items):
-        content = item.get("content")
-        for index, block in enumerate(content if isinstance(content, list) else ()):
-            if mark := block.get(_MARK):
-                yield at, index, mark
-            if isinstance(inner := block.get("content"), list):
-                yield from ((at, index, each[_MARK]) for each in as_dicts(inner) if each.get(_MARK))
-
-
-def _with_mark(item: Json, index: int, mark: object) -> Json:
-    blocks = blocks_in(item)
-    blocks[index] = anthropic.without_mark(blocks[index]) | ({_MARK: mark} if mark else {})
-    return item | {"content": blocks}
-
-
-# A managed request's history: the client's own items, with the engine's text in place of those that it folded.
 
 
 def changes_anything(layout: Layout) -> bool:
@@ -85,7 +25,12 @@ def changes_anything(layout: Layout) -> bool:
 def rewritten(body: Json, history: History, positions: Sequence[int | None], view: View) -> Json | None:
     """None if the engine has nothing to change. A part without a position is sent as it is."""
     layout, held = view.layout, {position for position in positions if position}
-    plan, out = _Plan(view, held), _Items(history.dialect)
+    plan, out = _Plan(view, held), history.dialect.Splicer()
+
+    def add_ours(before: int) -> None:
+        if blocks := plan.take_before(before):
+            out.add_ours(history.dialect.write(Message("user", blocks, "injected")))
+
     # A part that the client put into an old message has a late position, so ours go by the firm part that follows.
     places, following = [0] * len(positions), END
     for at in reversed(range(len(positions))):
@@ -108,17 +53,16 @@ def rewritten(body: Json, history: History, positions: Sequence[int | None], vie
             items = _user_items([part for part, _, _ in members], texts)
         elif position and plan.passing[position]:
             shown = shown_message(view.ledger, layout, view.ledger.entry(position))
-            items = _shortened_reply(history.dialect, turn.items, shown)
+            items = out.shortened(turn.items, history.dialect.write(shown), shown)
         elif position and position <= layout.position:
-            items = list(filter(None, map(anthropic.without_thinking, turn.items)))
+            items = out.reply_with(turn.items, None)
         else:
             items = list(turn.items)
-        out.add_ours(plan.take_before(members[-1][2]))
-        out.add_clients(items, is_lifted=all(position in plan.standing for _, position, _ in members))
-    out.add_ours(plan.take_before(END))
-    items = [*history.items[: history.lead], *out.finish()]
-    if history.dialect is anthropic:
-        items = marked(body, items, out.ours_end)
+        add_ours(members[-1][2])
+        for item in items:
+            out.add_clients(item, is_moved=all(position in plan.standing for _, position, _ in members))
+    add_ours(END)
+    items = out.finish(body, history.items[: history.lead])
     return None if items == history.items else body | {HISTORY_FIELD[history.dialect.NAME]: items}
 
 
@@ -161,54 +105,6 @@ class _Plan:
         return [block for block in blocks if not is_blank(block) and block["type"] not in THINKING]
 
 
-class _Items:
-    """Joins our text to the user's turn beside it, since some servers take only turns that alternate."""
-
-    def __init__(self, dialect: Dialect) -> None:
-        self._dialect = dialect
-        self._items: list[Json] = []
-        self._waiting: list[Json] = []
-        """Anthropic takes a system message only between a user's turn and a reply."""
-        self._is_open = False
-        self.ours_end: tuple[int, int] | None = None
-        """The item and block at which our last text ends."""
-
-    def add_ours(self, blocks: list[Block]) -> None:
-        for item in self._dialect.write(Message("user", blocks, "injected")) if blocks else ():
-            self._add(item, joins=True)
-            self._is_open = True
-            self.ours_end = len(self._items) - 1, len(self._items[-1]["content"]) - 1
-
-    def add_clients(self, items: Sequence[Json], *, is_lifted: bool) -> None:
-        for item in items:
-            if is_lifted and self._dialect is anthropic:
-                item = unmarked(item)
-            if self._dialect is anthropic and item.get("role") == "system":
-                self._waiting.append(item)
-                continue
-            if item.get("role") == "assistant":
-                self._items += self._waiting
-                self._waiting.clear()
-            self._add(item, joins=self._is_open)
-            self._is_open = is_lifted
-
-    def finish(self) -> list[Json]:
-        return self._items + self._waiting
-
-    def _add(self, item: Json, *, joins: bool) -> None:
-        last = self._items[-1] if self._items else {}
-        if not (joins and self._dialect is not responses and last.get("role") == item.get("role") == "user"):
-            self._items.append(item)
-        elif (
-            isinstance(last.get("content"), str)
-            and isinstance(item.get("content"), str)
-            and self._dialect is not anthropic
-        ):
-            self._items[-1] = last | item | {"content": f"{last['content']}\n\n{item['content']}"}
-        else:
-            self._items[-1] = last | item | {"content": [*blocks_in(last), *blocks_in(item)]}
-
-
 def _user_items(parts: Sequence[Part], texts: Sequence[str | None]) -> list[Json]:
     """The turn's item with only these parts, each replaced by its text if it has one."""
     [item], content = parts[0].turn.items, parts[0].turn.message.content
@@ -228,20 +124,3 @@ def _block(block: Json, text: str | None) -> Json:
     if block["type"] == "tool_result":
         return block | {"content": text}
     return {"type": "input_text" if block["type"].startswith("input_") else "text", "text": text}
-
-
-def _shortened_reply(dialect: Dialect, items: Sequence[Json], shown: Message) -> list[Json]:
-    """A reply whose calls or text a strategy has cut."""
-    if dialect is not responses:
-        return [items[0] | dialect.write(shown)[0]]
-    inputs = {block["id"]: json.dumps(block.get("input"), ensure_ascii=False) for block in shown.blocks("tool_use")}
-    is_one_text = sum(item.get("role") == "assistant" for item in items) == 1
-
-    def shortened(item: Json) -> Json:
-        if is_one_text and item.get("role") == "assistant":
-            return item | {"content": [{"type": "output_text", "text": shown.prose}]}
-        field = next((name for name in ("arguments", "input") if isinstance(item.get(name), str)), None)
-        cut = inputs.get(as_text(item.get("call_id")), "")
-        return item | {field: cut} if field and cut.startswith('{"omitted"') else item
-
-    return [shortened(item) for item in items]

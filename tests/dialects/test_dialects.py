@@ -182,3 +182,27 @@ def test_mutated_requests_are_recorded_or_refused_clearly_and_the_store_stays_so
     desk.close()
     assert taken > 10 and [warning for warning in warnings if "Unexpected" in warning] == []
     assert verify(Store(tmp_path / "s.db")) == []
+
+
+def test_tiers_fees_and_cache_writes_are_read():
+    counts = {"input_tokens": 90, "output_tokens": 9}
+    extras = {"speed": "fast", "service_tier": "standard", "server_tool_use": {"web_search_requests": 2}}
+    claude = anthropic.reply({"content": [], "usage": counts | extras}).usage
+    assert (claude.tier, claude.searches) == ("fast", 2)
+    made = [{"type": "web_search_call", "action": {"type": kind}} for kind in ("search", "open_page")]
+    counts |= {"input_tokens_details": {"cached_tokens": 50, "cache_write_tokens": 30}}
+    gpt = responses.reply({"output": made, "service_tier": "flex", "usage": counts}).usage
+    assert (gpt.counts, gpt.tier, gpt.searches) == ((90, 9, 50, 30), "flex", 1)
+    stream = chat.Stream()
+    stream.feed({"service_tier": "priority", "choices": [{"delta": {"content": "Hi"}, "finish_reason": "stop"}]})
+    stream.feed({"choices": [], "usage": {"prompt_tokens": 9}})
+    assert stream.answer().usage.tier == "priority"
+
+
+@pytest.mark.parametrize(("output", "charged"), [(0, []), (7, [("asked", (500, 7, 0, 0))])])
+def test_a_declined_attempt_is_charged_only_if_it_wrote_something(output, charged):
+    declined = {"type": "message", "model": "asked", "input_tokens": 500, "output_tokens": output}
+    served = {"type": "fallback_message", "model": "other", "input_tokens": 400, "output_tokens": 20}
+    answer = anthropic.reply({"model": "asked", "content": [], "usage": served | {"iterations": [declined, served]}})
+    assert (answer.model, answer.usage.counts) == ("other", (400, 20, 0, 0))
+    assert [(model, usage.counts) for model, usage in answer.other_passes] == charged

@@ -36,6 +36,20 @@ MODEL = "This model's maximum context length is 8192 tokens"
         ),
         ("prompt too long; exceeded max context length by 120 tokens", (None, None)),
         ("the input length exceeds the context length", (None, None)),
+        ("The input token count (9000) exceeds the maximum number of tokens allowed (8192).", (9000, 8192)),
+        ("This model's maximum prompt length is 8192 but the request contains 9000 tokens.", (9000, 8192)),
+        ("Input length (9000) exceeds model's maximum context length (8192).", (9000, 8192)),
+        ("Input length 9,000 exceeds the maximum allowed input length of 8,192 tokens.", (9000, 8192)),
+        ("The input (9000 tokens) is longer than the model's context length (8192 tokens).", (9000, 8192)),
+        ("prompt token count of 9000 exceeds the limit of 8192", (9000, 8192)),
+        ("Your request exceeded model token limit: 8192 (requested: 9000)", (9000, 8192)),
+        ("Prompt contains 9000 tokens, too large for model with 8192 maximum context length", (9000, 8192)),
+        ("Prompt has 9,000 tokens, but the configured context size is 8,192 tokens", (9000, 8192)),
+        ("Range of input length should be [1, 8192]", (None, 8192)),
+        ("Please reduce the length of the messages or completion.", (None, None)),
+        ("Prompt exceeds max length", (None, None)),
+        ("litellm.ContextWindowExceededError", (None, None)),
+        ("Input is too long for requested model.", (None, None)),
     ],
 )
 def test_overflow_in_each_servers_words(message, figures):
@@ -55,7 +69,14 @@ def test_overflow_in_an_errors_other_fields(error, figures):
     assert too_long(error_in({"error": error})[0]) == figures
 
 
-@pytest.mark.parametrize("message", ["tools.0.name: String is too long", "Request too large on tokens per min (TPM)"])
+@pytest.mark.parametrize(
+    "message",
+    [
+        "tools.0.name: String is too long",
+        "Request too large on tokens per min (TPM)",
+        "Too many tokens, please wait before trying again.",
+    ],
+)
 def test_other_refusals_are_not_taken_for_overflow(message):
     assert too_long(message) is None
     assert not stale_thinking(message)
