@@ -24,7 +24,7 @@ class Home(NamedTuple):
     folder: Path
     depth: int = 0
     """How many levels of folders below it hold sessions too."""
-    names: str = r"(?!agent-).*\.jsonl(\.zst)?"
+    names: str = r".*\.jsonl(\.zst)?"
     """A pattern for the files' names."""
 
 
@@ -78,6 +78,8 @@ class Client(NamedTuple):
     wording: Wording = Wording()
     memory_file: str = "AGENTS.md"
     """The file in a project's folder that it puts into every prompt."""
+    side_files: str = ""
+    """A pattern for the names of files and folders among its sessions that open with one of them."""
 
     def has(self, part: Part[T]) -> bool:
         return Path(import_module(self.package).__path__[0], f"{part.module}.py").exists()

@@ -26,11 +26,11 @@ _HEAD_SIZES = (32 << 10, 128 << 10, 1 << 20)
 """A longer head is read only if the shorter one ends before the first request."""
 _LARGEST_DOCUMENT = 32 << 20
 _DATABASES = (".db", ".sqlite")
-_ANY_SESSION = r"(?!agent-)(?!.*\.meta\.json$)[^.].*\.(jsonl(\.zst)?|json|traj|db|sqlite)"
+_ANY_SESSION = r"[^.].*\.(jsonl(\.zst)?|json|traj|db|sqlite)"
 _DEEPEST = 12
 _TAIL = 16 << 10
 _TIME = re.compile(rb'"timestamp": ?(?:"([\w:.+-]{19,35})"|(\d{10,13}))')
-_NOT_SESSIONS = re.compile(r"subagents|node_modules|\.git|\.venv")
+_NOT_SESSIONS = re.compile("|".join([r"node_modules|\.git|\.venv", *(client.side_files for client in CLIENTS)]))
 Warn = Callable[[str], object]
 
 
@@ -165,11 +165,13 @@ class _Search:
         is_session = re.compile(home.names).fullmatch
         with self._explained(folder), os.scandir(folder) as entries:
             for entry in entries:
+                if _NOT_SESSIONS.fullmatch(entry.name):
+                    continue
                 path = os.path.realpath(entry.path) if entry.is_symlink() else entry.path
                 with self._explained(path):
                     # Outside the usual folders, where the depth is not known, links could lead in circles.
                     if entry.is_dir(follow_symlinks=bool(agent)):
-                        if depth and not _NOT_SESSIONS.fullmatch(entry.name):
+                        if depth:
                             self.look(agent, home, path, depth - 1)
                     elif is_session(entry.name) and entry.is_file():
                         self._take(agent, path, entry.stat())

@@ -63,3 +63,9 @@ def test_a_folder_that_cannot_be_read_is_named(store, monkeypatch):
     assert len(discover(problems.append)) == 1
     assert problems == [f"Left out {locked}, which cannot be read: Permission denied."]
     assert ["subagents: Permission denied" in warning for warning in import_file(store, log).warnings] == [True]
+
+
+def test_only_a_sub_agent_s_file_is_left_out_by_its_name():
+    for name in ("agent-swarm-01", "agent-a2271d1", "agent-acompact-0c1d2e"):
+        folder = put(f"logs/{name}.jsonl", b"{}").parent
+    assert [found.path.stem for found in found_in(folder)] == ["agent-swarm-01"]

@@ -6,6 +6,7 @@ from lcm_tui.clients.client import Client, Home, Section, Wording, Wrapper, fold
 
 _END = r"\n</system-reminder>|\n# Environment\n|\nYou are powered by|\nToday's date is"
 _LIST_END = rf"\n\n(?!- )|{_END}"
+_SIDE_FILES = r"subagents|agent-(?:a[\w-]*-)?[0-9a-f]{6,}\.(?:jsonl|meta\.json)"
 _WORDING = Wording(
     tags=(
         r"(?:local-)?command-(?:name|message|args|contents|stdout|stderr|caveat)",
@@ -64,4 +65,4 @@ def _homes() -> list[Home]:
     return [Home(folder_from("CLAUDE_CONFIG_DIR", Path.home() / ".claude") / "projects", 1)]
 
 
-CLIENT = Client("claude-code", "Claude Code", __name__, _homes, _WORDING, "CLAUDE.md")
+CLIENT = Client("claude-code", "Claude Code", __name__, _homes, _WORDING, "CLAUDE.md", _SIDE_FILES)
