@@ -14,7 +14,6 @@ from lcm_tui.store import originals
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.transcripts import native
-from lcm_tui.transcripts.discovery import Found, found_in
 from lcm_tui.transcripts.mirror import Mirror
 from lcm_tui.transcripts.transcript import IsExport
 
@@ -99,6 +98,8 @@ class Batch:
 
 def import_all(store: Store, paths: Iterable[Path], progress: Progress) -> Batch:
     """Of files, folders and databases. Each session goes by itself, so that a bad one is only skipped."""
+    from lcm_tui.transcripts.discovery import Found, found_in
+
     batch = Batch()
     found: dict[str, Found] = {}
     for path in paths:

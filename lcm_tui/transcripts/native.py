@@ -17,7 +17,6 @@ from lcm_tui.core.stored import checked, stored_fields
 from lcm_tui.core.strings import one_line
 from lcm_tui.core.summaries import Summary
 from lcm_tui.dialects.fields import as_dict
-from lcm_tui.engine.verify import session_problems
 from lcm_tui.store import catalog, files, maps, requests, reruns
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import END, Ledger
@@ -59,6 +58,8 @@ def restore(store: Store, records: Iterable[object]) -> Ledger:
                 raise _damaged(f"record {number} is not valid ({one_line(str(error), 80).rstrip('.')})") from error
         if not sessions or not all(session.steps for session in sessions.values()):
             raise _damaged("it holds no session")
+        from lcm_tui.engine.verify import session_problems  # Every import of a log loads this module.
+
         problems = [problem for each in sessions.values() if each.grew for problem in session_problems(each.ledger)]
         if problems:
             raise _damaged(f"it fails verification ({problems[0].rstrip('.')})")

@@ -3,6 +3,7 @@
 The shared workload is written as plain JSON Lines and as a Claude Code log (a line for each block of a reply, with
 usage). Each import runs in a process of its own, into an empty store. Memory is the growth of that process's peak
 resident size. The last figure is the CPU time in which a follower of the whole file stores one more line.
+The Claude Code log has a compaction every 400 messages, from the last of which a later import reads on.
 """
 
 import json
@@ -24,6 +25,9 @@ def _plain(count: int) -> list[dict]:
 def _claude_code(count: int) -> list[dict]:
     log = ClaudeLog()
     for number, message in enumerate(workload.messages(count)):
+        if number % 400 == 399:
+            log.add("system", None, subtype="compact_boundary", logicalParentUuid=log[-1]["uuid"])
+            log.user(f"Summary {number}.", isCompactSummary=True)
         if message.role == "user":
             log.user(message.content)
             continue
@@ -44,9 +48,12 @@ def _measure(path: Path, more: list[dict]) -> tuple[float, ...]:
     text = store.value("SELECT sum(length(text)) FROM messages")
     store.close()
     size = store.path.stat().st_size / text
+    with path.open("a") as file:
+        print(json.dumps(more[0]), file=file)
+    again = workload.cpu_seconds(lambda: import_file(store, path))
     follower, polls = Follower(store, path), []
-    again = workload.cpu_seconds(follower.poll)
-    for record in more:
+    follower.poll()
+    for record in more[1:]:
         with path.open("a") as file:
             print(json.dumps(record), file=file)
         polls.append(workload.cpu_seconds(follower.poll))
@@ -62,10 +69,12 @@ def run(quick: bool) -> None:
                 path, records = Path(folder) / "transcript.jsonl", build(count)
                 megabytes = path.write_bytes(lines(records[:-9])) / 1e6
                 seconds, memory, size, again, poll = pool.apply(_measure, (path, records[-9:]))
-            results.append((seconds, memory))
+            results.append((seconds, memory, again))
             print(
                 f"{name}, {count:,} messages, {megabytes:.0f} MB: {seconds:.2f} s, {memory:.0f} MB of memory, "
-                f"store {size:.2f}x the text (target 2.2), again {again:.2f} s, one more line {poll * 1000:.1f} ms"
+                f"store {size:.2f}x the text (target 2.2), grown {again * 1000:.0f} ms, "
+                f"one more line {poll * 1000:.1f} ms"
             )
-        time, memory = (large / little for little, large in zip(*results, strict=True))
+        time, memory, grown = (large / little for little, large in zip(*results, strict=True))
         print(f"{name}, ten times the size: {time:.1f}x the time, {memory:.1f}x the memory (target: about 10 at most)")
+        print(f"{name}, ten times the size: {grown:.1f}x the time to import it again once it has grown")

@@ -61,7 +61,7 @@ def grep(
     only = None if session is None else invocation.source(session)
     store = invocation.store_or_empty()
     sessions = [catalog.info(only)] if only else catalog.sessions(store)
-    files = not_imported(store, discover()) if everywhere else []
+    files = not_imported(store, discover(output.warn)) if everywhere else []
     with output.progress("Searching") as progress:
         results = search(store, Query(pattern, mode), sessions, files, min(limit or END, END), progress)
     output.warn(*results.problems, lead="Skipped")
