@@ -217,11 +217,13 @@ def in_context(
     answered = ledger.answered(first, last) if found else set()
     messages = {}
     for entry, typed in found:
-        sentences, at = sentences_of(typed, entry.position), entry.position
+        at = entry.position
+        sentences = sentences_of(typed, at, at in answered)
         question = _question_before(ledger, at, dropped) if opens_with_answer(typed) else ""
-        if sentences and (question or not is_bare_answer(typed)):
-            sentences[0] = sentences[0]._replace(question=question)
-            messages[at] = [one._replace(was_answered=True) for one in sentences] if at in answered else sentences
+        if question:
+            messages[at] = [sentence._replace(question=question) for sentence in sentences[:1]] + sentences[1:]
+        elif not is_bare_answer(typed):
+            messages[at] = sentences
     return messages
 
 

@@ -102,6 +102,12 @@ class WorkingState(msgspec.Struct, omit_defaults=True):
             del facts[:-_MOST_FACTS]
         return self
 
+    def catch_up(self, ledger: Ledger, layout: Layout, last: int) -> None:
+        """Take in a session's messages up to a position."""
+        entries = [entry for entry in ledger.entries(self.position + 1, last) if entry.calls or entry.results]
+        self.read((entry.position, message) for entry, message in originals_for_prompt(ledger, layout, entries))
+        self.position = last
+
     def _answered(self, position: int, call: Block, output: Output) -> None:
         action, arguments = action_of(call), call.get("input")
         named = arguments if isinstance(arguments, dict) else {}
@@ -355,8 +361,7 @@ def working_state_at(ledger: Ledger, step: int | None = None, since: WorkingStat
     state.folder = catalog.info(ledger).folder
     while state.position < event.position:
         last = min(event.position, state.position - state.position % _CHECKPOINT + _CHECKPOINT)
-        originals = originals_for_prompt(ledger, layout, state.position + 1, last)
-        state.read((entry.position, message) for entry, message in originals).position = last
+        state.catch_up(ledger, layout, last)
         if not last % _CHECKPOINT:
             known[*key, last] = state.to_json()
     return state

@@ -229,12 +229,17 @@ class Ledger:
 
     def originals(self, first: int = 1, last: int = END) -> Iterator[Original]:
         """Messages in order, read a page at a time."""
-        sql = f"SELECT {_ENTRY}, m.text, m.shape, m.said {SPAN} ORDER BY e.position LIMIT {_PAGE}"
-        while first <= last and (rows := self.store.rows(sql, [self.key, first, last])):
-            for *columns, text, shape, said in rows:
-                entry = _entry(columns)
-                yield Original(entry, self._unpacked(entry, text, shape, said))
-            first += len(rows)
+        while first <= last and (entries := self.entries(first, min(last, first + _PAGE - 1))):
+            yield from map(Original, entries, self.messages(entries))
+            first += len(entries)
+
+    def messages(self, entries: Sequence[Entry]) -> Iterator[Message]:
+        """In the order given, read a page at a time."""
+        sql = "SELECT text, shape, said FROM json_each(?) AS wanted CROSS JOIN messages m ON m.key = wanted.value"
+        for start in range(0, len(entries), _PAGE):
+            page = entries[start : start + _PAGE]
+            for entry, row in zip(page, self.store.rows(sql, [to_json([entry.key for entry in page])]), strict=True):
+                yield self._unpacked(entry, *row)
 
     def typed(self, first: int = 1, last: int = END) -> list[tuple[Entry, str]]:
         """The messages in which the person wrote something, with what they wrote."""

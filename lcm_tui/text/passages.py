@@ -5,6 +5,7 @@ The cues are English; other text is judged by its place.
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
 
 from lcm_tui.core.strings import translation
@@ -27,6 +28,11 @@ _EXPLAINING = _CONCLUDING | _words(
 _REPORTING = _words("fix fixed fixes added removed renamed moved changed implemented created replaced split reverted")
 _DIAGNOSING = _words("cause caused culprit bug issue problem")
 _SUPPOSING = _words("would could should might maybe probably perhaps option options pros cons")
+_INTENDING = _words("let let's i i'll i'm now")
+_CHECKING = _words("""pass passes passed passing fail fails failed failing green clean cleanly dirty succeeds succeeded
+    successful successfully running progress committed uncommitted pushed""")
+"""The next two patterns are tried only on passages that have one of these words."""
+_CUES = _EXPLAINING | _REPORTING | _SUPPOSING | _INTENDING | _CHECKING
 _INTENT = re.compile(
     r"let's|let me|\bi(?:'ll| will| need to|'m (?:now |also )?(?:going to|\w+ing)| should)\b"
     r"|^now (?:i |we |add|update|fix|run|check|for )"
@@ -63,10 +69,8 @@ _ANSWERING = _words(
 )
 _LONGEST_ANSWER = 50
 _NUMBERS = translation("0123456789", " ")
-_GIVING_UP = re.compile(
-    r"(?:[Ll]et me|I['’]ll) (?:revert|undo|(?:try|take) a (?:different|simpler))|^(?:Wait|Actually)\b"
-)
-_RETRACTING = re.compile(r"(?:actual|real) (?:root )?(?:bug|cause|issue|problem)|misdiagnos|I was wrong")
+_GIVING_UP = re.compile(r" (?:me|I['’]ll) (?:revert|undo|(?:try|take) a (?:different|simpler))")
+_RETRACTING = re.compile(r"al (?:(?<=actual )|(?<=real ))(?:root )?(?:bug|cause|issue|problem)")
 _COMMON = _words("""a about after all also am an and any are as at be been but by can could did do does for from get go
     had has have how i if in into is it its just let like make me more my no not now of ok on one or our out please
     should so some than that the their them then there these they this to up us use was we were what when where which
@@ -183,20 +187,24 @@ def without_pleasantry(passage: str) -> str:
     return "" if _LEANS_BACK.match(rest[:10].capitalize()) else rest
 
 
+@lru_cache(maxsize=4096)  # Condensing asks again.
 def worth_of(passage: str) -> float:
     """Causes and choices count most, then work done. Below 0 is what soon goes stale: intents, offers and status."""
     lowered = passage.lower().replace("’", "'")
     words = lowered.translate(_PUNCTUATION).split()
-    if passage.endswith("?") or _AHEAD.match(lowered) or (len(words) < 5 and passage.isascii() and "/{" not in passage):
+    is_layout = "/{" in passage
+    if passage.endswith("?") or _AHEAD.match(lowered) or (len(words) < 5 and passage.isascii() and not is_layout):
         return -1
-    worth = 0.7 * min(2, len(_EXPLAINING.intersection(words))) + 0.5 * min(2, len(_REPORTING.intersection(words)))
-    if _INTENT.search(lowered, 0, 60) or (_STATUS.search(lowered) and not worth):
-        return -1
-    worth += (
-        0.8 * (not _CONCLUDING.isdisjoint(words)) + 0.5 * ("`" in passage or "_" in passage) + 3 * ("/{" in passage)
-    )
+    worth = 0.0
+    if cues := _CUES.intersection(words):
+        worth = 0.7 * min(2, len(cues & _EXPLAINING)) + 0.5 * min(2, len(cues & _REPORTING))
+        if not cues.isdisjoint(_INTENDING) and _INTENT.search(lowered, 0, 60):
+            return -1
+        if not (worth or cues.isdisjoint(_CHECKING)) and _STATUS.search(lowered):
+            return -1
+        worth += 0.8 * (not cues.isdisjoint(_CONCLUDING)) - 0.6 * (not cues.isdisjoint(_SUPPOSING))
     is_partial = passage.endswith(":") or _LEANS_BACK.match(passage) is not None
-    return worth - 0.6 * (not _SUPPOSING.isdisjoint(words)) - 0.6 * is_partial
+    return worth + 0.5 * ("`" in passage or "_" in passage) + 3 * is_layout - 0.6 * is_partial
 
 
 def reports(passage: str) -> bool:
@@ -209,12 +217,12 @@ def diagnoses(passage: str) -> bool:
 
 def retracts(passage: str) -> bool:
     """Whether it says that an earlier finding was wrong."""
-    return _RETRACTING.search(passage) is not None
+    return _RETRACTING.search(passage) is not None or "misdiagnos" in passage or "I was wrong" in passage
 
 
 def gives_up(text: str) -> bool:
     """Whether it takes back what the agent had just set out to do."""
-    return _GIVING_UP.search(text, 0, 300) is not None
+    return text.startswith(("Wait", "Actually")) or _GIVING_UP.search(f" {text[:300]}") is not None
 
 
 def objects(answer: str) -> bool:
@@ -239,6 +247,11 @@ def question_in(reply: str) -> str:
     # "Shall I do that?" leans on what came before it.
     start -= start > 0 and len(last[start]) < _LONGEST_ANSWER
     return cut(" ".join(last[start : asked[-1] + 1 if asked else None]), _LONGEST_PASSAGE)
+
+
+def telling_words(text: str) -> set[str]:
+    """A quicker and rougher `key_words`."""
+    return set(_plain_words(text)) - _COMMON
 
 
 def key_words(text: str) -> list[str]:

@@ -72,7 +72,7 @@ _NOT_OF_WORDS = translation('0123456789{}[]()<>=|\\/_:;"$%&*+#@^~\t', "")
 _DIGITS = translation("0123456789", "")
 
 
-def sentences_of(text: str, position: int = 0) -> list[Sentence]:
+def sentences_of(text: str, position: int = 0, was_answered: bool = False) -> list[Sentence]:
     """Each one's `text` is in the message word for word, unless its kind is `cut`."""
     parts = list(_parts(text))
     typed = sum([len(part) for _, part, kind in parts if kind == "typed"])
@@ -82,7 +82,8 @@ def sentences_of(text: str, position: int = 0) -> list[Sentence]:
         if kind == "typed":
             worth = _worth(part, in_middle=_OPENING < done < typed - _CLOSE - len(part))
             done += len(part)
-        found.append(Sentence(position, place, part, lead, kind, worth, text_tokens(part), place == len(parts) - 1))
+        is_last = place == len(parts) - 1
+        found.append(Sentence(position, place, part, lead, kind, worth, text_tokens(part), is_last, "", was_answered))
     if len(found) > _MOST_SENTENCES:
         return sorted(sorted(found, key=lambda sentence: -sentence.worth)[:_MOST_SENTENCES])
     return found

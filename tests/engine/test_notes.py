@@ -162,14 +162,16 @@ def test_it_stands_once_and_current_and_no_compaction_rereads_history(store, mon
         yield from using("TodoWrite", todos=[{"content": f"Ship part {number}", "status": "pending"}])
         yield from ran("git commit -m x", f"[main abcdef{number}] Part")
 
-    session, read, originals = session_with(store, []), [], Ledger.originals
-    monkeypatch.setattr(Ledger, "originals", lambda *span: read.append(span[1]) or originals(*span))
+    session, read, messages = session_with(store, []), [], Ledger.messages
+    monkeypatch.setattr(
+        Ledger, "messages", lambda own, some: read.extend(e.position for e in some) or messages(own, some)
+    )
     for number in range(3):
         for message in [*work(number), reply("Done.")]:
             session.append(message)
         read.clear()
         steering.compact(session)
-    assert min(read) > 50
+    assert min(read) > 55
     text = session.layout.note("working").text
     assert "Ship part 2" in text and "abcdef0" in text and not prompt_holds(session.view(), "Ship part 1")
     assert working_state_at(session.ledger).text(1000) == text

@@ -69,7 +69,9 @@ def turn(request, *on_the_way, report):
 
 
 def test_it_does_not_repeat_the_kept_words_or_another_summary(store):
-    text = summarize(store, WORK, has_words=True, beside=["- #3 The cause was an off-by-one in next_delay."])
+    text = summarize(
+        store, WORK, has_words=True, beside=["- #3 agent's reply: The cause was an off-by-one in next_delay."]
+    )
     assert "schema.sql" not in text and "off-by-one" not in text
 
 

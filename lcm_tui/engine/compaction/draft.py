@@ -291,7 +291,7 @@ class Draft:
     def originals(self, entries: Sequence[Entry]) -> list[Original]:
         """The summarizer and the notes read the same messages, so they are unpacked once."""
         if unread := [entry for entry in entries if entry.position not in self._originals]:
-            read = originals_for_prompt(self.ledger, self.layout, unread[0].first, unread[-1].last)
+            read = originals_for_prompt(self.ledger, self.layout, unread)
             self._originals |= {original.entry.position: original for original in read}
         return [self._originals[entry.position] for entry in entries]
 

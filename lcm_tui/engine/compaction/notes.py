@@ -7,13 +7,13 @@ restarts, forks and undo.
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
+from itertools import groupby
 
 from lcm_tui.core.events import Entry, Original
 from lcm_tui.core.layout import Layout, Note
 from lcm_tui.core.tokens import text_tokens
 from lcm_tui.engine import working_state
 from lcm_tui.engine.compaction.draft import Draft
-from lcm_tui.engine.prompt.view import originals_for_prompt
 from lcm_tui.engine.working_state import WorkingState, by_folder
 from lcm_tui.store import catalog
 from lcm_tui.text.actions import input_text
@@ -45,10 +45,9 @@ def refresh(draft: Draft, room: int, *, learn: bool = True) -> None:
     draft.set_note(note := Note.of(working_state.KIND, text, state.to_json()))
     if settings.keeps_index:
         scores = _scores(draft, learn)
-        known = "\n".join([text, *(summary.text for summary in draft.summaries)])
-        hidden = {*names_in(known), *names_in("\n".join(struck))}
+        known = "\n".join([text, *struck, *(summary.text for summary in draft.summaries)])
         room = min(room - note.tokens, budget.names) - _FRAME if draft.summaries else 0
-        draft.set_note(Note.of(INDEX, _index(draft, state, scores, hidden, room), {"used": scores}))
+        draft.set_note(Note.of(INDEX, _index(draft, state, scores, known, room), {"used": scores}))
 
 
 def carry_over(draft: Draft, other: Layout) -> None:
@@ -82,18 +81,17 @@ def strike(draft: Draft, sentence: str) -> None:
 def _state(draft: Draft) -> WorkingState:
     state = WorkingState.from_json(working_state.stored_state(draft.layout))
     state.folder = catalog.info(draft.ledger).folder
-    first = draft.basis.position + 1
-    # The draft has unpacked most of those that were in the prompt; older ones are not held in memory.
-    recent: list[Entry] = []
-    for item in reversed(draft.basis.context):
-        if not isinstance(item, Entry) or item.position <= state.position:
-            break
-        first = item.position
-        recent += [item] if item.calls or item.results else []
-    older = originals_for_prompt(draft.ledger, draft.layout, state.position + 1, first - 1)
-    for originals in (older, draft.originals(recent[::-1])):
-        state.read((entry.position, message) for entry, message in originals)
-    state.position = draft.basis.position
+    # The draft has unpacked most of those that were in the prompt. Older ones are not kept in memory.
+    for is_recent, group in groupby(draft.basis.context, lambda item: isinstance(item, Entry)):
+        items = [item for item in group if item.last > state.position]
+        if is_recent:
+            originals = draft.originals(
+                [item for item in items if isinstance(item, Entry) and (item.calls or item.results)]
+            )
+            state.read((entry.position, message) for entry, message in originals)
+            state.position = items[-1].last if items else state.position
+        elif items:
+            state.catch_up(draft.ledger, draft.layout, items[-1].last)
     return state
 
 
@@ -131,14 +129,15 @@ def _tokens(text: str) -> int:
     return text_tokens(text)
 
 
-def _index(draft: Draft, state: WorkingState, scores: dict[str, int], hidden: set[str], room: int) -> str:
+def _index(draft: Draft, state: WorkingState, scores: dict[str, int], known: str, room: int) -> str:
+    """The best names that are not in the `known` text."""
     search = draft.layout.settings.tool_named("lcm_grep")
     heading = f"{_HEADING} {search} finds any of them." if search else _HEADING
     paths = {base_name(path): path for path, (use, _) in state.files.items() if use == "read"}
     deleted = {base_name(path) for path, (use, _) in state.files.items() if use == "deleted"}
     listed, left = [], room - _tokens(heading)
     for name in scores:
-        if name not in hidden and name not in deleted and (cost := _tokens(paths.get(name, name))) <= left:
+        if (cost := _tokens(paths.get(name, name))) <= left and name not in deleted and name not in known:
             listed.append(name)
             left -= cost
     while listed:

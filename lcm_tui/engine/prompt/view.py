@@ -55,15 +55,15 @@ def shown_message(ledger: Ledger, layout: Layout, entry: Entry) -> Message:
     return Message(entry.role, content, entry.origin, message.said)
 
 
-def originals_for_prompt(ledger: Ledger, layout: Layout, first: int, last: int) -> Iterator[Original]:
+def originals_for_prompt(ledger: Ledger, layout: Layout, entries: Sequence[Entry]) -> Iterator[Original]:
     """Messages as summaries and notes may draw on them: whole, unless the person dropped or reworded them."""
     dropped = layout.dropped
-    for original in ledger.originals(first, last):
-        entry, message = original
+    for entry, message in zip(entries, ledger.messages(entries), strict=True):
         if stand_in := dropped.get(entry.position):
             content = [block for block in stand_in.apply(message.content) if block["type"] not in THINKING]
-            original = Original(entry, Message(entry.role, content, entry.origin))
-        yield original
+            yield Original(entry, Message(entry.role, content, entry.origin))
+        else:
+            yield Original(entry, message)
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ It gives no verdict and no next step of its own: those go stale in a summary, an
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
@@ -65,10 +66,10 @@ class OfflineSummarizer:
         for source in brief.sources:
             if isinstance(source, Summary) and source.method not in (POINTER, OPAQUE):
                 found += _of_summary(source, brief.has_words)
-        ranked = _ranked(found, focus, "\n".join(brief.beside))
-        chosen = _choose(ranked, brief.target)
+        ranked = _ranked(found, focus)
+        chosen = _choose(ranked, brief.target, brief.beside)
         if not chosen:
-            chosen = _choose(list(_of_calls(messages)), brief.target)
+            chosen = _choose(list(_of_calls(messages)), brief.target, ())
         while chosen and text_tokens(inert(text := _written(chosen))) > brief.target:
             chosen.pop()
         if not chosen:
@@ -166,22 +167,24 @@ def _kept_worth(source: str, label: str, text: str, rank: int, position: int) ->
     return 2 + worth_of(text) if source == "summary" else 0
 
 
-def _ranked(found: list[Excerpt], focus: frozenset[str], beside: str) -> list[Excerpt]:
-    """Best first. Without diagnoses that the agent later took back, or what another summary in the prompt has."""
+def _ranked(found: list[Excerpt], focus: frozenset[str]) -> list[Excerpt]:
+    """Best first. Without diagnoses that the agent later took back."""
     positions = [excerpt.position for excerpt in found]
     first, last = min(positions, default=0), max(positions, default=0)
     retracted = max((one.position for one in found if passages.retracts(one.text)), default=0)
     ranked = []
     for position, rank, label, text, worth in found:
         is_taken_back = 0 < retracted - position < _RETRACTION_REACH and " agent" in label and passages.diagnoses(text)
-        if worth >= 0 and not is_taken_back and text not in beside:
+        if worth >= 0 and not is_taken_back:
             worth += 4 * passages.relevance(text, focus) if focus else 0
             worth += _RECENCY * (position - first) / (last - first + 1) * (worth >= _WORTHWHILE) - len(text) / 1500
             ranked.append(Excerpt(position, rank, label, text, worth))
     return sorted(ranked, key=attrgetter("worth", "position"), reverse=True)
 
 
-def _choose(ranked: list[Excerpt], target: int) -> list[Excerpt]:
+def _choose(ranked: list[Excerpt], target: int, beside: Sequence[str]) -> list[Excerpt]:
+    """Without what is said already, here or in the summaries `beside` this one."""
+    elsewhere = frozenset[str]().union(*map(_quoted, beside))
     chosen: list[Excerpt] = []
     said: list[set[str]] = []
     labels: set[str] = set()
@@ -189,10 +192,12 @@ def _choose(ranked: list[Excerpt], target: int) -> list[Excerpt]:
     for excerpt in ranked:
         if misfits > _MISFITS_TOLERATED or (excerpt.worth < _WORTHWHILE and target - left > _THIN * target):
             break
+        if excerpt.text in elsewhere:
+            continue
         cost = text_tokens(excerpt.text if excerpt.label in labels else f"\n- {excerpt.label}: {excerpt.text}") + 1
         if cost > left:
             misfits += 1
-        elif not _is_said(words := set(passages.key_words(excerpt.text)), said):
+        elif not _is_said(words := passages.telling_words(excerpt.text), said):
             chosen.append(excerpt)
             said.append(words)
             labels.add(excerpt.label)
@@ -201,7 +206,12 @@ def _choose(ranked: list[Excerpt], target: int) -> list[Excerpt]:
 
 
 def _is_said(words: set[str], said: list[set[str]]) -> bool:
-    return bool(words) and any(len(words & other) >= _SAME * len(words) for other in said)
+    return max(map(len, map(words.intersection, said)), default=0) > _SAME * len(words)
+
+
+@lru_cache(maxsize=64)
+def _quoted(summary: str) -> frozenset[str]:
+    return frozenset(text for line in summary.split("\n") for text in line.partition(": ")[2].split(_GAP))
 
 
 def _written(chosen: list[Excerpt]) -> str:
