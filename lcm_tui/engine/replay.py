@@ -151,7 +151,7 @@ def _unsaved_tokens(source: Ledger) -> int:
     """What the provider counted in every prompt, and the log lacks."""
     if not catalog.info(source).truth.is_imported:
         return source.head().meter.unseen
-    counted = (event.meter.unseen for event, _ in source.history() if "usage" in event.data)
+    counted = (event.meter.unseen for event in source.events_with_usage())
     first = next(counted, 0)
     # So much is also history from before the file began, which lasts only until a compaction.
     return min([first, *counted]) if first > _LARGEST_PREAMBLE else first

@@ -163,6 +163,10 @@ class Ledger:
         sql = "SELECT step, scale / 1e3 FROM events WHERE session = ? AND step BETWEEN ? AND ?"
         return dict(self.store.rows(sql, [self.key, first, last]))
 
+    def events_with_usage(self) -> Iterator[Event]:
+        sql = f"""{_EVENT} WHERE session = ? AND instr(data, '"usage"') ORDER BY step"""
+        return (event for event in map(_event, self.store.rows(sql, [self.key])) if "usage" in event.data)
+
     def call_events(self) -> list[Event]:
         sql = f"{_EVENT} WHERE session = ? AND kind = 'call' ORDER BY step"
         return [_event(row) for row in self.store.rows(sql, [self.key])]

@@ -82,7 +82,7 @@ def _measure(count, folder):
         print(f"  without kept words    {wordless:7.2f} s: {rival / wordless:.2f}× as fast as openlcm")
         print(f"  500 to a commit       {batched:7.2f} s: {rival / batched:.2f}× as fast as openlcm")
     seconds, id = _replay_process(folder / "lcm.db", workload.transcript(count))
-    against = f": {rival / seconds:.2f}× as fast as openlcm (target: at least 2.5×)" if rival else ""
+    against = f": {rival / seconds:.2f}× as fast as openlcm (target: at least 3×)" if rival else ""
     print(f"  replay --json         {seconds:7.2f} s{against}")
     with closing(Store(folder / "lcm.db")) as store, closing(sqlite3.connect(folder / "bare.db")) as floor:
         session = Session.open(store, id)

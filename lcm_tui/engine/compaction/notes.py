@@ -45,7 +45,7 @@ def refresh(draft: Draft, room: int, *, learn: bool = True) -> None:
     draft.set_note(note := Note.of(working_state.KIND, text, state.to_json()))
     if settings.keeps_index:
         scores = _scores(draft, learn)
-        known = "\n".join([text, *struck, *(summary.text for summary in draft.summaries)])
+        known = frozenset[str]().union(*map(_names, [text, *struck, *(summary.text for summary in draft.summaries)]))
         room = min(room - note.tokens, budget.names) - _FRAME if draft.summaries else 0
         draft.set_note(Note.of(INDEX, _index(draft, state, scores, known, room), {"used": scores}))
 
@@ -129,8 +129,13 @@ def _tokens(text: str) -> int:
     return text_tokens(text)
 
 
-def _index(draft: Draft, state: WorkingState, scores: dict[str, int], known: str, room: int) -> str:
-    """The best names that are not in the `known` text."""
+@lru_cache(maxsize=64)
+def _names(text: str) -> frozenset[str]:
+    return frozenset(names_in(text))
+
+
+def _index(draft: Draft, state: WorkingState, scores: dict[str, int], known: frozenset[str], room: int) -> str:
+    """The best names that are not `known`."""
     search = draft.layout.settings.tool_named("lcm_grep")
     heading = f"{_HEADING} {search} finds any of them." if search else _HEADING
     paths = {base_name(path): path for path, (use, _) in state.files.items() if use == "read"}
