@@ -89,7 +89,7 @@ def test_a_sub_agent_s_calls_in_progress_rows_count_once(store, tmp_path, has_fi
     log, child = ClaudeLog(), ClaudeLog()
     log.part("m1", use("t", "Task"))
     for output in (1, 50):
-        child.part("c1", use(f"c{output}"), prompt=700, output=output, requestId="r", isSidechain=True)
+        child.part("c1", use(f"c{output}"), prompt=700, output=output, isSidechain=True)
         log.add("progress", parentToolUseID="t", data={"agentId": "a1", "message": child[-1]})
     log.result("t", "Found.")
     if has_file:
@@ -150,6 +150,11 @@ def shutdown(calls, tokens, **more):
 @pytest.mark.parametrize("second", [shutdown(1, 300), shutdown(2, 400)], ids=["starts again", "counts on"])
 def test_copilot_s_tokens_without_credits_are_spent_once(store, tmp_path, second):
     assert paid(imported(store, tmp_path / "s.jsonl", copilot(shutdown(1, 100), second))[1]) == [100, 300]
+
+
+def test_copilot_s_sum_is_not_priced_as_one_long_prompt(store, tmp_path):
+    shares = paid(imported(store, tmp_path / "s.jsonl", copilot(shutdown(20, 1_000_003)))[1])
+    assert sum(shares) == 1_000_003 and max(shares) <= 128_000
 
 
 def test_copilot_s_last_checkpoint_counts_after_a_resume(store, tmp_path):

@@ -345,6 +345,8 @@ class ClaudeCode(Reader):
         if has_file or not (row := as_dict(data.get("message"))):
             return []
         usage, also = _passes(row)
+        if usage and not usage.id and (id := as_text(row["message"].get("id"))):
+            usage = usage.with_receipt(f"{data.get('agentId')} {id} {usage.prompt}")
         if not usage or usage.output <= self._delegated.get(usage.id, -1):
             return []
         if usage.id:

@@ -1,7 +1,8 @@
 """The event logs of GitHub Copilot CLI. Sub-agents write into their parent's."""
 
+import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from lcm_tui.clients.authorship import authored, typed_text
@@ -29,6 +30,7 @@ _FEEDBACK = "The user rejected this tool call. User feedback: "
 _ANSWERS = ("User responded: ", "User selected: ")
 _OWN_ANSWER = "The user is not available to"
 """How Copilot answers its own question under autopilot."""
+_SHORT_PROMPT = 128_000
 _COUNTS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens")
 
 
@@ -80,7 +82,7 @@ class Copilot(Reader):
         elif kind == "system.message":
             acts = self._standing.change(as_text(data.get("content"))) if agent is self._main else []
         elif kind in ("session.shutdown", "session.usage_checkpoint") and agent is self._main:
-            acts = self._account.settle(data, agent.model)
+            acts = self._account.settle(data, agent.model, record.get("timestamp") or number)
         elif kind.startswith(_FAMILIES):
             self._note(number, kind, agent, data)
         else:
@@ -197,7 +199,7 @@ class _Account:
         counts = dict(zip(_COUNTS, usage.counts, strict=True)) if usage else {}
         self._listed.setdefault(model, Counter()).update(counts, calls=1)
 
-    def settle(self, data: Record, current_model: str) -> list[Act]:
+    def settle(self, data: Record, current_model: str, when: object) -> list[Act]:
         """Credits are counted from the session's start, across resumes. Tokens without credits cost list prices."""
         acts: list[Act] = []
         for model, metrics in as_dict(data.get("modelMetrics")).items():
@@ -205,7 +207,7 @@ class _Account:
             if (bill := _bill(as_dict(metrics))).billed:
                 self._bills[model] = bill
             elif unlisted and not _bill(data).billed:
-                acts.append(Paid(model, unlisted))
+                acts += (Paid(model, share) for share in _shares(unlisted, f"{model} {when}"))
         self._total = max(self._total, _bill(data), key=lambda total: total.billed)
         self._header.bills = dict(self._bills)
         if (rest := self._total.billed - sum(bill.billed for bill in self._bills.values())) > len(self._bills):
@@ -222,6 +224,14 @@ class _Account:
         # Some versions count on after a resume, and others start again.
         counts_on = counts >= before and (not counts["calls"] or counts["calls"] >= before["calls"] + listed["calls"])
         return _usage((counts - before if counts_on else counts) - listed)
+
+
+def _shares(total: Usage, name: str) -> Iterator[Usage]:
+    """A sum over many calls must not be priced as one very long prompt."""
+    count = math.ceil(total.prompt / _SHORT_PROMPT)
+    for index in range(count):
+        prompt, output, read, write = ((tokens + index) // count for tokens in total.counts)
+        yield Usage(prompt, output, read, write).with_receipt(f"{name} {index}")
 
 
 def _bill(metrics: Record) -> Usage:
