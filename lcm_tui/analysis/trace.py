@@ -51,7 +51,12 @@ _SHORTENED = {
     "dropped": "dropped by you",
     "reworded": "reworded by you",
 }
-_EVENTS = {"words": "edit of your words", "epoch": "new epoch", "settings": "change of settings", "turn": "new turn"}
+_EVENTS = {
+    "words": "edit of your words",
+    "epoch": "fresh start of the prompt",
+    "settings": "change of settings",
+    "turn": "new turn",
+}
 
 
 def why_gone(ledger: Ledger, layout: Layout, old: Row) -> tuple[str, Entry | Summary | None]:
@@ -73,7 +78,7 @@ def why_gone(ledger: Ledger, layout: Layout, old: Row) -> tuple[str, Entry | Sum
     if stand_in := stand_in_for(layout, item):
         return f"{label} was {_SHORTENED.get(stand_in.kind, 'shortened')}", item
     if item.thinking:
-        return f"it was only in the thinking of {label}, which a new epoch does not send", item
+        return f"it was only in the thinking of {label}, which is not sent once the prompt has been rewritten", item
     return f"the prompt no longer shows that part of {label}", item
 
 
@@ -118,6 +123,8 @@ _LONGEST_RESPELLED = 500
 @dataclass(frozen=True, slots=True)
 class Moment:
     step: int
+    position: int
+    """Of the newest message then."""
     kind: MomentKind
     words: str
     item: Entry | Summary | None = None
@@ -184,25 +191,25 @@ class Trace:
             hint = f" It does have {one_line(self.similar, 80)!r}." if self.similar else ""
             if self.may_be_in:
                 return f"Unknown. The log does not have this exact text, but {self.may_be_in} may have it.{hint}"
-            return f"Up to step {self.step}, the session does not have this exact text.{hint}"
+            return f"So far, the session does not have this exact text.{hint}"
         covered = ""
         if self.source and self.covering:
             covered = f" Its source, #{self.source.position}, is under {named(self.covering[0])}."
+        since = f"since just after #{self.departure.position}" if self.departure else "and never was"
         if not self.is_certain:
-            since = f"since step {self.left_at_step}" if self.departure else "and never was"
             return f"Unknown. Not in what we can read of the prompt {since}, but {self.may_be_in} may have it.{covered}"
         if self.reworded:
             return (
                 f"Not in the prompt word for word, but a summary seems to keep it: “{one_line(self.reworded)}”{covered}"
             )
         if not self.in_prompt:
-            since = f"since step {self.left_at_step}" if self.departure else "and never was"
             return f"Not in the prompt {since}.{covered}"
         absence = ""
         if left := self.departure:
             is_hidden = isinstance(left.item, Summary) and left.item.method == OPAQUE
+            back = next(moment for moment in reversed(self.moments) if moment.kind == "returned")
             state = "gone or encrypted" if is_hidden else "out"
-            absence = f", after being {state} from step {left.step} to {self.intervals[-1][0]}"
+            absence = f", after being {state} from #{left.position} to #{back.position}"
         return f"In the prompt through {self.held_by}{absence}.{covered}"
 
 
@@ -276,14 +283,14 @@ class _Life:
                     else "is too large for the prompt; its outline lacks the text"
                 )
                 words = f"Arrives in {place(self._ledger, row_of(first))}, which {why}."
-                self.moments.append(Moment(first.step, "withheld", words, first))
+                self.moments.append(Moment(first.step, first.position, "withheld", words, first))
         if arrival:
-            self._enter(arrival.step, row_of(arrival), "")
+            self._enter(arrival, row_of(arrival), "")
 
     def _cross(self, event: Event, layout: Layout, holder: Row | None) -> None:
         old = self.holder
         if holder and not old:
-            self._enter(event.step, holder, f" with the {event_name(event)}" if event.step > 1 else "")
+            self._enter(event, holder, f" with the {event_name(event)}" if event.step > 1 else "")
         elif old and not holder:
             why, item = why_gone(self._ledger, layout, old)
             held = (
@@ -296,17 +303,21 @@ class _Life:
             if cause := why_left_out(self._ledger, event, held, self._text):
                 why = cause if old.kind == "words" else f"{why}, and {cause}"
             self._turns.append(event.step)
-            self.moments.append(Moment(event.step, "left", f"Leaves at the {event_name(event)}: {why}.", item))
+            self.moments.append(
+                Moment(event.step, event.position, "left", f"Leaves at the {event_name(event)}: {why}.", item)
+            )
         elif old and holder and holder[:2] != old[:2] and not {old.kind, holder.kind} <= {"message", "tool_result"}:
             words = f"After the {event_name(event)}, it stays through {place(self._ledger, holder)}."
-            self.moments.append(Moment(event.step, "carried", words, _item(holder)))
+            self.moments.append(Moment(event.step, event.position, "carried", words, _item(holder)))
         self.holder = holder
 
-    def _enter(self, step: int, holder: Row, occasion: str) -> None:
+    def _enter(self, at: Event | Entry, holder: Row, occasion: str) -> None:
         verb = "Comes back" if self._turns else "Enters the prompt" if self.moments else "First appears"
         words = f"{verb}{occasion} in {place(self._ledger, holder)}."
-        self.moments.append(Moment(step, "returned" if self._turns else "appeared", words, _item(holder)))
-        self._turns.append(step)
+        self.moments.append(
+            Moment(at.step, at.position, "returned" if self._turns else "appeared", words, _item(holder))
+        )
+        self._turns.append(at.step)
         self.holder = holder
 
 

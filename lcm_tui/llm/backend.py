@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, ClassVar, Generic, Literal, Protocol, TypeVar
 
 from lcm_tui.core.errors import LcmError
 from lcm_tui.core.messages import Usage
-from lcm_tui.dialects.dialect import Answer, EventReader, Stream
+from lcm_tui.dialects.dialect import Answer, Dialect, EventReader, Stream
 from lcm_tui.dialects.fields import Json, as_dict, as_dicts
 from lcm_tui.llm.credentials import how_to_connect
 from lcm_tui.llm.replies import Call, ModelError, Rejected, Reply, StreamBroke, Transient, brief, refusal
@@ -57,6 +57,7 @@ class Backend(ABC, Generic[Sdk]):
 
     provider: ClassVar[str]
     """Also the name of its SDK's module."""
+    dialect: ClassVar[Dialect]
     marks_cache: ClassVar[bool] = False
     """Whether a request must say where it is to be cached."""
     stall_seconds: ClassVar[float]
@@ -89,10 +90,6 @@ class Backend(ABC, Generic[Sdk]):
         return await self._adapting(call, write, lambda body: self._streamed(body, _unheard, None))
 
     @abstractmethod
-    def write_call(self, arguments: Json) -> Json:
-        """A call in the Messages API's shape as one in this API's."""
-
-    @abstractmethod
     def _limited(self, body: Json, most: int, quirks: Quirks) -> Json:
         """Streamed, and with a limit on the reply."""
 
@@ -118,10 +115,6 @@ class Backend(ABC, Generic[Sdk]):
 
     @abstractmethod
     def _new_stream(self) -> Stream: ...
-
-    @abstractmethod
-    def _pieces(self, event: Json) -> tuple[str, str]:
-        """The thinking and the text that an event adds."""
 
     @abstractmethod
     def _answer(self, body: Json) -> Answer: ...
@@ -191,7 +184,7 @@ class Backend(ABC, Generic[Sdk]):
         if (about := as_dict(event.get("response")) or event).get("error") or event.get("type") == "error":
             raise refusal(self.provider, 200, about, {})
         stream.feed(event)
-        thinking, text = self._pieces(event)
+        thinking, text = self.dialect.pieces(event)
         if thinking:
             listen("thinking", thinking)
         if text:

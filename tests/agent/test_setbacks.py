@@ -11,7 +11,7 @@ from lcm_tui.engine import steering
 from lcm_tui.engine.prompt.assembly import build_request
 from lcm_tui.engine.verify import verify
 from lcm_tui.llm import backend, replies
-from lcm_tui.llm.providers import AnthropicBackend
+from lcm_tui.llm.client import AnthropicBackend
 from tests.support.agents import cancel, until
 from tests.support.maps import MAP, write_tickets
 from tests.support.server import Answer, Failure, Server, in_order, thinking, tool

@@ -119,7 +119,7 @@ class PastCall:
         if not request["tools"] and (tools := self._tools_used()):
             arguments["tools"] = tools
         arguments |= {"model": self.model, "max_tokens": 1, "cache_control": {"type": "ephemeral"}}
-        return self.backend.write_call(arguments)
+        return self.backend.dialect.write_call(arguments)
 
     def _tools_used(self) -> list[Json]:
         """A model can call only what is defined, so what the log lacks is made up from the calls that it has."""
@@ -155,7 +155,7 @@ class PastCall:
         if any(not text.strip() for text in changes.add):
             raise BadInput("The text to add is empty.")
         said = [{"role": "user", "content": [text_block(text)]} for text in changes.add]
-        written = self.backend.write_call({"model": self.model, "max_tokens": 1, "messages": said})
+        written = self.backend.dialect.write_call({"model": self.model, "max_tokens": 1, "messages": said})
         edits.added = written.get(self.request.history, [])
         return edits
 
