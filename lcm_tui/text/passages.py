@@ -192,8 +192,9 @@ def worth_of(passage: str) -> float:
     """Causes and choices count most, then work done. Below 0 is what soon goes stale: intents, offers and status."""
     lowered = passage.lower().replace("’", "'")
     words = lowered.translate(_PUNCTUATION).split()
-    is_layout = "/{" in passage
-    if passage.endswith("?") or _AHEAD.match(lowered) or (len(words) < 5 and passage.isascii() and not is_layout):
+    is_layout, has_name = "/{" in passage, "`" in passage or "_" in passage
+    is_crumb = len(words) < 5 and passage.isascii() and not (is_layout or (has_name and reports(passage)))
+    if passage.endswith("?") or _AHEAD.match(lowered) or is_crumb:
         return -1
     worth = 0.0
     if cues := _CUES.intersection(words):
@@ -204,7 +205,7 @@ def worth_of(passage: str) -> float:
             return -1
         worth += 0.8 * (not cues.isdisjoint(_CONCLUDING)) - 0.6 * (not cues.isdisjoint(_SUPPOSING))
     is_partial = passage.endswith(":") or _LEANS_BACK.match(passage) is not None
-    return worth + 0.5 * ("`" in passage or "_" in passage) + 3 * is_layout - 0.6 * is_partial
+    return worth + 0.5 * has_name + 3 * is_layout - 0.6 * is_partial
 
 
 def reports(passage: str) -> bool:

@@ -98,7 +98,7 @@ def test_a_name_that_the_agent_saw_again_first_was_not_used_later(store, reminde
 
 
 def test_a_use_while_the_source_was_still_in_the_prompt_does_not_count(store):
-    session = session_with(store, [reply("early_name and late_name"), human("Go on."), reply("early_name")])
+    session = session_with(store, [reply("early_name and late_name"), human("Now the docs."), reply("early_name")])
     draft, summary = draft_with(session, "Work.", 1)
     session.apply(draft)
     session.append(reply("late_name, early_name"))

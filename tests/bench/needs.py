@@ -78,7 +78,7 @@ def _measure(ledger, file, position, needs, is_tuned):
 
 
 def _our_prompt(ledger, last, room):
-    window = 4 * room
+    window = 5 * room + ledger.head().meter.unseen
     while True:
         replay = Replay.start(ledger, window=window, system="", tools=[])
         while replay.position < last:
