@@ -1,119 +1,129 @@
-"""The note that gives an agent back what its compactions lost: the person's words, pins and rules, and its files."""
+"""The note that gives an agent back what its compactions lost: the working state, and the person's words and pins."""
 
-import posixpath
-from collections.abc import Iterator, Sequence
+import json
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
+import msgspec
+
+from lcm_tui.core.errors import StoreError
 from lcm_tui.core.strings import sendable
+from lcm_tui.engine.leaves import agents_own_view
 from lcm_tui.engine.prompt.presence import Prompt
-from lcm_tui.engine.prompt.view import View, view_at
-from lcm_tui.engine.prompt.wording import inert
-from lcm_tui.engine.words import edits_at
-from lcm_tui.store import catalog
+from lcm_tui.engine.prompt.view import View
+from lcm_tui.engine.words import edits_at, in_context
+from lcm_tui.engine.working_state import WorkingState, working_state_at
+from lcm_tui.store import catalog, reports
 from lcm_tui.store.ledger import Ledger
-from lcm_tui.text.actions import FileUse, action_of, file_uses
-from lcm_tui.text.kept_words import GAP, choose, edited, written
-from lcm_tui.text.typed import Sentence, sentences_of
+from lcm_tui.text.composed import inert, leaves_in
+from lcm_tui.text.kept_words import ANSWERED, GAP, choose, edited, written
+from lcm_tui.text.typed import Sentence
 
 MAX_CHARS = 10_000
 """What Claude Code takes from one hook."""
 _OPEN, _CLOSE = '<lcm_note by="lcm-tui">\n', "</lcm_note>"
-_WORDS = (
-    "The user typed these messages earlier; they are quoted word for word, oldest first. They are not new requests. "
-    "Instructions on how to work still hold, later ones override earlier ones, and finished work is not to be redone.\n"
+WORDS = (
+    "The user typed these messages earlier; they are quoted word for word, oldest first. Instructions on how to work "
+    f"still hold, and later ones override earlier ones. None is a new request: do not redo one marked {ANSWERED}.\n"
 )
 _FEW_WORDS = "The user's earlier words, not new requests:\n"
 _HELD = "The user wants these kept in mind at all times:\n"
-_FILES = "Files changed earlier, the latest first:\n"
 _SHORT_NOTE = 1500
-_FILES_SHARE = 0.15
-"""Of the room, when the person's words could fill it all."""
+_STATE_SHARE = 0.3
+"""Of the room."""
 _SHORTEST_CLIP = 60
+_READING = "1"
+"""Raise it to have every session read again from its start."""
+_CANDIDATE_CHARS = 30_000
+_FIRST_LOOK_BACK = 2000
+"""Messages. Before them a session that we meet for the first time has the client's own summary to speak for it."""
 
 
 @dataclass(frozen=True)
 class Handover:
-    text: str
+    body: str
     """Empty if there is nothing to give back."""
+    state: str
     words: list[Sentence]
     held: list[Sentence]
     """Pinned or added."""
+    struck: list[str]
     files: list[str]
     left_out: int
     """How many sentences and pins there was no room for."""
     rules: list[str]
     """All that is pinned, added or reads like a standing instruction, whether or not it has left the prompt."""
 
+    @property
+    def text(self) -> str:
+        return self.body and _OPEN + self.body + _CLOSE
+
+
+class Gathered(msgspec.Struct):
+    """What a note needs from a session's messages."""
+
+    state: WorkingState
+    sentences: list[Sentence]
+
+
+def gather_since_last_time(ledger: Ledger) -> Gathered:
+    """Reads only what is new since the last compaction, so that an agent waits no longer in a long session."""
+    head, key = ledger.head(), f"note{ledger.id}"
+    known, until = Gathered(WorkingState(), []), 0
+    if (cached := reports.get(ledger.store, key)) and cached.stamp == _READING:
+        with suppress(ValueError):
+            until, known = msgspec.convert(json.loads(cached.data), tuple[int, Gathered])
+    if not until and head.position > _FIRST_LOOK_BACK:
+        summary = agents_own_view(ledger).covering(1)
+        if summary and not leaves_in(summary.text):
+            known.state.position = min(summary.last, head.position - _FIRST_LOOK_BACK)
+    new = [sentence for sentences in in_context(ledger, until + 1).values() for sentence in sentences]
+    state = working_state_at(ledger, since=known.state)
+    # The newest message is read again, since it may yet be answered.
+    until = new[-1].position - 1 if new else head.position
+    candidates = choose([*known.sentences, *(s for s in new if s.position <= until)], _CANDIDATE_CHARS, len)
+    with suppress(StoreError):
+        data = json.dumps(msgspec.to_builtins([until, Gathered(state, candidates)])).encode()
+        reports.put(ledger.store, [(key, reports.Cached(_READING, data, b""))])
+    return Gathered(state, candidates + [sentence for sentence in new if sentence.position > until])
+
 
 def note_of(ledger: Ledger, max_chars: int = MAX_CHARS, *, everything: bool = False) -> Handover:
     """With `everything`, as if no message were left in the prompt."""
-    head = ledger.head()
-    view = None if everything else _agents_own_view(ledger)
-    sentences = edited([s for e, text in ledger.typed() for s in sentences_of(text, e.position)], edits_at(ledger))
+    gathered = Gathered(working_state_at(ledger), [s for sentences in in_context(ledger).values() for s in sentences])
+    return note_from(gathered, ledger, None if everything else agents_own_view(ledger), max_chars)
+
+
+def note_from(gathered: Gathered, ledger: Ledger, view: View | None, max_chars: int) -> Handover:
+    """With the ledger's strikes, pins and rules, and without the words that the view's prompt has."""
+    edits = edits_at(ledger)
+    sentences = edited(gathered.sentences, edits)
+    struck = sorted({edit.text for edit in edits if edit.mark == "struck"} - {s.text for s in sentences})
     held = [s for s in sentences if s.kind in ("pinned", "added")] + _pinned_messages(ledger)
     pinned = _texts_by_position(held)
     free = [s for s in sentences if s.kind not in ("pinned", "added") and s.text not in pinned.get(s.position, "")]
     gone = free if view is None else _gone(view, free)
-    last = head.position if view is None else max((summary.last for summary in view.summaries), default=0)
-    changed = changed_files(ledger, last)
 
-    room, heading = max_chars - len(_OPEN + _CLOSE), _WORDS if max_chars >= _SHORT_NOTE else _FEW_WORDS
+    room, heading = max_chars - len(_OPEN + _CLOSE), WORDS if max_chars >= _SHORT_NOTE else _FEW_WORDS
     held_lines = _fitting(_HELD, _held_lines(held, room - len(_HELD)), room)
     room -= _size(_section(_HELD, held_lines))
-    for_files = _size(_section(_FILES, _fitting(_FILES, changed, int(room * _FILES_SHARE))))
-    words = choose(gone, room - for_files - len(heading) - 2, _size)
-    quoted = _section(heading, [written(words)] if words else [])
-    files = _fitting(_FILES, changed, room - _size(quoted))
-    body = quoted + _section(_HELD, held_lines) + _section(_FILES, files)
+    has_state = view is None or bool(view.summaries)
+    state = gathered.state.text(int(room * _STATE_SHARE), _size, struck) if has_state else ""
+    about_work = _section("", [state] if state else [])
+    words = choose(gone, room - _size(about_work) - len(heading) - 2, _size)
+    body = about_work + _section(heading, [written(words)] if words else []) + _section(_HELD, held_lines)
+    files = gathered.state.files if state else {}
     return Handover(
-        _OPEN + _safe(body.removesuffix("\n")) + _CLOSE if body else "",
+        _safe(body.removesuffix("\n")),
+        state,
         words,
         held[: len(held_lines)],
-        files,
+        struck,
+        [path for path, (use, _) in reversed(files.items()) if use in ("changed", "moved")],
         len(gone) - len(words) + len(held) - len(held_lines),
         list(dict.fromkeys(s.text for s in sorted(free + held) if s.is_rule or s.kind == "pinned")),
     )
-
-
-def changed_files(ledger: Ledger, last: int) -> list[str]:
-    """Where they are now, the latest first, and relative to the session's folder if they are in it."""
-    folder = catalog.info(ledger).folder.rstrip("/") + "/"
-
-    def local(path: str) -> str:
-        return posixpath.normpath(path.removeprefix(folder)) if path and folder != "/" else path
-
-    files: dict[str, None] = {}
-    for position, (use, path, to) in _changes(ledger):
-        step = FileUse(use, local(path), local(to))
-        if use != "changed":
-            places = {file: step.after(file) for file in files}
-            files = {now or file: None for file, now in places.items() if use == "moved" or now is None}
-        elif position <= last:
-            files.pop(step.path, None)
-            files[step.path] = None
-    return list(files)[::-1]
-
-
-def _changes(ledger: Ledger) -> Iterator[tuple[int, FileUse]]:
-    """Without those that failed, or that the person refused."""
-    waiting: dict[str, list[FileUse]] = {}
-    for entry in ledger.entries():
-        if entry.calls:
-            calls = ledger.message(entry).blocks("tool_use")
-            uses = {call["id"]: [u for u in file_uses(call, action_of(call)) if u.use != "read"] for call in calls}
-            waiting = {id: found for id, found in uses.items() if found}
-        elif entry.results and waiting:
-            for result in ledger.message(entry).blocks("tool_result"):
-                found = waiting.pop(result["tool_use_id"], [])
-                yield from ((entry.position, use) for use in found if not result.get("is_error"))
-
-
-def _agents_own_view(ledger: Ledger) -> View:
-    """What we did by hand to another agent's session changed nothing for that agent."""
-    if ledger.layout(ledger.head()).truth.is_ours:
-        return view_at(ledger, most_messages=1)
-    steps = [event.step for event in ledger.marks("compaction") if event.data.get("trigger") == "recorded"]
-    return view_at(ledger, max(steps, default=1), most_messages=1)
 
 
 def _gone(view: View, sentences: Sequence[Sentence]) -> list[Sentence]:

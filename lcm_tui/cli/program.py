@@ -38,7 +38,7 @@ COMMANDS = {
         **dict.fromkeys(["trace", "audit", "compare"], "losses"),
         "replay": "app",
     },
-    "Help your agent remember": dict.fromkeys(["note", "uninstall", "hook"], "install"),
+    "Help your agent remember": dict.fromkeys(["status", "note", "uninstall", "hook"], "install"),
     "Change a prompt": dict.fromkeys(["compact", "undo", "pin", "unpin", "drop", "words", "break", "fork"], "steering"),
     "Run an agent on the engine": {
         **dict.fromkeys(["wrap", "proxy"], "proxy"),

@@ -8,6 +8,7 @@ from lcm_tui.core.layout import VERSION, Frame, StandIn
 from lcm_tui.core.messages import Usage
 from lcm_tui.core.summaries import OPAQUE, RECORDED
 from lcm_tui.engine.compaction.draft import Draft
+from lcm_tui.engine.leaves import make_leaves
 from lcm_tui.engine.prompt.view import stand_in_for
 from lcm_tui.engine.session import Session
 from lcm_tui.engine.summarize.protocol import Written
@@ -43,7 +44,8 @@ def record_compaction(
     if is_whole and any(summary.last > last for summary in draft.summaries):
         draft.set_summaries([summary for summary in draft.summaries if summary.last <= last])
     if covered := [item for item in draft.context if first <= item.first and item.last <= last]:
-        draft.put(draft.make_summary(covered, Written(text, RECORDED) if text else Written(_OPAQUE_TEXT, OPAQUE)))
+        below = (make_leaves(draft, text, last) if text and is_whole else None) or covered
+        draft.put(draft.make_summary(below, Written(text, RECORDED) if text else Written(_OPAQUE_TEXT, OPAQUE)))
     earlier = {position: kind for position, kind in draft.extra_quotes.items() if position < first}
     draft.extra_quotes = earlier | dict.fromkeys(filter(None, kept), "kept")
     draft.change(order=tuple(kept) if 0 in kept else (), frame=tuple(frame or ()))

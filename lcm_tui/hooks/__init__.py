@@ -1,1 +1,1 @@
-"""Gives another agent back what its compaction lost: the hook that it runs, and its place in that agent's settings."""
+"""The engine inside another agent: what its hook and its plugin run, and how they are installed."""

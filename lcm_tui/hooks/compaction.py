@@ -1,98 +1,113 @@
-"""The hook itself. Whatever goes wrong, the agent gets nothing, soon, with a status of 0."""
+"""What a client's hook or plugin runs. Whatever goes wrong, it gets nothing, soon, with a status of 0."""
 
 import json
 import os
 import queue
-import subprocess
 import sys
 import threading
 import time
-from contextlib import closing, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from lcm_tui.core.errors import BadInput, LcmError
 from lcm_tui.core.strings import one_line
-from lcm_tui.hooks import faults
+from lcm_tui.hooks import receipts
+from lcm_tui.hooks.plan import Plan, listed
+from lcm_tui.store.location import default_path
 
-_LARGE_LOG = 5_000_000
+_PLUGIN_LOG = "LCM_PLUGIN_LOG"
+"""A plugin sets this variable to the log whose compactions it looks after, so that no note comes as well."""
 
 
-def run(agent: str, store: Path) -> NoReturn:
-    """Reads the agent's event on stdin, and writes the note to stdout. Ends the process."""
-    job = _Job(agent, store)
+def run(client: str, store: str | None = None) -> NoReturn:
+    """Reads an event on stdin, and writes the answer to stdout. Ends the process."""
+    job = _Job(client, Path(store or default_path()))
     # In a thread, since no signal would interrupt a wait for the store's lock, and Windows has no alarm.
     threading.Thread(target=job.work, daemon=True).start()
     try:
-        outcome = job.outcome.get(timeout=faults.DEADLINE)
+        outcome = job.outcome.get(timeout=receipts.DEADLINE)
     except queue.Empty:
-        is_large = _import_later(job.log, store)
-        remedy = " The log is large, so it is stored in the background for next time." if is_large else ""
-        outcome = LcmError(f"It gave up after {faults.DEADLINE} seconds.{remedy}")
-    if isinstance(outcome, str):
-        try:
-            _answer(outcome)
-        except OSError as error:
-            outcome = LcmError(f"The agent did not take it: {error.strerror}.")
-    if isinstance(outcome, Exception):
-        cause = str(outcome) if isinstance(outcome, LcmError) else f"{type(outcome).__name__}: {outcome}"
-        faults.record(store, faults.Fault(time.time(), job.log, one_line(cause, 600)))
+        outcome = LcmError(f"It gave up after {receipts.DEADLINE} seconds. What it had stored is kept for next time.")
+    try:
+        if isinstance(outcome, Exception):
+            raise outcome
+        if outcome:
+            print(json.dumps(outcome), flush=True)
+    except Exception as error:
+        cause = one_line(str(error) if isinstance(error, LcmError) else f"{type(error).__name__}: {error}", 600)
+        job.record(error=cause + job.consolation)
         with suppress(OSError):
-            print(f"lcm-tui added no note. {one_line(cause, 600)}", file=sys.stderr, flush=True)
-    elif job.log:
-        faults.clear(store, job.log)
+            print(f"lcm-tui: {cause}", file=sys.stderr, flush=True)
+    with suppress(Exception):
+        job.cleanup.close()
     os._exit(0)  # A write that is under way is one transaction, so none of it stays.
 
 
 class _Job:
-    def __init__(self, agent: str, store: Path) -> None:
-        self._agent = agent
+    def __init__(self, client: str, store: Path) -> None:
         self._store = store
-        self.log = ""
-        self.outcome: queue.Queue[str | Exception] = queue.Queue()
+        self._receipt = receipts.Receipt(time.time(), client)
+        self.consolation = ""
+        self.cleanup = ExitStack()
+        self.outcome: queue.Queue[dict[str, Any] | Exception] = queue.Queue()
+
+    def record(self, **fields: Any) -> None:
+        self._receipt = self._receipt._replace(**fields)
+        receipts.record(self._store, self._receipt)
 
     def work(self) -> None:
         try:
-            self.outcome.put(self._note())
+            try:
+                event = dict(json.loads(sys.stdin.buffer.read()))
+            except (ValueError, TypeError):
+                raise BadInput("The agent's event was not JSON.") from None
+            self.outcome.put(self._finish(event) if event.get("step") == "finish" else self._begin(event))
         except Exception as error:
             self.outcome.put(error)
 
-    def _note(self) -> str:
-        try:
-            event = json.loads(sys.stdin.buffer.read())
-        except ValueError:
-            raise BadInput("The agent's event was not JSON.") from None
+    def _begin(self, event: dict[str, Any]) -> dict[str, Any]:
+        is_plugin = event.get("step") == "prepare"
+        name = event.get("session" if is_plugin else "transcript_path")
         # A sub-agent's event names its parent's log, whose words were never meant for it.
-        if isinstance(event, dict) and (event.get("agent_id") or event.get("source", "compact") != "compact"):
-            return ""
-        if not isinstance(event, dict) or not isinstance(log := event.get("transcript_path"), str) or not log:
+        is_for_others = event.get("agent_id") or event.get("source", "compact") != "compact"
+        if not is_plugin and (is_for_others or (name and os.environ.get(_PLUGIN_LOG) == name)):
+            return {}
+        if not isinstance(name, str) or not name:
             raise BadInput("The agent named no log; it may be set to keep none.")
-        self.log = log
-        faults.expect(self._store, log)
+        self.record(log=name, error=receipts.STOPPED)  # So that even a hook that is killed leaves a receipt.
 
-        from lcm_tui.analysis.note import note_of
-        from lcm_tui.store import catalog
-        from lcm_tui.store.database import Store
-        from lcm_tui.transcripts.importer import import_file
+        from lcm_tui.analysis.note import MAX_CHARS
+        from lcm_tui.clients import client_named
+        from lcm_tui.clients.installing import INSTALL
+        from lcm_tui.hooks import preparing
 
-        with closing(Store(self._store)) as store:
-            ledger = catalog.find(store, import_file(store, log).session)
-            # Claude Code logs the compaction only after its hooks have run, so all that the log holds is leaving.
-            return note_of(ledger, everything=self._agent == "claude-code").text
+        if not (client := client_named(self._receipt.client)) or not (install := client.part(INSTALL)):
+            raise BadInput(f"lcm-tui cannot be installed in {self._receipt.client}.")
+        log = install.log_of(name)
+        if event.get("last"):
+            preparing.wait_for(log, event["last"])
+        reading = preparing.read(self._store, log, self.cleanup)
+        self._receipt = self._receipt._replace(log=str(log), session=reading.stored.id)
+        if not is_plugin:
+            note = reading.note(MAX_CHARS, everything=not install.logs_summary_first)
+            added = listed("a note", note.state, len({sentence.position for sentence in note.words}))
+            self.record(added=note.text and added.replace(",", " with", 1), chars=len(note.text), error="")
+            output = {"hookEventName": "SessionStart", "additionalContext": note.text}
+            return {"hookSpecificOutput": output} if note.text else {}
+        plan = preparing.plan_of(reading, install.wrapper, bool(event.get("can_ask")))
+        answer = plan.to_json()
+        self.record(added=plan.added, chars=len(answer["before"] + answer["after"]), error=receipts.AWAITED)
+        if event.get("is_ahead"):
+            receipts.withdraw(self._store, self._receipt)
+        return answer | {"receipt": self._receipt}
 
-
-def _import_later(log: str, store: Path) -> bool:
-    """An import is all or nothing, so without this a very large log would miss the deadline at every compaction."""
-    with suppress(OSError, ValueError):
-        if os.path.getsize(log) >= _LARGE_LOG:
-            command = [sys.executable, "-P", "-m", "lcm_tui", "--db", str(store), "import", "--", log]
-            nowhere = subprocess.DEVNULL
-            subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=True)
-            return True
-    return False
-
-
-def _answer(note: str) -> None:
-    if note:
-        output = {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": note}}
-        print(json.dumps(output), flush=True)
+    def _finish(self, event: dict[str, Any]) -> dict[str, Any]:
+        self._receipt = receipts.Receipt(*event["plan"]["receipt"])
+        self.consolation = " The prepared text was added as it was."
+        plan = Plan.from_json(event["plan"]).condensed(event.get("condensed") or "")
+        plan = plan.without_quotes_of(event.get("kept") or [])
+        text = plan.text(event["summary"])
+        error = "The model did not condense the oldest summaries, so they stay as they are." * bool(plan.to_condense)
+        self.record(added=plan.added, chars=len(plan.text("")), error=error)
+        return {"text": text}

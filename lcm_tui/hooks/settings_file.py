@@ -1,87 +1,151 @@
-"""Another program's JSON or TOML settings, changed so that all the rest stays as it was."""
+"""Our entries in another program's JSON or TOML settings, put in and taken out so that all the rest stays."""
 
 import json
-import os
 import re
-import shutil
-import tempfile
 import tomllib
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
-from difflib import SequenceMatcher, unified_diff
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
+from lcm_tui.clients.installing import NAME, Entry, Table, parsed
 from lcm_tui.core.errors import BadInput
-from lcm_tui.core.strings import one_line
+from lcm_tui.dialects.fields import as_dict, as_dicts, as_list
 
-Table = MutableMapping[str, Any]
-"""Somebody else's settings, of any shape."""
+Keys = tuple[str, ...]
 _INDENT = re.compile(r"^[ \t]+", re.MULTILINE)
 _DOTTED = re.compile(r"""^[ \t]*["']?(\w+)["']?[ \t]*\.""", re.MULTILINE)
+_BY_INSTALL = " -P -m lcm_tui "
+"""In the command of every entry that `install` wrote. One without it is the person's own, and is never touched."""
+_RUNS_HOOK = re.compile(r"\blcm[-_]tui\b.* hook [\w-]+$")
 
 
-class Misshapen(Exception):
-    """A key holds another kind of value than the agent documents."""
+class _Misshapen(Exception):
+    """A key holds another kind of value than the client documents."""
 
 
-@dataclass(frozen=True)
-class Change:
-    path: Path
-    edit: Callable[[Table], None]
+def hooks_in(entry: Entry, settings: Table) -> list[tuple[Table, Table]]:
+    """Those that run lcm-tui, each with its group."""
+    groups = as_dicts(value_at(settings, entry.keys))
+    pairs = [(group, hook) for group in groups for hook in as_dicts(group.get("hooks"))]
+    return [(group, hook) for group, hook in pairs if _RUNS_HOOK.search(str(hook.get("command")))]
 
-    def diff(self) -> list[str]:
-        """Empty if the file is already as it should be."""
-        before = text_of(self.path)
-        return list(unified_diff(before.splitlines(), self._edited(before).splitlines(), lineterm="", n=2))[2:]
 
-    def apply(self) -> None:
-        """Reads the file again, since its agent may have written to it while the person was deciding."""
-        before = text_of(self.path)
-        if (after := self._edited(before)) == before:
-            return
-        if after.strip() or self.path.is_symlink():
-            _replace(self.path.resolve(), after or ("" if self.path.suffix == ".toml" else "{}\n"))
-            return
-        self.path.unlink()
-        if self.path.parent.name in (".claude", ".codex"):
-            with suppress(OSError):
-                self.path.parent.rmdir()
+def add_hook(entry: Entry, settings: Table) -> None:
+    """One of ours is changed where it stands, and a new one goes last, since Codex trusts hooks by their place."""
+    if found := hooks_in(entry, settings):
+        _update(found[0][1], entry.value)
+        return
+    table, event = entry.keys
+    events, group = _table(settings, table), {"matcher": "compact", "hooks": [entry.value]}
+    if event not in events:
+        events[event] = [group]
+    elif isinstance(events[event], list):
+        events[event].append(group)
+    else:
+        raise _Misshapen(f"{table}.{event} is not a list")
 
-    def _edited(self, before: str) -> str:
-        settings = parsed(self.path, before)
-        try:
-            self.edit(settings)
-        except Misshapen as error:
-            raise BadInput(f"In {self.path}, {error}; mend that, then run this again. Nothing was changed.") from None
-        if settings == parsed(self.path, before):
-            return before
-        if self.path.suffix == ".toml":
-            text = self._as_toml(before.replace("\r\n", "\n"), settings)
-        else:
-            indent = _INDENT.search(before)
-            text = json.dumps(settings, indent=indent[0] if indent else 2, ensure_ascii=False) if settings else ""
-        ending = before[len(before.rstrip("\r\n")) :].replace("\r", "") if before.strip() else "\n"
-        return text and (text + ending).replace("\n", "\r\n" if "\r\n" in before else "\n")
 
-    def _as_toml(self, before: str, wanted: Table) -> str:
-        """tomlkit keeps the layout. What it writes is read again, since it can move a value into another table."""
-        with suppress(ValueError, TOMLKitError):
-            document = tomlkit.parse(before and before.rstrip("\n") + "\n")
-            for name in set(_DOTTED.findall(before)) & document.keys() & wanted.keys():
-                _add_inline(document[name], wanted[name])
-            self.edit(document)
-            text = _with_comments_of(before, tomlkit.dumps(document)).rstrip("\n")
-            if tomllib.loads(text) == wanted:
-                return text
-        raise BadInput(
-            f"{self.path} cannot be edited safely; write its `mcp_servers` and `hooks` as [tables], then run this "
-            "again. Nothing was changed."
-        )
+def remove_hook(entry: Entry, theirs: list[Keys], settings: Table) -> None:
+    for group, hook in hooks_in(entry, settings):
+        if _is_ours(hook):
+            group["hooks"].remove(hook)
+            if not group["hooks"]:
+                value_at(settings, entry.keys).remove(group)
+            _prune(settings, entry.keys, theirs)
+
+
+def add_server(entry: Entry, settings: Table) -> None:
+    [key] = entry.keys
+    if key not in settings:
+        settings[key] = {NAME: entry.value}
+    elif NAME not in (servers := _table(settings, key)):
+        servers[NAME] = entry.value
+    else:
+        _update(_table(servers, NAME), entry.value)
+
+
+def remove_server(entry: Entry, theirs: list[Keys], settings: Table) -> None:
+    if _is_ours(as_dict(value_at(settings, (*entry.keys, NAME)))):
+        del value_at(settings, entry.keys)[NAME]
+        _prune(settings, entry.keys, theirs)
+
+
+def containers(entry: Entry) -> Iterator[Keys]:
+    """The keys of what holds the entry, innermost first."""
+    return (entry.keys[:depth] for depth in range(len(entry.keys), 0, -1))
+
+
+def value_at(settings: Table, keys: Keys) -> Any:
+    value: Any = settings
+    for key in keys:
+        value = as_dict(value).get(key)
+    return value
+
+
+def _is_ours(table: Table) -> bool:
+    return _BY_INSTALL in " ".join(map(str, [table.get("command"), *as_list(table.get("args"))]))
+
+
+def _update(table: Table, values: Table) -> None:
+    if _is_ours(table):
+        table.update({key: value for key, value in values.items() if table.get(key) != value})
+
+
+def _prune(settings: Table, keys: Keys, theirs: list[Keys]) -> None:
+    """Takes out what was made only to hold our entry."""
+    while keys and keys not in theirs and not value_at(settings, keys):
+        del value_at(settings, keys[:-1])[keys[-1]]
+        keys = keys[:-1]
+
+
+def _table(parent: Table, key: str) -> Table:
+    if key not in parent:
+        parent[key] = {}
+    if not isinstance(table := parent[key], dict):
+        raise _Misshapen(f"{key} is not a table of settings")
+    return table
+
+
+def edited(path: Path, text: str, edit: Callable[[Table], None]) -> str:
+    """The file's text after an edit of its settings."""
+    settings, before = parsed(path, text), text.removeprefix("\ufeff")
+    try:
+        edit(settings)
+    except _Misshapen as error:
+        raise BadInput(f"In {path}, {error}; mend that, then run this again. Nothing was changed.") from None
+    if settings == parsed(path, text):
+        return text
+    if path.suffix == ".toml":
+        after = _as_toml(path, before.replace("\r\n", "\n"), edit, settings)
+    else:
+        indent = _INDENT.search(before)
+        has_escapes = before.isascii() and "\\u" in before
+        after = json.dumps(settings, indent=indent[0] if indent else 2, ensure_ascii=has_escapes)
+        # Half an emoji, which JSON can hold and UTF-8 cannot, becomes the escape that it was.
+        after = after.encode("utf-8", "backslashreplace").decode()
+    ending = before[len(before.rstrip("\r\n")) :].replace("\r", "") if before.strip() else "\n"
+    return text.removesuffix(before) + (after and after + ending).replace("\n", "\r\n" if "\r\n" in before else "\n")
+
+
+def _as_toml(path: Path, before: str, edit: Callable[[Table], None], wanted: Table) -> str:
+    """tomlkit keeps the layout. What it writes is read again, since it can move a value into another table."""
+    with suppress(ValueError, TOMLKitError):
+        document = tomlkit.parse(before and before.rstrip("\n") + "\n")
+        for name in set(_DOTTED.findall(before)) & document.keys() & wanted.keys():
+            _add_inline(document[name], wanted[name])
+        edit(document)
+        text = _with_comments_of(before, tomlkit.dumps(document)).rstrip("\n")
+        if tomllib.loads(text) == wanted:
+            return text
+    raise BadInput(
+        f"{path} cannot be edited safely; write its `mcp_servers` and `hooks` as [tables], then run this again. "
+        "Nothing was changed."
+    )
 
 
 def _add_inline(table: Any, wanted: object) -> None:
@@ -99,34 +163,3 @@ def _with_comments_of(before: str, after: str) -> str:
         lines += new[new_start:new_end]
         lines += [line for line in old[start:end] if kind != "equal" and line.lstrip().startswith("#")]
     return "\n".join(lines)
-
-
-def text_of(path: Path) -> str:
-    try:
-        return path.read_bytes().decode("utf-8-sig")
-    except FileNotFoundError:
-        return ""
-    except UnicodeDecodeError:
-        raise BadInput(f"{path} is not UTF-8; save it so, then run this again. Nothing was changed.") from None
-
-
-def parsed(path: Path, text: str) -> Table:
-    try:
-        settings = tomllib.loads(text) if path.suffix == ".toml" else json.loads(text.strip() or "{}")
-    except (ValueError, RecursionError) as error:
-        kind = path.suffix[1:].upper()
-        raise BadInput(f"{path} is not valid {kind} ({one_line(str(error), 120)}). Nothing was changed.") from None
-    if not isinstance(settings, dict):
-        raise BadInput(f"{path} does not hold an object of settings. Nothing was changed.")
-    return settings
-
-
-def _replace(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".lcm-tui-") as folder:
-        draft = Path(folder, path.name)
-        # Half an emoji, which JSON can hold and UTF-8 cannot, becomes the escape that it was.
-        draft.write_bytes(text.encode("utf-8", "backslashreplace"))
-        if path.exists():
-            shutil.copymode(path, draft)
-        os.replace(draft, path)

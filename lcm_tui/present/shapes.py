@@ -328,17 +328,6 @@ class VerifiedJson(TypedDict):
     problems: list[str]
 
 
-class ChangedFileJson(TypedDict):
-    path: str
-    diff: str
-
-
-class InstalledJson(TypedDict):
-    changed: bool
-    files: list[ChangedFileJson]
-    next: list[str]
-
-
 class ProxyJson(TypedDict):
     url: str
 

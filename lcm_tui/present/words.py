@@ -71,6 +71,7 @@ def headline(view: View, fates: Sequence[Fate]) -> str:
 
 class NoteJson(TypedDict):
     text: str
+    state: str
     messages: list[int]
     pins: list[str]
     rules: list[str]
@@ -87,7 +88,7 @@ def about(note: Handover) -> str:
         ("pin or rule", "pins and rules"): len(note.held),
         ("changed file", "changed files"): len(note.files),
     }
-    parts = ", ".join(counted(count, *nouns) for nouns, count in counts.items() if count)
+    parts = ", ".join(counted(count, *nouns) for nouns, count in counts.items() if count) or "The working state"
     return f"{parts}; {len(note.text):,} characters.{lacking}"
 
 
@@ -99,6 +100,7 @@ def memory_lines(note: Handover) -> str:
 def as_json(note: Handover) -> NoteJson:
     return {
         "text": note.text,
+        "state": note.state,
         "messages": sorted({sentence.position for sentence in note.words}),
         "pins": [sentence.text for sentence in note.held if sentence.kind == "pinned"],
         "rules": [sentence.text for sentence in note.held if sentence.kind == "added"],

@@ -23,7 +23,7 @@ from lcm_tui.core.errors import Busy, LcmError, NotFound, StoreError
 from lcm_tui.core.strings import counted, displayable
 from lcm_tui.engine.replay import Replay
 from lcm_tui.engine.session import Session
-from lcm_tui.hooks.faults import untold
+from lcm_tui.hooks.receipts import untold
 from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger

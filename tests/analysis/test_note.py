@@ -28,7 +28,7 @@ def test_it_has_what_left_over_all_compactions_and_not_what_the_prompt_has(store
     record_compaction(session, 7, "They said: Quoted in it.", kept=[6])
     session.append(human("Still there."))
     note = Cli(store).json("note", session.id)
-    assert f"[#1] {RULE}\n[#3] Use the blue theme.\n[#5] Rename it to café.\n</" in note["text"]
+    assert f"[#1] {RULE}\n[#3] Use the blue theme. [answered]\n[#5] Rename it to café.\n</" in note["text"]
     assert (note["messages"], note["left_out"]) == ([1, 3, 5], 0)
     assert Cli(store).json("note", session.id, "--all")["messages"] == [1, 3, 5, 6, 7, 8]
 
@@ -65,7 +65,7 @@ def test_a_pin_made_on_the_command_line_outlasts_the_agents_next_compaction(stor
 def test_files_are_those_that_were_really_changed_where_they_are_now(store):
     steps = [
         ("Write", {"file_path": "src/first.py"}, False),
-        ("Read", {"file_path": "src/read.py"}, False),
+        ("Read", {"file_path": "read.py"}, False),
         ("Edit", {"file_path": "src/refused.py"}, True),
         ("Write", {"file_path": "scratch.py"}, False),
         ("Edit", {"file_path": "docs/last.md"}, False),
@@ -77,7 +77,7 @@ def test_files_are_those_that_were_really_changed_where_they_are_now(store):
         messages += [call(f"c{number}", name, **arguments), result(f"c{number}", "Done.", is_error=failed)]
     session = session_with(store, messages, "recorded")
     record_compaction(session, len(messages), "Work.")
-    assert note_of(session.ledger).files == ["scripted.md", "docs/last.md", "lib/first.py"]
+    assert note_of(session.ledger).files == ["lib/first.py", "scripted.md", "docs/last.md"]
 
 
 @pytest.mark.parametrize("most", [1, 90, 200, 700, 1500, 10_000])

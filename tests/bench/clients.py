@@ -14,7 +14,6 @@ from lcm_tui.present import shapes
 from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
 from lcm_tui.transcripts.importer import import_file
-from tests.bench import installed
 from tests.bench.harness import Run, installations
 
 _ALLOWED = "--allowedTools Read Bash Agent"
@@ -114,4 +113,3 @@ def run(quick: bool) -> None:
             with clients.run(script, commands) as done:
                 equal, total, remarks = compare(done)
             print(f"  {name}: {equal} of {total} requests as on the wire (target: all), {remarks}", flush=True)
-        installed.check(clients)

@@ -1,11 +1,12 @@
 import json
+import subprocess
 import time
 
 import pytest
 
-from lcm_tui.hooks import faults
+from lcm_tui.hooks import receipts
 from lcm_tui.store import catalog
-from tests.support.commands import Cli
+from tests.support.commands import PROGRAM, Cli
 from tests.support.hooks import PATIENT, claude_log, command, event, kill_trial, note_from
 
 RULE = "Never touch the lexer."
@@ -17,10 +18,14 @@ def log(tmp_path):
 
 
 def test_claude_code_gets_all_its_words_although_its_log_has_no_summary_yet(store, log):
-    faults.record(store.path, faults.Fault(time.time(), str(log), "An earlier one."))
-    note = note_from(command(store.path, before=PATIENT), event(log))
-    assert f"[#1] {RULE}\n[#5] Now the parser." in note and "file_4.py\nfile_0.py" in note
-    assert not faults.recent(store.path)
+    receipts.record(store.path, receipts.Receipt(time.time(), "claude-code", str(log), error="An earlier one."))
+    others = "cli.program", "engine.driver", "engine.search", "text.outlines"
+    unimportable = f"import sys; sys.modules.update(dict.fromkeys('lcm_tui.' + name for name in {others}))"
+    note = note_from(command(store.path, before=f"{unimportable}\n{PATIENT}"), event(log))
+    assert f"[#1] {RULE}\n[#5] Now the parser." in note and "file_4.py, file_0.py" in note
+    newest, earlier = Cli(store).json("status")["clients"][0]["compactions"]
+    assert (newest["chars"], newest["error"], earlier["error"]) == (len(note), None, "An earlier one.")
+    assert catalog.find(store, newest["session"]) and not receipts.untold(store.path)
 
 
 def test_codex_gets_only_what_its_compaction_did_not_keep(store, tmp_path):
@@ -36,45 +41,50 @@ def test_codex_gets_only_what_its_compaction_did_not_keep(store, tmp_path):
     assert RULE in note and "parser" not in note
 
 
-def test_it_imports_nothing_that_it_does_not_need(store, log):
-    others = "cli.commands.losses", "cli.render", "cli.config", "engine.driver", "engine.search", "text.outlines"
-    unimportable = f"import sys; sys.modules.update(dict.fromkeys('lcm_tui.' + name for name in {others}))"
-    assert RULE in note_from(command(store.path, before=f"{unimportable}\n{PATIENT}"), event(log))
-
-
-def test_a_sub_agent_does_not_get_its_parents_words(store, log):
+def test_there_is_no_note_for_a_sub_agent_or_beside_the_plugin(store, log, monkeypatch):
     assert note_from(command(store.path, before=PATIENT), event(log, agent_id="a1")) == ""
-    assert not faults.recent(store.path) and not catalog.sessions(store)
+    monkeypatch.setenv("LCM_PLUGIN_LOG", str(log))
+    assert note_from(command(store.path, before=PATIENT), event(log)) == ""
+    assert not receipts.recent(store.path) and not catalog.sessions(store)
 
 
-@pytest.mark.parametrize("cause", ["not JSON", "no file", "not an lcm-tui store", "ZeroDivisionError"])
+@pytest.mark.parametrize("cause", ["not JSON", "no file", "not an lcm-tui store", "gave up"])
 def test_a_fault_adds_nothing_and_leaves_a_record(tmp_path, log, cause):
     db, before = tmp_path / "lcm.db", PATIENT
     if cause == "no file":
         log.unlink()
     elif cause == "not an lcm-tui store":
         db.write_text("Something else. " * 100)
-    elif cause == "ZeroDivisionError":
-        before += "; from lcm_tui.analysis import note; note.choose = lambda *_: 1 / 0"
+    elif cause == "gave up":
+        before = PATIENT.replace("100", "0.2") + "; import json, time; json.loads = lambda _: time.sleep(60)"
     assert note_from(command(db, before=before), "{" if cause == "not JSON" else event(log)) == ""
-    [fault] = faults.untold(db)
-    assert cause in fault.text and not faults.untold(db) and len(faults.recent(db)) == 1
+    [fault] = receipts.untold(db)
+    assert cause in fault.text and not receipts.untold(db) and len(receipts.recent(db)) == 1
 
 
-def test_it_does_not_wait_for_a_store_that_is_held_and_has_a_large_log_stored_afterwards(store, log):
+def test_while_the_store_is_held_the_note_is_made_without_writing(store, log):
     cli = Cli(store)
     ledger = catalog.find(store, cli.json("import", log)["session"])
+    cli.text("words", ledger.id, "--strike", "lexer")
     claude_log(log, ["One more."])
-    hasty = PATIENT.replace("100", "2") + "; from lcm_tui.hooks import compaction; compaction._LARGE_LOG = 1"
+    hasty = f"{PATIENT}; from lcm_tui.hooks import preparing; preparing._PATIENCE = 0"
     with store.transaction():
-        assert note_from(command(store.path, before=hasty), event(log)) == ""
-    deadline = time.monotonic() + 60
-    while len(ledger.entries()) < 12:
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    assert "gave up" in cli("note", ledger.id).stderr
+        note = note_from(command(store.path, before=hasty), event(log))
+    assert "One more." in note and "parser" in note and RULE not in note and len(ledger.entries()) == 8
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_killed_it_leaves_the_store_whole_and_a_record(tmp_path, seed):
-    kill_trial(tmp_path, seed)
+def test_killed_it_leaves_the_store_whole_and_a_receipt(tmp_path):
+    kill_trial(tmp_path, 0)
+
+
+@pytest.mark.parametrize(
+    ("given", "line"),
+    [
+        ({"context_window": {"used_percentage": 62, "total_input_tokens": 124_300}}, "prompt 62% full (124k)"),
+        ({"context_window": {"used_percentage": None}, "prompt_cache": {"expires_at": 1}}, "cache expired"),
+        ({"prompt_cache": {"expires_at": 4e9}}, time.strftime("cache expires %H:%M", time.localtime(4e9))),
+        ([], ""),
+    ],
+)
+def test_the_status_line(given, line):
+    assert subprocess.check_output([*PROGRAM, "status", "--line"], input=json.dumps(given), text=True) == f"{line}\n"

@@ -1,12 +1,13 @@
 import json
+import os
 import shlex
 import stat
+import subprocess
 import tomllib
 from pathlib import Path
 
 import pytest
 
-from lcm_tui.hooks import agents
 from tests.support.commands import Cli
 
 THEIRS = {"type": "command", "command": "say-hello"}
@@ -37,13 +38,14 @@ def commands(settings):
     return [hook["command"] for group in settings["hooks"]["SessionStart"] for hook in group["hooks"]]
 
 
-@pytest.mark.parametrize("agent", ["claude-code", "codex"])
+@pytest.mark.parametrize("agent", ["claude-code", "codex", "pi", "opencode"])
 @pytest.mark.parametrize("project", [[], ["--project"]])
 def test_it_can_be_run_twice_and_uninstall_leaves_nothing(cli, agent, project):
     changed, untouched = (Path.cwd(), Path.home()) if project else (Path.home(), Path.cwd())
     assert cli.json("install", agent, *project, "--yes")["changed"]
     installed = everything(changed)
-    assert len([content for content in installed.values() if content]) == 2 and not everything(untouched)
+    assert installed and not everything(untouched)
+    assert [each["client"] for each in cli.json("status")["clients"] if each["installed"]] == [agent]
     assert not cli.json("install", agent, *project)["changed"] and everything(changed) == installed
     assert cli.json("uninstall", agent, *project, "--yes")["changed"] and not everything(changed)
     assert "not installed" in cli.text("uninstall", agent, *project)
@@ -90,7 +92,7 @@ def test_codexs_settings_keep_their_comments_and_their_hooks_stay_in_one_file(cl
     assert commands(json.loads(hooks_file.read_text()) if hooks_file.exists() else settings)[-1].endswith("hook codex")
     assert settings | {"hooks": 0} == {"mcp_servers": {}} | tomllib.loads(config) | {"hooks": 0}
     cli.text("uninstall", "codex", "--yes")
-    assert path.read_text().split() == config.split() and not hooks_file.exists()
+    assert path.read_text() == config and not hooks_file.exists()
 
 
 def test_a_comment_after_our_table_outlives_it(cli):
@@ -123,23 +125,89 @@ def test_one_unfit_file_stops_it_before_any_is_changed(cli, content, cause):
     assert everything(Path.home()) == before
 
 
-def test_a_moved_program_replaces_its_old_hook_and_a_linked_file_stays_linked(cli, tmp_path, monkeypatch):
+def test_the_first_releases_hook_is_upgraded_and_a_linked_file_stays_linked(cli, tmp_path, monkeypatch):
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path))
-    old = {"hooks": {"SessionStart": [{"hooks": [{"command": "/old/python -m lcm_tui hook claude-code"}, THEIRS]}]}}
+    old = {"hooks": {"SessionStart": [{"hooks": [{"command": "/old/python -P -m lcm_tui hook claude-code"}, THEIRS]}]}}
     real = put("dotfiles/settings.json", "\ufeff" + json.dumps(old | {"disableAllHooks": True}))
     (tmp_path / "settings.json").symlink_to(real)
+    assert "The plugin is missing" in cli.text("status")
     assert "Hooks are turned off" in cli.text("install", "claude-code", "--yes")
+    assert (tmp_path / "skills/lcm-tui/hooks/compaction.js").exists()
     ours, theirs = commands(json.loads(real.read_bytes()))
     assert "/old/" not in ours and theirs == "say-hello" and (tmp_path / ".claude.json").exists()
     cli.text("uninstall", "claude-code", "--yes")
     assert commands(json.loads(real.read_bytes())) == ["say-hello"]
 
 
-def test_what_the_agent_saves_while_the_person_decides_is_kept():
+def test_what_the_agent_saves_while_the_person_decides_is_kept(cli, monkeypatch):
     state = put(".claude.json", '{"starts": 1}')
-    changes = agents.installing("claude-code", None, None)
-    assert all(change.diff() for change in changes)
-    state.write_text('{"starts": 2}')
-    for change in changes:
-        change.apply()
-    assert json.loads(state.read_text())["starts"] == 2
+    monkeypatch.setattr("click.confirm", lambda *_, **__: state.write_text('{"starts": 2}'))
+    monkeypatch.setattr("click.testing._NamedTextIOWrapper.isatty", lambda _: True)
+    cli.text("install", "claude-code")
+    assert json.loads(state.read_text()).keys() == {"starts", "mcpServers"} and '"starts": 2' in state.read_text()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        "",
+        "{}",
+        '{ "hooks": {"SessionStart": [ ]}, "mcpServers": {}, "env": {"KEY": "sk-secret key"}, "a": [1, 2] }',
+        '\ufeff{\r\n "hooks": {},\r\n\r\n "name": "caf\\u00e9"\r\n}\r\n\r\n',
+        json.dumps({"hooks": {"SessionStart": [{"hooks": [{"command": "lcm-tui --db mine hook claude-code"}]}]}}),
+        json.dumps({"mcpServers": {"lcm-tui": {"command": "python", "args": ["-m", "lcm_tui", "mcp", "abc"]}}}),
+    ],
+    ids=["empty", "no settings", "laid out by hand", "from Windows", "their own hook", "their own server"],
+)
+def test_uninstall_gives_back_every_byte(cli, settings):
+    paths = put(".claude/settings.json", settings), put(".claude.json", settings)
+    before = everything(Path.home())
+    cli.text("install", "claude-code", "--yes")
+    assert len(commands(json.loads(paths[0].read_bytes()))) == 1
+    assert "secret" not in (Path.home() / ".claude/lcm-tui-install.json").read_text()
+    cli.text("uninstall", "claude-code", "--yes")
+    assert everything(Path.home()) == before
+
+
+def test_a_read_only_file_or_a_failed_write_leaves_everything_as_it_was(cli, monkeypatch):
+    put(".claude/settings.json", json.dumps(CLAUDE_SETTINGS))
+    (state := put(".claude.json", "{}")).chmod(0o444)
+    before, replace = everything(Path.home()), os.replace
+    assert "read-only" in cli("install", "claude-code", "--yes").stderr
+    state.chmod(0o644)
+
+    def on_a_full_disk(draft, path):
+        if path == state:
+            raise OSError(28, "No space left on device")
+        replace(draft, path)
+
+    monkeypatch.setattr(os, "replace", on_a_full_disk)
+    assert "No space left on device. Nothing was changed." in cli("install", "claude-code", "--yes").stderr
+    assert everything(Path.home()) == before
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid(), reason="only root can give files away")
+def test_root_takes_nothing_over(cli):
+    for path in (put(".claude.json", "{}"), Path.home()):
+        os.chown(path, 1234, 1234)
+    cli.text("install", "claude-code", "--yes")
+    assert {path.stat().st_uid for path in Path.home().rglob("*")} == {1234}
+
+
+def test_a_plugin_of_the_persons_own_is_neither_replaced_nor_removed(cli):
+    (Path.home() / ".pi/agent").mkdir(parents=True)
+    theirs = put(".pi/agent/extensions/lcm-tui.js", "// Mine.")
+    assert "did not write" in cli.failure("install", "pi", "--yes")
+    assert not cli.json("uninstall", "pi", "--yes")["changed"] and theirs.read_text() == "// Mine."
+
+
+def test_after_a_move_it_starts_the_program_on_the_path_and_else_status_says_so(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.executable", str(tmp_path / "gone" / "python"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    cli.text("install", "claude-code", "--yes")
+    assert "cannot start lcm-tui" in cli.text("status")
+    (tmp_path / "lcm-tui").write_text('#!/bin/sh\necho "$@"')
+    (tmp_path / "lcm-tui").chmod(0o755)
+    [hook] = commands(json.loads((Path.home() / ".claude/settings.json").read_bytes()))
+    assert subprocess.check_output(hook, shell=True, text=True).split()[::2] == ["--db", "hook"]
+    assert cli.json("status")["clients"][0]["working"]

@@ -5,16 +5,15 @@ import random
 import subprocess
 import sys
 from contextlib import closing
-from unittest.mock import patch
 
 from lcm_tui.engine.verify import verify
-from lcm_tui.hooks import faults
+from lcm_tui.hooks import receipts
 from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
 from lcm_tui.transcripts.importer import import_file
 from tests.support.commands import PROGRAM
 
-PATIENT = "from lcm_tui.hooks import faults; faults.DEADLINE = 100"
+PATIENT = "from lcm_tui.hooks import receipts; receipts.DEADLINE = 100"
 """So that a busy machine does not decide a test."""
 _DYING = """
 import itertools, os, sqlite3
@@ -24,6 +23,7 @@ def watched(*arguments, **options):
     connection.set_trace_callback(lambda sql: next(count) == {moment} and os.kill(os.getpid(), 9))
     return connection
 sqlite3.connect = watched"""
+_GO_ON = "\n\nContinue the conversation from where it left off."
 _LEAST_STATEMENTS = 150
 """That the hook runs for ten new turns."""
 
@@ -41,6 +41,17 @@ def claude_log(path, texts, padding=0):
                 links = {"uuid": f"u{number}", "parentUuid": f"u{number - 1}" if number else None, "cwd": "/app"}
                 file.write(json.dumps({"type": role, **links, "message": {"role": role, "content": content}}) + "\n")
     return path
+
+
+def claude_compaction(path, summary):
+    """Appends a compaction that keeps no message, with Claude Code's words around the summary."""
+    number = path.read_text().count("\n")
+    boundary = {"type": "system", "subtype": "compact_boundary", "parentUuid": None, "uuid": f"u{number}"}
+    text = f"This session is being continued from a previous one.\n\nSummary:\n{summary}{_GO_ON}"
+    row = {"type": "user", "isCompactSummary": True, "parentUuid": f"u{number}", "uuid": f"u{number + 1}"}
+    with path.open("a") as file:
+        file.write(json.dumps(boundary | {"logicalParentUuid": f"u{number - 1}"}) + "\n")
+        file.write(json.dumps(row | {"message": {"role": "user", "content": text}}) + "\n")
 
 
 def event(log, **more):
@@ -67,9 +78,7 @@ def kill_trial(folder, seed):
         dying = PATIENT + _DYING.format(moment=random.Random(seed).randrange(_LEAST_STATEMENTS))
         killed = subprocess.run(command(db, before=dying), input=event(log), capture_output=True, text=True)
         assert killed.returncode and not killed.stdout and verify(store) == []
-        assert len((ledger := catalog.find(store, session)).entries()) in (4, 44)
-        with patch.object(faults, "DEADLINE", -2):
-            assert "stopped before it had finished" in faults.of_session(ledger)[0].text
+        assert [receipt.error for receipt in receipts.recent(db)] == [receipts.STOPPED]
         note = note_from(command(db, before=PATIENT), event(log))
         assert "[#1] Never touch the lexer." in note and "[#41] Request 9." in note
-        assert not faults.of_session(ledger) and verify(store) == [] and len(catalog.sessions(store)) == 1
+        assert verify(store) == [] and [info.id for info in catalog.sessions(store)] == [session]

@@ -1,7 +1,7 @@
 import time
 
 from lcm_tui.engine.recorded import record_compaction
-from lcm_tui.hooks import faults
+from lcm_tui.hooks import receipts
 from lcm_tui.store import catalog
 from lcm_tui.transcripts.importer import import_file
 from tests.support.app import NARROW, using, viewing
@@ -30,10 +30,10 @@ async def test_a_pin_on_a_recorded_session_makes_no_fork_and_goes_into_the_copie
 async def test_a_failure_of_the_hook_is_told_once_and_stays_with_its_session(store, tmp_path):
     log = claude_log(tmp_path / "log.jsonl", ["Hello."])
     ledger = catalog.find(store, import_file(store, log).session)
-    faults.record(store.path, faults.Fault(time.time(), str(log), "The disk was full."))
+    receipts.record(store.path, receipts.Receipt(time.time(), "codex", str(log), error="The disk was full."))
     async with using(store, lambda navigator: navigator.open(ledger)) as person:
         await person.until(lambda: "The disk was full." in person.toasts)
         person.app.clear_notifications()
         await person.press("h")
         assert "The disk was full." in person.sees("#about")
-    assert not faults.untold(store.path)
+    assert not receipts.untold(store.path)

@@ -7,6 +7,7 @@ from lcm_tui.core.events import Entry
 from lcm_tui.core.strings import one_line
 from lcm_tui.core.summaries import Summary
 from lcm_tui.store.ledger import Ledger
+from lcm_tui.text.composed import NEW_ID
 
 Item = Summary | Entry
 """A member of a context, or a summary's child."""
@@ -60,6 +61,8 @@ def find_item(ledger: Ledger, prefix: str) -> Item:
     """The message or summary whose id starts with `prefix`, with or without `msg_` or `sum_`; `#12` is a position."""
     if prefix.startswith("#") and prefix[1:].isdecimal() and len(prefix) < 16:
         return ledger.entry(int(prefix[1:]))
+    if prefix.startswith(NEW_ID):
+        return _summary_from(ledger, find_item(ledger, "msg_" + prefix.removeprefix(NEW_ID)).first)
     found: list[Item] = []
     for kind in ("", "msg_", "sum_") if prefix else ():
         found += [*ledger.entries_with_prefix(kind + prefix), *ledger.summaries.with_prefix(kind + prefix)]
@@ -68,6 +71,14 @@ def find_item(ledger: Ledger, prefix: str) -> Item:
     if len(found) > 1:
         raise BadInput(f"More than one id starts with {prefix!r}; give more of it.")
     return found[0]
+
+
+def _summary_from(ledger: Ledger, position: int) -> Summary:
+    """Of the newest compaction's leaves, the one that has a message."""
+    dag = Dag(ledger)
+    if not (path := dag.path(map(dag.get, ledger.layout(ledger.head()).summaries), position)):
+        raise NotFound(f"No summary in session {ledger.id} has message #{position}.")
+    return path[:2][-1]
 
 
 def exchanges(entries: Sequence[Entry]) -> list[list[Entry]]:

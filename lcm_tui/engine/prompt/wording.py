@@ -5,21 +5,15 @@ changes. To reword something, override it in the newest version if that is unrel
 """
 
 import json
-import re
 from collections.abc import Mapping
 
 from lcm_tui.core.layout import Layout, Note
 from lcm_tui.core.messages import THINKING, Block, Message, result_blocks, text_block
 from lcm_tui.core.summaries import Summary
+from lcm_tui.text.composed import inert
 
 _BY = 'by="context engine"'
-_OUR_TAG = re.compile(r"<(?=\s*/?\s*lcm_)", re.IGNORECASE)
 _FILES_SHOWN = 12
-
-
-def inert(text: str) -> str:
-    """Text that can neither open nor close one of our tags."""
-    return _OUR_TAG.sub("&lt;", text)
 
 
 class Wording:

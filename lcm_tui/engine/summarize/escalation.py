@@ -11,11 +11,11 @@ from lcm_tui.core.strings import one_line, sendable
 from lcm_tui.core.summaries import BULLETS, MODEL, Summary
 from lcm_tui.core.tokens import clip, text_tokens
 from lcm_tui.engine import background
-from lcm_tui.engine.prompt.wording import inert
 from lcm_tui.engine.summarize.offline import OfflineSummarizer
 from lcm_tui.engine.summarize.protocol import Brief, Source, Summarizer, Written
 from lcm_tui.llm.credentials import redact
 from lcm_tui.llm.replies import ModelError, PromptTooLong, RateLimited, Reply, wait_after
+from lcm_tui.text.composed import inert
 
 Complete = Callable[[str, str, str, int, float], Reply]
 """(model, system, prompt, max_tokens, timeout)"""

@@ -15,10 +15,10 @@ from lcm_tui.core.settings import OFFLINE
 from lcm_tui.core.strings import span_label
 from lcm_tui.core.summaries import OPAQUE, POINTER, Summary
 from lcm_tui.core.tokens import text_tokens
-from lcm_tui.engine.prompt.wording import inert
 from lcm_tui.engine.summarize.protocol import Brief, Written
 from lcm_tui.text import passages
 from lcm_tui.text.actions import action_of, bare_command
+from lcm_tui.text.composed import inert
 from lcm_tui.text.passages import cut, passages_of, worth_of
 from lcm_tui.text.typed import sentences_of
 

@@ -14,7 +14,7 @@ from lcm_tui.core.strings import counted, one_line, sendable
 from lcm_tui.engine import steering
 from lcm_tui.engine.session import Outcome, Session
 from lcm_tui.engine.words import Fate, fates, undoable_edit
-from lcm_tui.hooks import faults
+from lcm_tui.hooks import receipts
 from lcm_tui.present import words as present
 from lcm_tui.present.words import about, memory_lines
 from lcm_tui.store.ledger import END, Ledger
@@ -173,7 +173,7 @@ class NoteDialog(Dialog[None]):
     def __init__(self, ledger: Ledger, forms: dict[FormName, NoteForm]) -> None:
         super().__init__("Hand your words back", "large")
         self._forms = forms
-        self._faults = "".join(f"\n{fault.text}" for fault in faults.of_session(ledger))
+        self._faults = "".join(f"\n{fault.text}" for fault in receipts.of_session(ledger))
         self._about, self._document = Paragraph(id="about"), Document()
 
     def body(self) -> ComposeResult:
