@@ -31,8 +31,10 @@ _SUPPOSING = _words("would could should might maybe probably perhaps option opti
 _INTENDING = _words("let let's i i'll i'm now")
 _CHECKING = _words("""pass passes passed passing fail fails failed failing green clean cleanly dirty succeeds succeeded
     successful successfully running progress committed uncommitted pushed""")
-"""The next two patterns are tried only on passages that have one of these words."""
-_CUES = _EXPLAINING | _REPORTING | _SUPPOSING | _INTENDING | _CHECKING
+_UNFINISHED = _words("yet haven't current")
+"""The next three patterns are tried only on passages that have one of these words."""
+_CUES = _EXPLAINING | _REPORTING | _SUPPOSING | _INTENDING | _CHECKING | _UNFINISHED
+_NOT_YET = re.compile(r"(?:n't|not)\b[^.;]{0,60}\byet\b|haven't (?:committed|pushed|run)|current stat")
 _INTENT = re.compile(
     r"let's|let me|\bi(?:'ll| will| need to|'m (?:now |also )?(?:going to|\w+ing)| should)\b"
     r"|^now (?:i |we |add|update|fix|run|check|for )"
@@ -49,6 +51,11 @@ _STATUS = re.compile(
     r"|(?:tree|checkout|status) is (?:\w+ )?(?:clean|dirty)"
     r"|\b(?:all green|still running|in progress|(?:un|not )committed|not pushed)\b"
 )
+_SAYS_NOTHING = re.compile(
+    r"(?:now )?i (?:can |think i )?(?:see|found|understand|have) [\w ]{,22}[.!]$|[^.]{,120}:$"
+    r"|[a-d]\) |option \w+\b|(?:yes|no) \("
+)
+"""An announcement, a line that led to code, one of several options, or an answer in a list."""
 _PLEASANTRY = re.compile(
     r"(?:(?:yes|no|yep|yeah|right|ok|okay|good|great|perfect|excellent|done|all done|got it|exactly|correct|agreed|sure"
     r"|thanks|ah|ha|i see|you['’]re (?:\w+ )?right|(?:good|great|fair) \w+)(?:[.,!:]|\ [-—–])\s*)+",
@@ -194,12 +201,14 @@ def worth_of(passage: str) -> float:
     words = lowered.translate(_PUNCTUATION).split()
     is_layout, has_name = "/{" in passage, "`" in passage or "_" in passage
     is_crumb = len(words) < 5 and passage.isascii() and not (is_layout or (has_name and reports(passage)))
-    if passage.endswith("?") or _AHEAD.match(lowered) or is_crumb:
+    if passage.endswith("?") or _AHEAD.match(lowered) or _SAYS_NOTHING.match(lowered) or is_crumb:
         return -1
     worth = 0.0
     if cues := _CUES.intersection(words):
         worth = 0.7 * min(2, len(cues & _EXPLAINING)) + 0.5 * min(2, len(cues & _REPORTING))
         if not cues.isdisjoint(_INTENDING) and _INTENT.search(lowered, 0, 60):
+            return -1
+        if not cues.isdisjoint(_UNFINISHED) and _NOT_YET.search(lowered):
             return -1
         if not (worth or cues.isdisjoint(_CHECKING)) and _STATUS.search(lowered):
             return -1
@@ -242,7 +251,7 @@ def opens_with_answer(typed: str) -> bool:
 
 def question_in(reply: str) -> str:
     """What the agent's reply left the person to answer: its last questions, or else its last passage."""
-    last = passages_of(reply[-_LONGEST_LIST * 3 :])[-3:]
+    last = passages_of(reply)[-3:]
     asked = [index for index, passage in enumerate(last) if "?" in passage or "？" in passage]
     start = asked[0] if asked else len(last) - 1
     # "Shall I do that?" leans on what came before it.

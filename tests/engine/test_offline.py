@@ -104,6 +104,9 @@ def test_a_layout_outlasts_condensing(store):
     [
         ("Yes, it does, as far as I can tell from here.", ""),
         ("No, `git reset` keeps the branches as they are.", "`git reset` keeps the branches as they are."),
+        ("I haven't written the `parser` tests yet.", ""),
+        ("Which one?\nA) Only on `close`, because it is cheap", ""),
+        ("I can see the issue now.", ""),
         ("All 52 tests pass on my machine now.", ""),
         ("Next, the `parser` has to move because it is slow.", ""),
         ("The pool has a bug. That is why `fetch` hangs.", "The pool has a bug. That is why `fetch` hangs."),

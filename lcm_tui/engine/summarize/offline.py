@@ -39,8 +39,8 @@ _RECENCY = 0.6
 _MISFITS_TOLERATED = 8
 _SAME = 0.7
 """A passage adds nothing if a better one has this share of its key words."""
-_RETRACTION_REACH = 40
-"""Messages. A diagnosis from further back is probably of something else."""
+_RETRACTION_REACH, _SAME_SUBJECT = 40, 3
+"""A retraction takes back the diagnoses within so many messages, and older ones that share so many words with it."""
 _THIN = 0.2
 """A summary that fills less of its target than this also takes passages of little worth."""
 
@@ -171,15 +171,22 @@ def _ranked(found: list[Excerpt], focus: frozenset[str]) -> list[Excerpt]:
     """Best first. Without diagnoses that the agent later took back."""
     positions = [excerpt.position for excerpt in found]
     first, last = min(positions, default=0), max(positions, default=0)
-    retracted = max((one.position for one in found if passages.retracts(one.text)), default=0)
+    retractions = [(one.position, passages.telling_words(one.text)) for one in found if passages.retracts(one.text)]
     ranked = []
     for position, rank, label, text, worth in found:
-        is_taken_back = 0 < retracted - position < _RETRACTION_REACH and " agent" in label and passages.diagnoses(text)
-        if worth >= 0 and not is_taken_back:
+        if worth >= 0 and not (retractions and " agent" in label and _is_taken_back(position, text, retractions)):
             worth += 4 * passages.relevance(text, focus) if focus else 0
             worth += _RECENCY * (position - first) / (last - first + 1) * (worth >= _WORTHWHILE) - len(text) / 1500
             ranked.append(Excerpt(position, rank, label, text, worth))
     return sorted(ranked, key=attrgetter("worth", "position"), reverse=True)
+
+
+def _is_taken_back(position: int, text: str, retractions: list[tuple[int, set[str]]]) -> bool:
+    return passages.diagnoses(text) and any(
+        at - position < _RETRACTION_REACH or len(words & passages.telling_words(text)) >= _SAME_SUBJECT
+        for at, words in retractions
+        if at > position
+    )
 
 
 def _choose(ranked: list[Excerpt], target: int, beside: Sequence[str]) -> list[Excerpt]:
