@@ -192,7 +192,7 @@ def searching(count):
 
 def test_the_index_is_small_and_has_only_names_that_the_agent_used(store):
     index = index_of(replayed(store, searching(150)))
-    assert "ConnectionPool" in index.text and 100 < index.tokens < 0.025 * 6000
+    assert "ConnectionPool" in index.text and 100 < index.tokens < 0.04 * 6000
     assert not any(name in index.text for name in ("typed_name", "printed_name", "once_1 "))
 
 

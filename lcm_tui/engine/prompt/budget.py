@@ -60,7 +60,7 @@ class Budget:
     @property
     def names(self) -> int:
         """The name index."""
-        return min(self.working // 32, _LARGEST_INDEX)
+        return min(self.working // 20, _LARGEST_INDEX)
 
     @property
     def state(self) -> int:
