@@ -18,7 +18,7 @@ from lcm_tui.engine.prompt.presence import PastPrompts
 from lcm_tui.engine.prompt.view import View
 from lcm_tui.store import search
 from lcm_tui.store.ledger import Ledger
-from lcm_tui.text.named_things import Kind, Names, Wording, has_whole, names_of, shown_names, written_names
+from lcm_tui.text.named_things import Kind, NameFinder, Names, has_whole, names_of, shown_names, written_names
 from lcm_tui.text.names import base_name
 
 # The names in a session, message by message. A page is read when it is first needed, then kept.
@@ -107,7 +107,7 @@ class Vocabulary:
         self._by_anchor.setdefault(anchor(telling), {})[name] = kind
 
     def held_by(self, text: str) -> Iterator[str]:
-        wording = Wording(text)
+        wording = NameFinder(text)
         for word in words_of(text) & self._by_anchor.keys():
             yield from (name for name, kind in self._by_anchor[word].items() if wording.has(name, kind))
 

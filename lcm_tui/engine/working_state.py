@@ -26,6 +26,8 @@ from lcm_tui.text.passages import cut
 KIND = "working"
 HEADING = "Where the work stood at message #{}, read from tool calls and their results. Later messages override it."
 _MOST_FILES, _MOST_FACTS, _MOST_BRANCHES, _MOST_OUTDATED_CHECKS = 200, 40, 3, 4
+_SHORTEST_STRUCK = 8
+"""Characters. Anything shorter is in a line by chance."""
 _LONGEST_WAIT = 50
 """Messages, after which a call is taken to have got no result."""
 _LONGEST_LINE, _LONGEST_COMMAND, _LONGEST_QUOTE, _LONGEST_PLAN = 160, 140, 130, 1500
@@ -48,7 +50,7 @@ class Fact(NamedTuple):
     text: str
 
 
-class Section(NamedTuple):
+class Topic(NamedTuple):
     title: str
     lines: list[str]
     """The most important first."""
@@ -222,7 +224,7 @@ class WorkingState(msgspec.Struct, omit_defaults=True):
     def _elsewhere(self, folder: str) -> str:
         return "" if folder.rstrip("/") in (self.folder.rstrip("/"), ".") else folder
 
-    def sections(self) -> list[Section]:
+    def sections(self) -> list[Topic]:
         """All that is known, in the order in which it is shown."""
         changed = {path: file for path, file in reversed(self.files.items()) if file[0] != "read"}
         edited = max((position for _, position in changed.values()), default=0)
@@ -233,15 +235,15 @@ class WorkingState(msgspec.Struct, omit_defaults=True):
         branches = [Fact(at, name + f" (in {folder})" * bool(folder)) for folder, (at, name) in self.branches.items()]
         plan = self.plan.text.split("\n") if self.plan and self.plan.text else []
         found = [
-            Section("Open tasks", [f"[{status}] {text}" for status, text in self.tasks.values()]),
-            Section(f"Plan approved in #{self.plan.position if self.plan else 0}", plan),
-            Section("The user refused", _dated(self.refused)),
-            Section("Branch, as last seen", _dated(branches)),
-            Section("Folder of the last command", [self.workplace] if self._elsewhere(self.workplace) else []),
-            Section("Commits", _dated(self.commits)),
-            Section("Already done outside; do not repeat", _dated(self.outside)),
-            Section("Last run of each check", _dated(checks)),
-            Section(
+            Topic("Open tasks", [f"[{status}] {text}" for status, text in self.tasks.values()]),
+            Topic(f"Plan approved in #{self.plan.position if self.plan else 0}", plan),
+            Topic("The user refused", _dated(self.refused)),
+            Topic("Branch, as last seen", _dated(branches)),
+            Topic("Folder of the last command", [self.workplace] if self._elsewhere(self.workplace) else []),
+            Topic("Commits", _dated(self.commits)),
+            Topic("Already done outside; do not repeat", _dated(self.outside)),
+            Topic("Last run of each check", _dated(checks)),
+            Topic(
                 "Files changed",
                 by_folder({path: "" if use == "changed" else use for path, (use, _) in changed.items()}),
             ),
@@ -250,10 +252,11 @@ class WorkingState(msgspec.Struct, omit_defaults=True):
 
     def text(self, room: int, measure: Callable[[str], int] = text_tokens, struck: Sequence[str] = ()) -> str:
         """At most `room` by `measure`, without lines that hold a `struck` sentence. The sections take turns."""
+        struck = [sentence.rstrip(".!") for sentence in struck if len(sentence) >= _SHORTEST_STRUCK]
         sections = [
-            Section(title, kept)
+            Topic(title, kept)
             for title, lines in self.sections()
-            if (kept := [line for line in lines if not any(text.rstrip(".!") in line for text in struck)])
+            if (kept := [line for line in lines if not any(text in line for text in struck)])
         ]
         heading = HEADING.format(self.position)
         taken, left = [0] * len(sections), room - measure(heading)

@@ -121,7 +121,7 @@ def _commands(line: str) -> Iterator[str]:
             yield step
 
 
-class Wording:
+class NameFinder:
     """A text, ready to be asked for many names."""
 
     def __init__(self, text: str) -> None:

@@ -6,7 +6,7 @@ from collections import Counter
 from itertools import accumulate, islice
 
 from lcm_tui.core.errors import BadInput
-from lcm_tui.core.events import Entry, Original
+from lcm_tui.core.events import Entry
 from lcm_tui.core.layout import Note, StandIn
 from lcm_tui.core.messages import Block, content_text
 from lcm_tui.core.strings import span_label
@@ -234,7 +234,7 @@ def _turn_around(draft: Draft, match: int) -> list[Entry]:
 
 def _digest(draft: Draft, turns: list[list[Entry]], request: str, target: int) -> Note:
     entries = sorted((entry for turn in turns for entry in turn), key=lambda entry: entry.position)
-    sources = [Original(entry, draft.ledger.message(entry)) for entry in entries]
+    sources = draft.originals(entries)
     written = draft.summarizer.write(Brief(sources, target, request, draft.meter.ratio))
     draft.usage += written.usage
     draft.warnings += [f"While summarizing the retrieved turns: {failure}" for failure in written.failures]

@@ -12,7 +12,7 @@ from lcm_tui.core.summaries import OPAQUE, uncovered
 from lcm_tui.engine.prompt.assembly import row_text
 from lcm_tui.engine.prompt.view import Row, View, view_at
 from lcm_tui.store.ledger import END, Ledger
-from lcm_tui.text.named_things import Wording, names_of
+from lcm_tui.text.named_things import NameFinder, names_of
 from lcm_tui.text.names import base_name
 from lcm_tui.text.overlap import SAME, Sentences
 from lcm_tui.text.passages import is_rule
@@ -90,7 +90,7 @@ class Prompt:
         """A summary's sentence that seems to say the same. Only for names and rules is that a safe guess."""
         kind = names_of(text).get(text)
         for row, sentences in self._summaries if kind or any_sentence or is_rule(text) else ():
-            if not kind or Wording(row_text(self.view, row)).has(text, kind):
+            if not kind or NameFinder(row_text(self.view, row)).has(text, kind):
                 sentence, overlap = sentences.closest(base_name(text) if kind == "path" else text)
                 if sentence and (kind or overlap >= SAME):
                     return Presence("reworded", row, sentence)

@@ -28,7 +28,7 @@ _SYSTEM = (
     "numbers and errors exactly. Add nothing that is not in the record. Reply with the summary alone."
 )
 _FORMS = {
-    MODEL: "under these headings: Goal and constraints, Findings, Decisions and why, Ruled out, Work done, Left open then",
+    MODEL: "under these headings: Goal and constraints, Findings, Decisions and why, Ruled out, Work done, Left open",
     BULLETS: "as terse bullet points",
 }
 _TOKENS_PER_WORD = 2.2

@@ -30,7 +30,7 @@ _OWN_LINE = re.compile(
     rf"- (#(\d{{1,12}})(?:–\d+)? ({_USER}|{_REPLY}|{_ASIDE}|{_CALL}|{_OUTPUT}|summary)[^:]{{0,90}}): (.+)"
 )
 _HEADING = re.compile(r"#+ .{1,60}|(?:\d+\. )?\*\*[^*]{1,60}\*\*:?|(?:\d+\. )?[A-Z][\w ,&/-]{1,40}:")
-_GOES_STALE = re.compile(r"next|open|pending|remaining|current|in progress|state|^commands|^errors", re.IGNORECASE)
+_GOES_STALE = re.compile(r"\b(?:next|open|pending|remaining|current|in progress|state)\b|^commands|^errors$", re.I)
 _OF_THE_USER = re.compile(r"constraint|request|intent|preference|user|instruction|goal", re.IGNORECASE)
 _LONGEST_REPLY, _LONGEST_REQUEST, _LONGEST_CALL = 8000, 300, 100
 _MOST_FOCUS_WORDS, _FOCUS_LINES = 24, 6
@@ -146,7 +146,7 @@ def _of_summary(summary: Summary, has_words: bool) -> Iterator[Excerpt]:
         elif _HEADING.fullmatch(line):
             heading = line.strip("#*: 0123456789.").replace(":", "")
             continue
-        elif line == NOTHING or _GOES_STALE.search(heading):
+        elif line == NOTHING or _GOES_STALE.search(heading) or (has_words and "user messages" in heading.lower()):
             continue
         else:
             label = f"{span_label(summary.first, summary.last)} summary" + f", {heading}" * bool(heading)

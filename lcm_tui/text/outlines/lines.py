@@ -32,7 +32,7 @@ def sampling_note(count: int) -> str:
     return " (types and ranges are from a sample)" if count > FIRST_STUDIED else ""
 
 
-class Sample(Generic[T]):
+class EvenSample(Generic[T]):
     """At most `size` items, evenly spaced over however many are added."""
 
     def __init__(self, size: int) -> None:

@@ -6,7 +6,7 @@ from collections import Counter, deque
 from typing import TextIO
 
 from lcm_tui.core.strings import counted, one_line
-from lcm_tui.text.outlines.lines import Sample, WrongKind, bounded_lines, leading, spread, tokens_of
+from lcm_tui.text.outlines.lines import EvenSample, WrongKind, bounded_lines, leading, spread, tokens_of
 
 # Outlines of prose and of logs. Both select from the text and never rewrite it.
 
@@ -28,8 +28,8 @@ def looks_like_prose(head: str) -> bool:
 
 def outline_prose(stream: TextIO, budget: int) -> str:
     """The headings, and from each stretch the opening sentence that is most typical of the whole."""
-    headings: Sample[tuple[int, str]] = Sample(400)
-    openings: Sample[list[str]] = Sample(600)
+    headings: EvenSample[tuple[int, str]] = EvenSample(400)
+    openings: EvenSample[list[str]] = EvenSample(600)
     paragraph: list[str] = []
     number = words = 0
     is_fenced = False
@@ -139,7 +139,7 @@ def looks_like_code(head: str) -> bool:
 
 
 def outline_code(stream: TextIO, budget: int) -> str:
-    found: Sample[list[str]] = Sample(_MOST)
+    found: EvenSample[list[str]] = EvenSample(_MOST)
     signature: list[str] = []
     number = open_brackets = 0
     for number, line in enumerate(bounded_lines(stream), 1):
