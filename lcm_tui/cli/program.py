@@ -25,6 +25,8 @@ COMMANDS = {
     # A section of the help: each command with its module. The first has those that most people need.
     "Start here": {
         "report": "report",
+        "why": "why",
+        "corrections": "why",
         "open": "app",
         "install": "install",
         "demo": "app",

@@ -38,6 +38,7 @@ class _Head(NamedTuple):
     title: str = ""
     folder: str = ""
     subagents: Sequence[Path] = ()
+    format: str = ""
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,10 @@ class Found:
     def folder(self) -> str:
         """The one that the agent worked in; empty if the session does not say."""
         return (self.listed and self.listed.folder) or self._head.folder
+
+    @property
+    def format(self) -> str:
+        return self._head.format
 
     @property
     def last_active(self) -> float:
@@ -100,7 +105,8 @@ class Found:
                 is_whole = file.seek(0, os.SEEK_END) < size
                 transcript = Transcript(file)
                 subagents = [each.path for each in transcript.reader.subagents(self.path)]
-                head = _Head(one_line(transcript.title, 100), transcript.reader.folder_of(self.path), subagents)
+                title, reader = one_line(transcript.title, 100), transcript.reader
+                head = _Head(title, reader.folder_of(self.path), subagents, reader.format)
                 if transcript.subject or is_whole:
                     break
         return head
@@ -137,7 +143,7 @@ def with_subagents_inside(sessions: Sequence[Found]) -> list[Found]:
     ]
 
 
-def found_in(path: Path | str, warn: Warn = lambda problem: None) -> list[Found]:
+def found_in(path: Path | str, warn: Warn = lambda problem: None, depth: int = _DEEPEST) -> list[Found]:
     """The sessions in a file, a database, or a folder and those below it, newest first.
 
     In a folder, files are taken by their names, so some may turn out to be no transcripts.
@@ -145,7 +151,7 @@ def found_in(path: Path | str, warn: Warn = lambda problem: None) -> list[Found]
     path = real_path(path)
     if path.is_dir():
         search = _Search(warn)
-        search.look("", Home(path, _DEEPEST, _ANY_SESSION), str(path), _DEEPEST)
+        search.look("", Home(path, depth, _ANY_SESSION), str(path), depth)
         return _newest_first(search.found)
     if is_database(path):
         return _in_database(path)

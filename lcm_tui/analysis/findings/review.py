@@ -18,6 +18,7 @@ from lcm_tui.analysis.history import History
 from lcm_tui.analysis.history_sources import history_of_ledger, side_calls
 from lcm_tui.analysis.pauses import Savings, advice
 from lcm_tui.analysis.tool_calls import shortened
+from lcm_tui.analysis.why.explanation import Remarks, remarks_of
 from lcm_tui.core.events import Call
 from lcm_tui.core.progress import Progress
 from lcm_tui.store import catalog
@@ -67,6 +68,7 @@ class Review:
     """Worst first."""
     contents: list[Contents]
     """What its prompts held, and its sub-agents'."""
+    remarks: Remarks
 
     @property
     def total(self) -> Tally:
@@ -161,6 +163,7 @@ def review_of(history: History, tariff: Tariff) -> Review:
         [tariff.charge(call) for call in history.other_calls],
         _ranked(_findings(history, tariff, [miss._replace(remedy=miss.remedy or remedy) for miss in misses])),
         [contents_of(history, calls, tariff)],
+        remarks_of(history),
     ).with_subagents([(each.read(1).prose, review_of(each, tariff)) for each in history.subagents if each.messages])
 
 

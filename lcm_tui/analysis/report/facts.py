@@ -18,9 +18,11 @@ from lcm_tui.analysis.bill import Contents, Item, bill_of
 from lcm_tui.analysis.costs import Charge, Tally, Tariff
 from lcm_tui.analysis.findings.finding import Finding
 from lcm_tui.analysis.findings.review import Review, Timeline, review, review_of
+from lcm_tui.analysis.history import History
 from lcm_tui.analysis.history_sources import history_of_transcript
 from lcm_tui.analysis.pauses import Savings
 from lcm_tui.analysis.tool_calls import shortened
+from lcm_tui.analysis.why.explanation import Remarks
 from lcm_tui.clients.sources.opening import opened, stamp_of
 from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.core.strings import counted, sendable
@@ -91,6 +93,7 @@ class Facts:
     glance: Glance
     sums: Sums
     findings: list[Dated]
+    remarks: Remarks
     parts: list[str]
     """Where its sub-agents' sessions are."""
     warnings: list[str]
@@ -121,7 +124,7 @@ class Facts:
         last_copy = next(((call.key, call.step) for call in reversed(review.calls) if call.is_copy), None)
         keys = array("q", [charge.key for charge in calls if charge.is_paid])
         packed = len(keys).to_bytes(_KEY_BYTES) + keys.tobytes() + _packed(Details(calls, review.contents, timeline))
-        return cls(glance, sums, dated, list(parts), list(warnings), last_copy, packed=packed)
+        return cls(glance, sums, dated, review.remarks, list(parts), list(warnings), last_copy, packed=packed)
 
     @property
     def keys(self) -> "array[int]":
@@ -198,6 +201,11 @@ def facts_of_file(path: Path) -> Facts:
     whole = own.with_subagents(subagents).with_unlisted(tariff)
     parts = (str(part) for part in seen if part != path)
     return Facts.of(whole, transcript.title or path.stem, reader.folder_of(path), reader.format, parts, warnings)
+
+
+def history_of_file(path: Path) -> History:
+    transcript = _transcript(path)
+    return history_of_transcript(transcript, transcript.first_time or stamp_of(path).modified)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from lcm_tui.analysis.findings.finding import Finding
 from lcm_tui.analysis.pauses import Savings, advice
 from lcm_tui.analysis.report.facts import Facts, Glance, Spell, Sums
 from lcm_tui.analysis.report.gathering import in_project
+from lcm_tui.analysis.why.recurring import Patterns
 from lcm_tui.clients import client_named
 from lcm_tui.clients.billing import REMEDIES, Remedies
 
@@ -70,6 +71,7 @@ class Report:
     """Newest first."""
     since: float | None = None
     warnings: list[str] = field(default_factory=list)
+    patterns: Patterns = field(default_factory=Patterns)
 
     @cached_property
     def total(self) -> Tally:

@@ -33,10 +33,15 @@ def _moment(text: str) -> float:
         ) from None
 
 
+filters = flags.together(
+    click.option("--since", type=_moment, metavar="AGE|DATE", help="Only what happened since 12h, 7d, 2026-12-01…"),
+    click.option("--project", metavar="P", help="Only the sessions of this project: its folder's name or path."),
+)
+
+
 @command("report")
 @flags.sources
-@click.option("--since", type=_moment, metavar="AGE|DATE", help="Only what was spent since 12h, 7d, 2026-12-01…")
-@click.option("--project", metavar="P", help="Only the sessions of this project: its folder's name or path.")
+@filters
 @click.option("--html", type=Path, metavar="FILE", help="Write one page that needs no network.")
 @click.option("--markdown", type=Path, metavar="FILE", help="Write the findings for a bug report; - prints them.")
 @click.option("--sqlite", type=Path, metavar="FILE", help="Write sessions, calls and findings as tables.")
@@ -59,9 +64,10 @@ def report(
 
     With no argument it covers every session on disk. It imports nothing.
 
-    JSON: `{cost, caveats, sessions, days, projects, models, warnings,
+    JSON: `{cost, caveats, sessions, days, projects, models, warnings, corrections, repeated,
     findings: [{kind, cause, session, step, tokens, cost, text, evidence, remedy}]}`
     """
+    from lcm_tui.analysis.why.answers import with_patterns
     from lcm_tui.present.privacy import Privacy
     from lcm_tui.present.report import contents, records, sharing
 
@@ -76,7 +82,8 @@ def report(
     for path in files:
         sharing.check_target(path)
     configured()
-    found = _gathered(invocation, names, since, project)
+    found = gathered_report(invocation, names, since, project)
+    found = with_patterns(invocation.store_or_empty(), found)
     shared = Privacy(has_text=bool(text or no_mask), is_masked=not no_mask)
     if html:
         sharing.save_text(html, _page(invocation, found, shared))
@@ -97,7 +104,7 @@ def report(
         output.warn(f"and {len(unsaid):,} more, which --json lists.")
 
 
-def _gathered(invocation: Invocation, names: Sequence[str], since: float | None, project: str | None) -> "Report":
+def gathered_report(invocation: Invocation, names: Sequence[str], since: float | None, project: str | None) -> "Report":
     from lcm_tui.analysis.report import gathering
     from lcm_tui.analysis.report.report import combine
 

@@ -11,7 +11,7 @@ from lcm_tui.analysis.findings.finding import Finding
 from lcm_tui.analysis.prices import dollars
 from lcm_tui.analysis.report.report import Covered, Report
 from lcm_tui.core.strings import counted
-from lcm_tui.present import bill, findings
+from lcm_tui.present import bill, findings, why
 from lcm_tui.present.document import (
     Block,
     Document,
@@ -147,7 +147,14 @@ def _sessions(report: Report) -> Iterator[Block]:
     yield Section(SESSIONS, [Table(headings, first), *more])
 
 
-_PARTS: Sequence[Callable[[Report], Iterable[Block]]] = (_overview, _findings, bill.report_blocks, _spending, _sessions)
+_PARTS: Sequence[Callable[[Report], Iterable[Block]]] = (
+    _overview,
+    why.report_blocks,
+    _findings,
+    bill.report_blocks,
+    _spending,
+    _sessions,
+)
 
 
 def dearest(report: Report) -> list[Covered]:

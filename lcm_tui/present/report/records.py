@@ -10,6 +10,7 @@ from lcm_tui.present import shapes
 from lcm_tui.present.bill import BillJson, bill_json
 from lcm_tui.present.privacy import Privacy
 from lcm_tui.present.shapes import timestamp
+from lcm_tui.present.why import PatternsJson, patterns_json
 from lcm_tui.store import reports
 from lcm_tui.store.reports import Table
 
@@ -80,7 +81,7 @@ class FindingJson(TypedDict):
     remedy: str
 
 
-class ReportJson(BillJson):
+class ReportJson(BillJson, PatternsJson):
     cost: float | None
     caveats: list[str]
     sessions: list[CoveredJson]
@@ -99,6 +100,7 @@ def as_json(report: Report, privacy: Privacy) -> ReportJson:
         "caveats": report.total.caveats,
         "sessions": [_session(session, names[session], privacy) for session in report.sessions],
         "findings": [_finding(each, names[each.session], privacy) for each in report.findings],
+        **patterns_json(report.patterns, privacy),
         **bill_json(report, privacy),
         "days": [{"day": day.isoformat(), **_spent(tally)} for day, tally in report.by_day.items()],
         "projects": [{"project": name or None, **_spent(tally)} for name, tally in projects],

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lcm_tui.analysis.report.facts import facts_of_ledger
 from lcm_tui.analysis.report.report import Report, combine
+from lcm_tui.analysis.why.answers import with_patterns
 from lcm_tui.core.errors import BadInput
 from lcm_tui.present.document import aside
 from lcm_tui.present.markdown import markdown
@@ -29,7 +30,7 @@ def save_session(ledger: Ledger, path: Path, is_page: bool, has_text: bool, is_m
     """Returns what was left out or masked."""
     check_target(path)
     privacy = Privacy(has_text=has_text, is_masked=is_masked)
-    report = combine({ledger.id: facts_of_ledger(ledger)}, {})
+    report = with_patterns(ledger.store, combine({ledger.id: facts_of_ledger(ledger)}, {}))
     save_text(path, page(report, privacy, ledger) if is_page else as_markdown(report, privacy))
     return privacy.notice
 

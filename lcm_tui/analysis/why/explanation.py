@@ -1,0 +1,241 @@
+"""Why the agent did one thing, and all that a session adds to the question of what recurs."""
+
+import posixpath
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from lcm_tui.analysis.history import History
+from lcm_tui.analysis.tool_calls import name_of, shortened
+from lcm_tui.analysis.why.detection import LIKELY, Turn, action_before, is_refusal, turn_at, turns
+from lcm_tui.analysis.why.evidence import (
+    Presence,
+    Sayings,
+    Statement,
+    Subject,
+    Told,
+    Verdict,
+    best,
+    convincing,
+    forbids,
+    matching,
+    verdict_of,
+    words_of,
+)
+from lcm_tui.analysis.why.fixes import Fix
+from lcm_tui.analysis.why.wishes import best_wording, wishes_in, wishes_of
+from lcm_tui.clients.permissions import Target
+from lcm_tui.core.errors import BadInput
+from lcm_tui.core.ids import digest
+from lcm_tui.core.messages import Block, Message
+from lcm_tui.text.actions import action_of, bare_command, steps_of
+from lcm_tui.text.commands import Output, is_check, only_looks
+
+_LONGEST_TEXT = 400
+_MOST_EXPLAINED = 200
+_PLAIN_COMMAND = re.compile(r"[a-z][\w.+-]*(?: [a-z][a-z-]*(?![^\s])){0,2}(?: --?[a-z][a-z-]*(?![^\s]))?")
+_PLAIN_PATH = re.compile(r"[\w./@+-]+")
+_GIT_OPTIONS = re.compile(r"^git(?: -[Cc] \S+| --no-pager)+")
+_MOST_FOLDERS = 3
+_OF_A_RULE = re.compile(
+    r"\b(?:rules?|instructions?|(?:claude|agents)\.md|at the (?:very )?(?:start|beginning))\b", re.I
+)
+
+
+class Deed(NamedTuple):
+    """What the agent did in one reply."""
+
+    position: int
+    step: int
+    time: float
+    text: str
+    """Its calls by name, or else the beginning of what it said."""
+    targets: list[Target]
+    """What a permission rule could name. Paths are as the call gave them."""
+
+
+class Explanation(NamedTuple):
+    message: int
+    """The one that was asked about."""
+    step: int
+    time: float
+    text: str
+    """The complaint or the subject, if there is one."""
+    signs: list[str]
+    """Why it was taken for a correction."""
+    deed: Deed
+    subject: Subject
+    told: list[Told]
+    """Best first."""
+    searched: list[str]
+    """The kinds of source."""
+    key: str
+    """The same for a message in any copy of its session."""
+    wish: str
+    """What a memory file could say about it, if the words are fit for that."""
+    session: str = ""
+    fix: Fix | None = None
+    earlier_sessions: int = 0
+    """How many were searched."""
+    lacks: str = ""
+    """What of the prompt cannot be read, in words."""
+
+    @property
+    def action(self) -> int:
+        return self.deed.position
+
+    @property
+    def verdict(self) -> Verdict:
+        return verdict_of(self.told)
+
+    @property
+    def decisive(self) -> Told | None:
+        """The statement that the verdict rests on."""
+        verdict = self.verdict
+        return next((each for each in convincing(self.told) if verdict_of([each]) == verdict != "not_found"), None)
+
+    @property
+    def contrary(self) -> list[Told]:
+        """What the prompt also said on the subject, where one of the two forbids and the other does not."""
+        if not (decisive := self.decisive) or not decisive.statement.is_rule or self.verdict != "in_prompt":
+            return []
+        rule = decisive.statement
+        words = set(words_of(rule.text))
+        others = (each for each in self.told if each.presence.in_prompt and each.statement.message != rule.message)
+        opposed = (each for each in others if forbids(each.statement.text) != forbids(rule.text))
+        return [
+            each for each in opposed if len(words.intersection(words_of(each.statement.text))) >= max(2, len(words) / 3)
+        ]
+
+    def with_statements(self, statements: Sequence[Statement], presence: Presence) -> "Explanation":
+        """With what was said outside the session."""
+        found = [Told(statement, strength, presence) for statement, strength in matching(self.subject, statements)]
+        return self._replace(told=best([*self.told, *found]))
+
+
+class Refusal(NamedTuple):
+    deed: Deed
+    key: str
+
+
+class Remarks(NamedTuple):
+    """Of one session, with nothing that depends on another."""
+
+    corrections: list[Explanation]
+    wishes: list[Statement]
+    """The ways of working that the person asked for."""
+    refusals: list[Refusal]
+
+
+def remarks_of(history: History, is_correction: Callable[[Turn], bool] = lambda turn: turn.score >= LIKELY) -> Remarks:
+    sayings = Sayings(history)
+    likely = list(filter(is_correction, turns(history)))[-_MOST_EXPLAINED:]
+    corrections = [explain(history, turn.position, sayings=sayings, turn=turn) for turn in likely]
+    return Remarks(corrections, wishes_in(history), list(_refusals(history)))
+
+
+def explain(
+    history: History,
+    position: int,
+    about: str = "",
+    *,
+    sayings: Sayings | None = None,
+    turn: Turn | None = None,
+) -> Explanation:
+    """`position` is a complaint's, a reply's or a tool result's."""
+    is_typed = any(at == position for at, _ in history.typed)
+    turn = turn or (turn_at(history, position) if is_typed else None)
+    words = words_of(about or (dict(history.typed)[position][:2000] if turn else ""))
+    if about and not words:
+        raise BadInput("--about needs a word that says what it is about, such as a command or a file.")
+    action = action_before(history, position, words) if turn else _reply_at(history, position)
+    if not action:
+        raise BadInput(f"The agent had done nothing before #{position}; name a complaint, a reply or a tool call.")
+    reply = history.read(action)
+    deed = _deed(history, action, reply)
+    turn = turn or _complaint_about(history, action)
+    subject = _subject(about, turn, words, deed, reply)
+    sayings = sayings or Sayings(history)
+    told = sayings.told(subject, action)
+    info, text = history.message(position), shortened(about or (turn.text if turn else ""), _LONGEST_TEXT)
+    signs = [sign.words for sign in turn.signs if sign.words] if turn else []
+    sources = sayings.sources(action)
+    key = _key(history, position, reply)
+    wishes = wishes_of(turn.text) if turn else []
+    wish = about or (best_wording(wishes) if wishes else "")
+    return Explanation(position, info.step, info.time, text, signs, deed, subject, told, sources, key, wish)
+
+
+def _subject(about: str, turn: Turn | None, words: list[str], deed: Deed, reply: Message) -> Subject:
+    names = words_of(" ".join(_ending(target) for target in deed.targets))
+    if about:
+        return Subject(words, [], "given")
+    if turn and turn.refers_back and _OF_A_RULE.search(turn.text):
+        return Subject(words or words_of(turn.text), names, "rule")
+    if turn:
+        return Subject(words or words_of(turn.text), names, "repeat" if turn.refers_back else "complaint")
+    return Subject(words_of(f"{' '.join(names)} {reply.prose} {deed.text}"), names, "action")
+
+
+def _ending(target: Target) -> str:
+    return "/".join(posixpath.splitext(target.name)[0].split("/")[-_MOST_FOLDERS:])
+
+
+def _reply_at(history: History, position: int) -> int:
+    """The reply itself, the one whose call this answers, or else the last before it."""
+    calls = (use.call[0] for use in history.tool_uses if use.answered == position)
+    replies = (at for at in range(position, 0, -1) if history.message(at).origin == "agent")
+    return next(calls, 0) or next(replies, 0)
+
+
+def _complaint_about(history: History, action: int) -> Turn | None:
+    """The person's next message, if it objects to this."""
+    for position, text in history.typed:
+        if position > action:
+            turn = turn_at(history, position)
+            return turn if turn.score >= LIKELY and action_before(history, position, words_of(text)) == action else None
+    return None
+
+
+def _key(history: History, position: int, reply: Message) -> str:
+    """A log without times gets other ones at each reading, so it goes by the words and by the reply before them."""
+    calls = [call["id"] for call in reply.blocks("tool_use")]
+    return digest([history.read(position).typed, reply.prose, calls])[:24]
+
+
+def _deed(history: History, position: int, reply: Message) -> Deed:
+    calls, info = reply.blocks("tool_use"), history.message(position)
+    text = ", ".join(map(_described, calls[:3])) or shortened(reply.prose, _LONGEST_TEXT)
+    targets = list(dict.fromkeys(target for call in calls for target in _targets(call)))
+    return Deed(position, info.step, info.time, text, targets)
+
+
+def _described(call: Block) -> str:
+    kind, subjects = action_of(call)
+    if kind == "change":
+        return f"{call['name']} {', '.join('/'.join(path.split('/')[-_MOST_FOLDERS:]) for path in subjects[:3])}"
+    return shortened(bare_command(subjects[0]), _LONGEST_TEXT // 2) if kind == "command" else name_of(call).strip("`")
+
+
+def _targets(call: Block) -> Iterator[Target]:
+    """Only names that are plain, since they may go into a settings file."""
+    kind, subjects = action_of(call)
+    if kind == "change":
+        yield from (Target("path", path) for path in subjects if _PLAIN_PATH.fullmatch(path))
+    elif kind == "command":
+        for step in (_GIT_OPTIONS.sub("git", bare_command(each)) for each in steps_of(subjects[0])):
+            if not (only_looks(step) or is_check(step) or step.startswith("cd ")) and (
+                plain := _PLAIN_COMMAND.match(step)
+            ):
+                yield Target("command", plain[0])
+    elif call["name"].startswith("mcp__") and _PLAIN_PATH.fullmatch(call["name"]):
+        yield Target("tool", call["name"])
+
+
+def _refusals(history: History) -> Iterator[Refusal]:
+    for use in history.tool_uses:
+        if use.answered and not use.result and is_refusal(answer := history.read(use.answered)):
+            own = (result for result in answer.blocks("tool_result") if result["tool_use_id"] == use.block["id"])
+            if any(Output.of(result).was_refused for result in own):
+                deed = _deed(history, use.call[0], Message("assistant", [use.block], "agent"))
+                yield Refusal(deed, digest(use.block["id"])[:24])
