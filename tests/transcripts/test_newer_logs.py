@@ -154,7 +154,7 @@ def test_copilot_s_tokens_without_credits_are_spent_once(store, tmp_path, second
 
 def test_copilot_s_sum_is_not_priced_as_one_long_prompt(store, tmp_path):
     shares = paid(imported(store, tmp_path / "s.jsonl", copilot(shutdown(20, 1_000_003)))[1])
-    assert sum(shares) == 1_000_003 and max(shares) <= 128_000
+    assert (sum(shares), len(shares), max(shares)) == (1_000_003, 20, 50_001)
 
 
 def test_copilot_s_last_checkpoint_counts_after_a_resume(store, tmp_path):

@@ -30,7 +30,7 @@ _FEEDBACK = "The user rejected this tool call. User feedback: "
 _ANSWERS = ("User responded: ", "User selected: ")
 _OWN_ANSWER = "The user is not available to"
 """How Copilot answers its own question under autopilot."""
-_SHORT_PROMPT = 128_000
+_SHORT_PROMPT, _MOST_SHARES = 128_000, 5000
 _COUNTS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens")
 
 
@@ -206,7 +206,7 @@ class _Account:
             unlisted = self._unlisted(model, as_dict(metrics))
             if (bill := _bill(as_dict(metrics))).billed:
                 self._bills[model] = bill
-            elif unlisted and not _bill(data).billed:
+            elif not _bill(data).billed:
                 acts += (Paid(model, share) for share in _shares(unlisted, f"{model} {when}"))
         self._total = max(self._total, _bill(data), key=lambda total: total.billed)
         self._header.bills = dict(self._bills)
@@ -216,21 +216,23 @@ class _Account:
             self._header.bills[name] = replace(Usage(0) if self._bills else self._total, billed=rest)
         return acts
 
-    def _unlisted(self, model: str, metrics: Record) -> Usage | None:
+    def _unlisted(self, model: str, metrics: Record) -> Counter[str]:
         counts = Counter({name: as_count(as_dict(metrics.get("usage")).get(name)) for name in _COUNTS})
         counts["calls"] = as_count(as_dict(metrics.get("requests")).get("count"))
         before, listed = self._stated.get(model, Counter()), self._listed.pop(model, Counter())
         self._stated[model] = counts
         # Some versions count on after a resume, and others start again.
         counts_on = counts >= before and (not counts["calls"] or counts["calls"] >= before["calls"] + listed["calls"])
-        return _usage((counts - before if counts_on else counts) - listed)
+        listed["calls"] *= bool(listed["inputTokens"])  # Calls without counts are still to be paid for.
+        return (counts - before if counts_on else counts) - listed
 
 
-def _shares(total: Usage, name: str) -> Iterator[Usage]:
+def _shares(total: Counter[str], name: str) -> Iterator[Usage]:
     """A sum over many calls must not be priced as one very long prompt."""
-    count = math.ceil(total.prompt / _SHORT_PROMPT)
+    tokens = total["inputTokens"]
+    count = max(min(total["calls"], tokens, _MOST_SHARES), math.ceil(tokens / _SHORT_PROMPT))
     for index in range(count):
-        prompt, output, read, write = ((tokens + index) // count for tokens in total.counts)
+        prompt, output, read, write = ((total[kind] + index) // count for kind in _COUNTS)
         yield Usage(prompt, output, read, write).with_receipt(f"{name} {index}")
 
 
