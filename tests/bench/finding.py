@@ -30,7 +30,7 @@ def run(quick: bool) -> None:
         message = {"role": "user", "content": "There is a needle in one session."}
         with (folder / "7.jsonl").open("a") as file:
             file.write(json.dumps({"type": "user", "uuid": "last", "message": message}) + "\n")
-        _, parsing = floor(folder)
+        parsing = floor(folder)
         Store(db).close()
         for label, arguments in _SEARCHES.items():
             used = _children_seconds()

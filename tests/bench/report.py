@@ -1,25 +1,24 @@
-"""`report` over 500 sessions of 1 MB: the first run, the next, their memory, and what the store keeps.
+"""`report` over 330 MB of real Claude Code logs: its time, its memory, and its totals beside ccusage's.
 
-The sessions are Claude Code logs of the shared workload, with usage, a cache miss, and in every third a compaction.
-If the public transcripts are there, copies of their Claude Code, Codex and pi logs make a second set of the same
-bytes. The floor is `json.loads` of every line in one process, the mean of a run before and one after. Memory is the
-peak of the proportional set sizes of the command and its workers together, sampled ten times a second. CPU time counts
-the workers too.
+The logs are copies of the public ones, each with ids of its own. The floor is `json.loads` of every line in one
+process, the mean of a run before and one after. CPU time counts the workers too. Memory is the peak of the
+proportional set sizes of the command and its workers together. Set CCUSAGE to that program to compare with it.
 """
 
 import json
+import lzma
 import os
 import re
 import resource
-import shutil
 import subprocess
 import tempfile
 import time
 from contextlib import suppress
+from functools import cache
 from itertools import cycle
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from lcm_tui.store.database import Store
 from tests.bench import workload
 from tests.bench.estimates import FOLDER
 from tests.support.commands import PROGRAM
@@ -27,6 +26,7 @@ from tests.support.costs import BEGINNING, Work
 from tests.support.transcripts import lines
 
 _SIZE = 1_000_000
+_PROJECT = ".claude/projects/one"
 
 
 def _session(messages, compacts: bool) -> bytes:
@@ -53,13 +53,21 @@ def write_workload(folder: Path, count: int) -> None:
         (folder / f"{number}.jsonl").write_bytes(data)
 
 
-def _write_public(folder: Path, count: int) -> None:
-    files = sorted(path for agent in ("claude-code", "codex", "pi") for path in (FOLDER / agent).glob("*.jsonl"))
-    size = 0
-    for number, path in enumerate(cycle(files)):
-        if (size := size + path.stat().st_size) > count * _SIZE:
+@cache
+def real_logs() -> dict[str, bytes]:
+    files = [*FOLDER.glob("claude-code/*.jsonl"), *FOLDER.parent.glob("corrections/sessions/*.xz")]
+    logs = {
+        path.name: (lzma.decompress if path.suffix == ".xz" else bytes)(path.read_bytes()) for path in sorted(files)
+    }
+    return {name: data for name, data in logs.items() if b'"parentUuid"' in data}
+
+
+def write_real(folder: Path, size: int) -> None:
+    folder.mkdir(parents=True)
+    for number, data in enumerate(cycle(real_logs().values())):
+        if (size := size - len(data)) < 0:
             break
-        shutil.copyfile(path, folder / f"{number}.jsonl")
+        (folder / f"{number}.jsonl").write_bytes(re.sub(rb'"(msg|req)_', rb'"\1_%d' % number, data))
 
 
 def _megabytes(pid: int) -> float:
@@ -72,42 +80,76 @@ def _megabytes(pid: int) -> float:
     return 0
 
 
-def _report(folder: Path, db: Path) -> tuple[float, float, float]:
-    """Wall seconds, CPU seconds and peak megabytes."""
-    began, used, peak = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), 0.0
-    with subprocess.Popen([*PROGRAM, "--db", db, "report", folder, "--json"], stdout=subprocess.DEVNULL) as process:
-        while process.poll() is None:
-            peak = max(peak, _megabytes(process.pid))
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(0.1)
-    assert process.returncode == 0
-    return time.perf_counter() - began, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used, peak
+class _Run(NamedTuple):
+    cpu: float
+    megabytes: float
+    output: Any
 
 
-def floor(folder: Path) -> tuple[float, float]:
-    began, used = time.perf_counter(), time.process_time()
+def _run(command: list, home: Path) -> _Run:
+    used, peak = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), 0.0
+    with tempfile.TemporaryFile() as output:
+        with subprocess.Popen(command, stdout=output, env=os.environ | {"HOME": str(home)}) as process:
+            while process.poll() is None:
+                peak = max(peak, _megabytes(process.pid))
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(0.1)
+        assert process.returncode == 0
+        output.seek(0)
+        return _Run(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used, peak, json.load(output))
+
+
+def _report(home: Path) -> _Run:
+    return _run([*PROGRAM, "report", "--json"], home)
+
+
+def _ccusage(home: Path) -> _Run:
+    return _run([os.environ["CCUSAGE"], "claude", "daily", "--json", "--offline"], home)
+
+
+def floor(folder: Path) -> float:
+    used = time.process_time()
     for path in folder.iterdir():
         with path.open("rb") as file:
             for line in file:
-                json.loads(line)
-    return time.perf_counter() - began, time.process_time() - used
+                try:  # noqa: SIM105 (a context manager would be a tenth of the time)
+                    json.loads(line)
+                except ValueError:
+                    pass
+    return time.process_time() - used
+
+
+def _totals(scratch: Path) -> None:
+    """Each log by itself, so that a difference can be traced."""
+    ours = theirs = 0.0
+    for name, data in real_logs().items():
+        (folder := scratch / name / _PROJECT).mkdir(parents=True)
+        (folder / "log.jsonl").write_bytes(data)
+        one, other = _report(scratch / name).output["cost"] or 0, _ccusage(scratch / name).output["totals"]["totalCost"]
+        ours, theirs = ours + one, theirs + other
+        if abs(one - other) > other / 100:
+            print(f"    {name}: ${one:.2f}, and ${other:.2f} by ccusage")
+    print(f"  totals        ${ours:.2f}, and ${theirs:.2f} by ccusage, over {len(real_logs())} logs (target within 1%)")
 
 
 def run(quick: bool) -> None:
-    sets = {"workload": write_workload} | ({"public": _write_public} if FOLDER.exists() else {})
-    for name, write in sets.items():
-        with tempfile.TemporaryDirectory() as scratch:
-            (folder := Path(scratch, "logs")).mkdir()
-            write(folder, 60 if quick else 500)
-            db, size = Path(scratch, "lcm.db"), sum(path.stat().st_size for path in folder.iterdir())
-            Store(db).close()
-            before, first, after = floor(folder), _report(folder, db), floor(folder)
-            wall, cpu = ((one + other) / 2 for one, other in zip(before, after, strict=True))
-            second = _report(folder, db)
-            print(f"{name}: {len(os.listdir(folder))} files, {size / 1e6:.0f} MB; json.loads takes {wall:.1f} s")
+    if not real_logs():
+        print("The public logs are not here.")
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        home, tenth, size = Path(scratch, "all"), Path(scratch, "tenth"), (60 if quick else 330) * _SIZE
+        write_real(home / _PROJECT, size)
+        write_real(tenth / _PROJECT, size // 10)
+        before, first, after = floor(home / _PROJECT), _report(home), floor(home / _PROJECT)
+        cpu, second, small = (before + after) / 2, _report(home), _report(tenth)
+        stored = sum(path.stat().st_size for path in home.rglob("*.db"))
+        print(f"{len(first.output['sessions'])} sessions, {size / 1e6:.0f} MB; json.loads takes {cpu:.1f} s of CPU")
+        print(f"  first report  {first.cpu / cpu:.1f}× that (target 2.5×); the next {second.cpu / cpu:.2f}×")
+        print(f"  peak memory   {first.megabytes:.0f} MB, and {small.megabytes:.0f} MB for a tenth of the logs")
+        print(f"  the store     {stored / 1e6:.1f} MB, {stored / size:.1%} of the logs")
+        if "CCUSAGE" in os.environ:
+            rival = _ccusage(home).cpu
             print(
-                f"  first report  {first[0] / wall:.1f}× its wall time (target 5×), {first[1] / cpu:.1f}× its CPU time"
+                f"  ÷ ccusage     {first.cpu / rival:.1f}× (target 5×); the next {second.cpu / rival:.2f}× (below 1×)"
             )
-            print(f"  next report   {second[0]:.2f} s (target 2 s), {second[1]:.2f} s of CPU")
-            print(f"  peak memory   {first[2]:.0f} MB, then {second[2]:.0f} MB (target 300 MB)")
-            print(f"  the store     {db.stat().st_size / 1e6:.1f} MB, {db.stat().st_size / size:.1%} of the logs")
+            _totals(Path(scratch))

@@ -109,7 +109,11 @@ class _Weighing:
         wording = f"{what} took {compact_number(tokens)} tokens in each of {held.calls:,} calls{since}."
         evidence = (
             Evidence(f"It came in message #{line.position}", shortened(text, 140), line.position),
-            Evidence(f"It left the prompt at step {end}" if end < END else "It never left the prompt"),
+            Evidence(
+                f"It left the prompt after #{self._history.position_at(end)}"
+                if end < END
+                else "It never left the prompt"
+            ),
             Evidence(f"That is {tokens * held.calls / costs.volume:.0%} of all that the session sent"),
         )
         harm = held.harm * idle / held.calls * _WEIGHT
