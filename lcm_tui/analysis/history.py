@@ -8,17 +8,19 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 from lcm_tui.analysis.tool_calls import files_in
 from lcm_tui.core.events import Call
-from lcm_tui.core.messages import THINKING, Block, Message, Origin, result_blocks
+from lcm_tui.core.messages import THINKING, Block, Message, Origin
 from lcm_tui.core.requests import Exact
 from lcm_tui.core.strings import to_bytes
 from lcm_tui.core.tokens import MESSAGE_FRAME, TOOL_CALL_FRAME, TOOL_RESULT_FRAME, block_tokens, content_tokens
 from lcm_tui.text.actions import Action, Kind, action_of
 
 BYTES_PER_TOKEN = 4
+_STEP = attrgetter("step")
 
 Place = tuple[int, int]
 """A block, by its message's position and its index there."""
@@ -35,11 +37,13 @@ class MessageInfo(NamedTuple):
     """In bytes, since estimating every message's tokens would take as long as parsing the file."""
     uses_tools: bool
     """Whether it holds a call or a result."""
+    thinking: int = 0
+    """The part of `size` that is thinking."""
 
     @property
     def most_tokens(self) -> int:
         """A generous guess, for choosing the messages that are worth estimating."""
-        return self.size * 2 // 3
+        return (self.size - self.thinking) * 2 // 3
 
 
 class Cut(NamedTuple):
@@ -121,7 +125,7 @@ class History:
     _unanswered: dict[str, ToolUse] = field(default_factory=dict)
 
     def add_message(self, message: Message, step: int, time: float, typed: str) -> None:
-        position, size, uses_tools = len(self.messages) + 1, MESSAGE_FRAME * BYTES_PER_TOKEN, False
+        position, size, uses_tools, thinking = len(self.messages) + 1, MESSAGE_FRAME * BYTES_PER_TOKEN, False, 0
         for index, block in enumerate(message.content):
             size += (own := _size(block))
             if (kind := block["type"]) == "tool_use":
@@ -132,7 +136,9 @@ class History:
                 if use := self._unanswered.pop(block["tool_use_id"], None):
                     use.answered, use.result_size = position, own
                     use.result = None if block.get("is_error") else (position, index)
-        self.messages.append(MessageInfo(position, step, time, message.origin, size, uses_tools))
+            elif kind in THINKING:
+                thinking += own
+        self.messages.append(MessageInfo(position, step, time, message.origin, size, uses_tools, thinking))
         if typed:
             self.typed.append((position, typed))
 
@@ -154,7 +160,7 @@ class History:
         return self.read(place[0]).content[place[1]]
 
     def position_at(self, step: int) -> int:
-        return bisect_right(self.messages, step, key=lambda message: message.step)
+        return bisect_right(self.messages, step, key=_STEP)
 
     def tokens(self, position: int) -> int:
         return content_tokens([block for block in self.read(position).content if block["type"] not in THINKING])
@@ -178,7 +184,10 @@ def _size(block: Block) -> int:
     if kind == "text":
         return text_size(block["text"])
     if kind == "tool_result":
-        return TOOL_RESULT_FRAME * BYTES_PER_TOKEN + sum(map(_size, result_blocks(block)))
+        inner = block.get("content") or ""
+        return TOOL_RESULT_FRAME * BYTES_PER_TOKEN + (
+            text_size(inner) if isinstance(inner, str) else sum(map(_size, inner))
+        )
     if kind == "tool_use" and isinstance(given := block.get("input"), dict):
         return TOOL_CALL_FRAME * BYTES_PER_TOKEN + sum([text_size(str(value)) for value in given.values()])
     if kind == "thinking":

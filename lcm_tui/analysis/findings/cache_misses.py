@@ -167,14 +167,14 @@ def _cause(history: History, metered: list[_Metered], index: int, life: float) -
         where = f" from about message #{at} on" if at else ""
         return "edit", f", because the client had removed something from the history{where}", at
     if not now.usage.cache_read and any(
-        line.origin == "human" for line in history.messages[before.position : now.position]
+        message.origin == "human" for message in history.messages[before.position : now.position]
     ):
         return "new_turn", " just after you wrote; the cause is unknown", 0
     return "unknown", "; the cause is unknown", 0
 
 
 def _loads_tools(history: History, after: int, last: int) -> bool:
-    results = (line.position for line in history.messages[after:last] if line.uses_tools)
+    results = (message.position for message in history.messages[after:last] if message.uses_tools)
     blocks = (result_blocks(result) for at in results for result in history.read(at).blocks("tool_result"))
     return any(block["type"] == "tool_reference" for content in blocks for block in content)
 

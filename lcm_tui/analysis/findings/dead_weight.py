@@ -32,9 +32,10 @@ _REMEDIES = {
 def dead_weight(history: History, costs: HoldingCosts, explained: Collection[int]) -> Iterator[Finding]:
     """`explained` are the messages that another finding already counts."""
     weighing = _Weighing(history, costs)
-    for line in history.messages:
-        if line.origin != "agent" and line.position not in explained and weighing.may_be_heavy(line):
-            yield from filter(None, weighing.results(line) if line.uses_tools else [weighing.text(line)])
+    for message in history.messages:
+        is_large = message.origin != "agent" and message.most_tokens >= _FEWEST_TOKENS
+        if is_large and message.position not in explained and weighing.may_be_heavy(message):
+            yield from filter(None, weighing.results(message) if message.uses_tools else [weighing.text(message)])
 
 
 class _Weighing:
@@ -43,25 +44,24 @@ class _Weighing:
         self._costs = costs
         self._least = min(_ALWAYS_FROM, max(_LEAST_VOLUME, costs.volume * _LEAST_SHARE))
 
-    def may_be_heavy(self, line: MessageInfo) -> bool:
-        if line.most_tokens < _FEWEST_TOKENS:
-            return False
-        return self._is_heavy(line, self._history.tokens(line.position), line.step)
+    def may_be_heavy(self, message: MessageInfo) -> bool:
+        idle = self._costs.calls_between(message.step, self._costs.last_step(message))
+        return idle >= _FEWEST_CALLS and message.most_tokens * idle >= self._least
 
-    def _is_heavy(self, line: MessageInfo, estimate: int, idle_from: int) -> bool:
+    def _is_heavy(self, message: MessageInfo, estimate: int, idle_from: int) -> bool:
         if estimate < _FEWEST_TOKENS:
             return False
-        idle = self._costs.calls_between(idle_from, self._costs.last_step(line))
-        tokens = self._costs.tokens(line, estimate)
+        idle = self._costs.calls_between(idle_from, self._costs.last_step(message))
+        tokens = self._costs.tokens(message, estimate)
         return idle >= _FEWEST_CALLS and tokens >= _FEWEST_TOKENS and tokens * idle >= self._least
 
-    def results(self, line: MessageInfo) -> Iterator[Finding | None]:
-        for use in self._by_result[line.position]:
+    def results(self, message: MessageInfo) -> Iterator[Finding | None]:
+        for use in self._by_result[message.position]:
             call, result = self._history.block(use.call), self._history.block(use.result or use.call)
             is_file = file_read(call) is not None
             cause, what = ("file", SUBJECT) if is_file else ("result", f"The output of {SUBJECT}")
-            used = self._last_use(use.files, line) if is_file else line.step
-            yield self._finding(line, block_tokens(result), cause, what, name_of(call), content_text([result]), used)
+            used = self._last_use(use.files, message) if is_file else message.step
+            yield self._finding(message, block_tokens(result), cause, what, name_of(call), content_text([result]), used)
 
     @cached_property
     def _by_result(self) -> dict[int, list[ToolUse]]:
@@ -79,36 +79,40 @@ class _Weighing:
                 found[name].append(self._history.message(use.call[0]).step)
         return found
 
-    def text(self, line: MessageInfo) -> Finding | None:
-        prose, tokens = self._history.read(line.position).prose, self._history.tokens(line.position)
-        if line.origin == "human":
-            what = f"Your message #{line.position}"
-            return self._finding(line, tokens, "paste", what, "", prose, line.step) if tokens >= _LARGE_PASTE else None
+    def text(self, message: MessageInfo) -> Finding | None:
+        prose, tokens = self._history.read(message.position).prose, self._history.tokens(message.position)
+        if message.origin == "human":
+            what = f"Your message #{message.position}"
+            return (
+                self._finding(message, tokens, "paste", what, "", prose, message.step)
+                if tokens >= _LARGE_PASTE
+                else None
+            )
         if prose.startswith(("$ ", "<bash-stdout>")):
             command = f"`{shortened(prose[2:].partition(chr(10))[0])}`" if prose.startswith("$") else "command"
             what = f"The output of your {SUBJECT}"
-            return self._finding(line, tokens, "result", what, command, prose, line.step)
+            return self._finding(message, tokens, "result", what, command, prose, message.step)
         return None
 
-    def _last_use(self, files: list[str], line: MessageInfo) -> int:
+    def _last_use(self, files: list[str], message: MessageInfo) -> int:
         """The step at which the agent last read or changed one of the files, while this message was in the prompt."""
-        end = self._costs.last_step(line)
-        return max([line.step, *(step for name in files for step in self._steps_by_file[name] if step < end)])
+        end = self._costs.last_step(message)
+        return max([message.step, *(step for name in files for step in self._steps_by_file[name] if step < end)])
 
     def _finding(
-        self, line: MessageInfo, estimate: int, cause: str, what: str, subject: str, text: str, used: int
+        self, message: MessageInfo, estimate: int, cause: str, what: str, subject: str, text: str, used: int
     ) -> Finding | None:
-        if not self._is_heavy(line, estimate, used):
+        if not self._is_heavy(message, estimate, used):
             return None
         costs = self._costs
-        tokens, end = costs.tokens(line, estimate), costs.last_step(line)
-        held, idle = costs.held(tokens, line.step, end), costs.calls_between(used, end)
+        tokens, end = costs.tokens(message, estimate), costs.last_step(message)
+        held, idle = costs.held(tokens, message.step, end), costs.calls_between(used, end)
         if held.harm < costs.worth * _LEAST_SHARE and tokens * idle < _ALWAYS_FROM:
             return None  # Many tokens, but so well cached that they hardly show in the cost.
         since = f", {idle:,} of them after the agent last touched it" if idle < held.calls else ""
         wording = f"{what} took {compact_number(tokens)} tokens in each of {held.calls:,} calls{since}."
         evidence = (
-            Evidence(f"It came in message #{line.position}", shortened(text, 140), line.position),
+            Evidence(f"It came in message #{message.position}", shortened(text, 140), message.position),
             Evidence(
                 f"It left the prompt after #{self._history.position_at(end)}"
                 if end < END
@@ -117,7 +121,7 @@ class _Weighing:
             Evidence(f"That is {tokens * held.calls / costs.volume:.0%} of all that the session sent"),
         )
         harm = held.harm * idle / held.calls * _WEIGHT
-        place = (line.step, line.position)
+        place = (message.step, message.position)
         return Finding(
             "dead_weight", cause, *place, tokens, held.cost, harm, wording, subject, evidence, _REMEDIES[cause]
         )

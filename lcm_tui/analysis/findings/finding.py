@@ -84,7 +84,7 @@ class HoldingCosts:
         self._held = [0.0, *accumulate(held)]
         self._unknown = [0, *accumulate(unknown)]
         self.volume = sum(call.usage.prompt for call in self._calls if call.usage) or sum(
-            history.tokens(line.position) * self.calls_between(line.step, END) for line in history.messages
+            history.tokens(message.position) * self.calls_between(message.step, END) for message in history.messages
         )
         """The tokens of all prompts together."""
         self.worth = self.held(self.volume // max(1, len(self._calls)), 1, END).harm
@@ -93,13 +93,13 @@ class HoldingCosts:
     def calls_between(self, first: int, last: int) -> int:
         return max(0, bisect_left(self._steps, last) - bisect_left(self._steps, first))
 
-    def last_step(self, line: MessageInfo) -> int:
-        cut = self._history.left.get(line.position)
+    def last_step(self, message: MessageInfo) -> int:
+        cut = self._history.left.get(message.position)
         return cut.step if cut else END
 
-    def tokens(self, line: MessageInfo, estimate: int) -> int:
+    def tokens(self, message: MessageInfo, estimate: int) -> int:
         """An estimate in the provider's tokens, and no more than the prompt grew by."""
-        at = bisect_left(self._steps, line.step)
+        at = bisect_left(self._steps, message.step)
         if not self._calls:
             return estimate
         after = self._calls[min(at, len(self._calls) - 1)]

@@ -14,7 +14,7 @@ from lcm_tui.analysis.findings.dead_weight import dead_weight
 from lcm_tui.analysis.findings.finding import Evidence, Finding, HoldingCosts
 from lcm_tui.analysis.findings.rereads import rereads
 from lcm_tui.analysis.findings.words import forgotten_words
-from lcm_tui.analysis.history import History
+from lcm_tui.analysis.history import BYTES_PER_TOKEN, History
 from lcm_tui.analysis.history_sources import history_of_ledger, side_calls
 from lcm_tui.analysis.pauses import Savings, advice
 from lcm_tui.analysis.tool_calls import shortened
@@ -186,9 +186,9 @@ def _is_undercounted(history: History, call: Call) -> bool:
     if not (usage := call.usage):
         return False
     at = history.position_at(call.step)
-    least = max(_SMALLEST_TELLING_REPLY, usage.output / _LEAST_CREDIBLE_OUTPUT)
-    replies = (line for line in history.messages[at : at + 1] if line.origin == "agent" and line.most_tokens > least)
-    is_short = any(history.tokens(line.position) > least for line in replies)
+    reply = history.messages[at] if at < len(history.messages) else None
+    written = (reply.size - reply.thinking) / BYTES_PER_TOKEN if reply and reply.origin == "agent" else 0
+    is_short = written > max(_SMALLEST_TELLING_REPLY, usage.output / _LEAST_CREDIBLE_OUTPUT)
     return is_short or usage.cache_read + usage.cache_write > usage.prompt
 
 
