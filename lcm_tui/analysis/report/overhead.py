@@ -10,6 +10,8 @@ from lcm_tui.analysis.report.report import Covered, Report
 from lcm_tui.clients.billing import Setting
 
 ENOUGH_SESSIONS = 3
+_NAME_ONLY = 20
+"""Tokens. A tool that is loaded on demand costs no more than its name."""
 _LEAST_GROWTH = 1000
 _FEWEST_SINCE = 2
 _MOST_COMPARED = 200
@@ -33,7 +35,9 @@ class Growth(NamedTuple):
 
 def remedies(report: Report) -> dict[Source, Remedy]:
     """For what was never used, although enough sessions had it."""
-    unused = {item.source for item in report.bill if item.uses == 0}
+    unused = {
+        item.source for item in report.bill if item.uses == 0 and (item.kind != "tool" or item.tokens > _NAME_ONLY)
+    }
     holders: dict[Source, list[Covered]] = defaultdict(list)
     for session in report.sessions:
         for item in session.sums.bill:

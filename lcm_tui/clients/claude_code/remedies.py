@@ -8,7 +8,8 @@ _NEEDED = ("Bash", "Edit", "Glob", "Grep", "Read", "Skill", "ToolSearch", "Write
 
 
 def _turn_off(kind: str, name: str) -> str | None:
-    if kind == "skill" and ":" not in name:  # A plugin's skills go only with their plugin.
+    # A plugin's skills go only with their plugin. Without this one, its whole text moves into a tool's description.
+    if kind == "skill" and ":" not in name and name != "workflow-authoring":
         return f'{{"skillOverrides": {{{quoted(name)}: "user-invocable-only"}}}}'
     if kind == "mcp_server" and not name.startswith(("plugin_", "claude_ai_")):  # Their own names are not in the log.
         return f'{{"deniedMcpServers": [{{"serverName": {quoted(name)}}}]}}'
