@@ -31,7 +31,7 @@ from lcm_tui.present.document import (
 
 SHOWN = 5
 _MOST_OCCURRENCES = 20
-CLEAN = "Nothing went wrong: no cache miss, re-read, lost instruction or dead weight was found."
+CLEAN = "No cache miss, re-read, lost instruction or dead weight was found."
 _CLEAN_BUT_UNCOUNTED = (
     "No re-read, lost instruction or dead weight was found. Without token counts, cache misses cannot be seen."
 )

@@ -22,6 +22,7 @@ _BY_CONTEXT = [
     for cue, pattern in [
         ("private key", r"(?P<value>-{0,5}BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY.*?(?:END [A-Z ]{0,50}-*|\Z))"),
         ("://", r"://[^\s:/@]{0,100}:(?!\d+[/?\s])(?P<value>[^\s\"'`]{1,300})@(?=[\w\[$])"),
+        ("://", r"://[\w.%-]{0,100}:(?!\d+\b)(?P<value>[^\s\"'`@…]{1,300})(?:…|\Z)"),  # Cut before its @.
         ("://", r"://(?P<value>[\w-]{20,200})@"),
         ("@tcp(", r"\w:(?P<value>[^\s:]{1,100})@tcp\("),
         ("hooks", r"(?:hooks\.slack\.com/\w+|discord(?:app)?\.com/api/webhooks)/(?P<value>[\w/-]{10,})"),

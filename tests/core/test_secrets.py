@@ -107,6 +107,10 @@ def test_a_key_is_known_by_its_shape(secret, setting):
         ("-H 'Cookie: a=1f2e; sid=9d8c' x.test", "-H 'Cookie: [secret]' x.test"),
         (f"I tried {PASSWORD}, from DB_PASS={PASSWORD}", "I tried [secret], from DB_PASS=[secret]"),
         ("psql postgres://app:Tr0ub…", "psql …"),
+        (
+            "psql postgres://app:Tr0ub…, or postgres://app:Tr0",
+            "psql postgres://app:[secret]…, or postgres://app:[secret]",
+        ),
     ],
 )
 def test_homes_cookies_repeats_and_cut_words_go_too(text, expected):

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from markdown_it import MarkdownIt
 
+from lcm_tui.transcripts import samples
 from tests.support.costs import SONNET, Work, source, troubled
 from tests.support.sessions import replayed, turns
 
@@ -129,6 +130,16 @@ def test_a_finding_leads_to_its_call_the_chart_and_the_graph_or_to_its_session(c
     for named, expected in [(logs[:1], {f"call{miss['text'].split()[1]}", "c1", "g1", "f1"}), (logs, {"s1", "s2"})]:
         page = Page(written(cli, tmp_path, *named, *flags)["html"])
         assert expected <= {link[1:] for link in page.values("href")} <= set(page.values("id"))
+
+
+def test_corrections_lead_the_page_and_link_to_what_was_said_but_keep_its_words(cli, tmp_path):
+    demo = samples.demo_path()
+    told = next(each for each in cli.json("corrections", demo)["corrections"] if each["verdict"] == "in_prompt")
+    files = written(cli, tmp_path, demo)
+    page = Page(files["html"])
+    assert page.text.index("It had been told") < page.text.rindex("The bill")
+    assert f"#m{told['told'][0]['message']}" in page.values("href")
+    assert not any(re.search("(?i)migration|webhook|provider", text) for text in files.values())
 
 
 def test_the_tables_add_up(cli, tmp_path):

@@ -64,8 +64,8 @@ def report(
 
     With no argument it covers every session on disk. It imports nothing.
 
-    JSON: `{cost, caveats, sessions, days, projects, models, warnings, corrections, repeated,
-    findings: [{kind, cause, session, step, tokens, cost, text, evidence, remedy}]}`
+    JSON: `{cost, caveats, sessions, days, projects, models, warnings, corrections, repeated, bill, input_cost, growth,
+    savings, findings: [{kind, cause, session, step, tokens, cost, text, evidence, remedy}]}`
     """
     from lcm_tui.analysis.why.answers import with_patterns
     from lcm_tui.present.privacy import Privacy

@@ -1,6 +1,7 @@
 """Draws a report as one HTML file. It has no script and loads nothing, and its policy forbids both."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from importlib.resources import files
 from itertools import count, groupby
 
@@ -109,7 +110,8 @@ class _Drawing:
                 return tag("p", self.text(block.text), self._pointer(block.moment))
             case Quotation():
                 quote = tag("q", self.text(block.quoted)) if block.quoted else None
-                return tag("p.evidence", self._link(self.text(block.label), block.moment), quote)
+                said = block.moment and (replace(block.moment, step=0) if block.moment.position else block.moment)
+                return tag("p.evidence", self._link(self.text(block.label), said), quote)
             case Advice():
                 return tag("p.advice", self.text(block.text))
             case Listing():
@@ -131,16 +133,20 @@ class _Drawing:
             yield _cell("td", heading, self._link(self.text(cell), row.moment if index == linked else None))
 
     def _card(self, card: Card) -> Html:
-        number, places = next(self._numbers), list[Content]()
+        number, places, blocks = next(self._numbers), list[Content](), card.blocks
         if self._history and card.moment and (place := self._history.place(card.moment)):
             self.pins.append(Pin(number, card.tone, card.title, place.step, place.position))
+            blocks = [
+                Paragraph(each.text) if isinstance(each, Paragraph) and each.moment == card.moment else each
+                for each in blocks
+            ]
             places = [tag("a", f"Go to {place.name}", href=f"#{place.anchor}")]
             places += [tag("a", "In the chart", href=f"#c{number}")]
             places += [tag("a", "In the graph", href=f"#g{number}") if self._history.has_summaries else None]
         return tag(
             f"article.card.{card.tone}",
             tag("h3", tag("b.number", str(number)), card.title, tag("span.badge", card.badge)),
-            self.blocks(card.blocks),
+            self.blocks(blocks),
             tag("p.places", places) if places else None,
             self._block(More("Evidence", card.details)) if card.details else None,
             id=None if self._is_in_session else f"f{number}",
