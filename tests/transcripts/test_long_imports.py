@@ -112,3 +112,17 @@ def test_a_grown_log_is_read_from_its_last_compaction_and_its_finished_sub_agent
     parsed = spy_on_lines(monkeypatch)
     _, ledger = imported(store, path, log)
     assert b"".join(parsed) == lines(log[-4:]) and said(ledger)[-1] == ("human", "More.")
+
+
+@pytest.mark.parametrize("heartbeat", [False, True])
+def test_the_last_release_s_import_goes_on_unless_the_log_now_reads_differently(
+    store, tmp_path, monkeypatch, heartbeat
+):
+    log, path = transcripts.pi(), tmp_path / "s.jsonl"
+    log[1]["message"]["content"] = "[OpenClaw heartbeat poll]" if heartbeat else "Hello."
+    with monkeypatch.context() as release:
+        release.setattr(mirror, "READING", 2)
+        release.setattr("lcm_tui.clients.authorship.is_notice", lambda text: False)
+        _, old = imported(store, path, log)
+    report, ledger = imported(store, path, [*log, {"type": "message", "message": {"role": "user", "content": "More."}}])
+    assert (ledger.id != old.id, len(report.warnings), said(ledger)[-1][1]) == (heartbeat, heartbeat, "More.")
