@@ -89,6 +89,18 @@ def price(model: str, prompt: int = 0, tier: str = "") -> Price | None:
     return own or listed
 
 
+@lru_cache(maxsize=64)
+def window_of(model: str) -> int:
+    """Its context window; 0 if that is not known."""
+    import genai_prices
+
+    try:
+        listed = genai_prices.calc_price(genai_prices.Usage(input_tokens=1), model.rpartition("/")[2])
+    except LookupError:
+        return 0
+    return listed.model.context_window or 0
+
+
 def search_fees(model: str, usage: Usage) -> float:
     return usage.searches * (_listed(model, "").search or 0) if usage.searches else 0
 

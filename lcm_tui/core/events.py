@@ -151,13 +151,17 @@ class ProxyData(TypedDict, total=False):
     conversation: str
     """A hash of what its headers call the conversation."""
     opening: str
-    """The mark with which its history begins."""
+    """The fingerprint with which its history begins."""
     line: list[tuple[str, int]]
-    """The marks of its history after its own compaction, each with its message's position."""
+    """The fingerprints of its history after its own compaction, each with its message's position."""
     summary_mark: str
     """That of the summary in it, where the client injected that."""
     marks: list[str]
     """On a message: those of its parts."""
+    revised: tuple[int, list[tuple[str, int]]]
+    """On a message: the client took back part of its last request, so after so many parts its history has these."""
+    withheld: bool
+    """On a reply: the client was not given its thinking."""
     positions: list[int]
     """On `standing` events: the messages that are the client's standing text from now on."""
     latency: float

@@ -133,7 +133,8 @@ class Breakpoints:
                 raise Interrupted("Stopped at a breakpoint.")
 
     def _hold_for(self, orders: Orders, pause: Pause, interrupted: threading.Event) -> None:
-        held = Held(reason=pause.reason, watched=pause.watched, is_compaction=bool(pause.draft), round=orders["round"])
+        can_redo = bool(pause.draft and not pause.draft.summarizer.model)
+        held = Held(reason=pause.reason, watched=pause.watched, is_compaction=can_redo, round=orders["round"])
         if not self._mailbox.report(held):
             return
         try:

@@ -6,26 +6,22 @@ import time
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from lcm_tui.clients.authorship import authored, typed_text
+from lcm_tui.clients.authorship import authored
 from lcm_tui.core.events import EventData, EventKind
-from lcm_tui.core.messages import THINKING, Message, Usage
+from lcm_tui.core.messages import THINKING, Message, Usage, content_text, result_blocks
 from lcm_tui.core.requests import Splitter
 from lcm_tui.core.settings import SettingChanges
 from lcm_tui.core.summaries import OPAQUE, RECORDED
-from lcm_tui.core.tokens import content_tokens
 from lcm_tui.dialects.fields import as_text
 from lcm_tui.engine import recorded
 from lcm_tui.engine.breakpoints import Breakpoints
 from lcm_tui.engine.compaction import notes
 from lcm_tui.engine.compaction.draft import Draft
-from lcm_tui.engine.driver import Driver
 from lcm_tui.engine.session import Session
 from lcm_tui.engine.summarize.protocol import Written
 from lcm_tui.proxy.callers import Caller
 from lcm_tui.proxy.history import (
-    INJECTED,
     REPLY,
-    SAID,
     History,
     Kind,
     Match,
@@ -34,76 +30,16 @@ from lcm_tui.proxy.history import (
     has_reply,
     is_loose,
     match,
-    reply_mark,
+    reply_fingerprint,
 )
+from lcm_tui.proxy.standing import standing_positions
+from lcm_tui.proxy.summarizing import ProxyDriver
 from lcm_tui.store import catalog, processes
 from lcm_tui.store.ledger import Ledger
 
-# Picks a client's standing text out of what it injects: rules, the environment, and lists of skills and tools.
-# It stays in a managed prompt word for word when the history around it is folded. Passing notices are history.
-
-_SHARE_OF_LIMIT = 6
-_STANDS = re.compile(
-    r"instructions|CLAUDE\.md|AGENTS\.md|\bskills?\b|\btools\b|agent types|environment|\bmode\b|permissions|memory",
-    re.IGNORECASE,
-)
-_PASSES = re.compile(
-    r"\s*(<(local-)?command-|<bash-|<[\w-]+[-_]notification|<turn_aborted|\[Request interrupted|Ran `)"
-)
-_NAMED_ELEMENT = re.compile(r"\s*<(?!system-reminder|skill>)([a-z][\w -]*)>")
-_HEAD = 300
-
-
-def standing_positions(parts: Sequence[Part], positions: Sequence[int], limit: int) -> list[int]:
-    """The instructions that came before the first reply; of the rest, what fits a share of the limit, newest first."""
-    opening = next((at for at, part in enumerate(parts) if part.mark[0] == REPLY), len(parts))
-    current: list[tuple[int, _Text]] = []
-    for at in reversed(range(len(parts))):
-        part = parts[at]
-        if not positions[at] or not (part.mark[0] == INJECTED or (at < opening and _is_mixed(part))):
-            continue
-        text = _Text(part)
-        is_wanted = not text.passes and (at < opening or text.stands or part.turn.message.role == "system")
-        if is_wanted and not any(newer.replaces(text) for _, newer in current):
-            current.append((at, text))
-    chosen, room = [], limit // _SHARE_OF_LIMIT
-    for at, text in sorted(current, key=lambda pair: (pair[0] >= opening, not pair[1].stands)):
-        is_sure = at < opening and (text.stands or text.part.turn.message.origin == "injected")
-        cost = 0 if is_sure else content_tokens(text.part.blocks)
-        if cost <= room:
-            chosen.append(positions[at])
-            room -= cost
-    return sorted(set(chosen))
-
-
-def _is_mixed(part: Part) -> bool:
-    """Whether standing text shares one block with the person's words."""
-    text = part.text
-    return part.mark[0] == SAID and typed_text(text) != text and "<system-reminder>" in text
-
-
-class _Text:
-    def __init__(self, part: Part) -> None:
-        self.part = part
-        text = part.text
-        self.passes = bool(_PASSES.match(text))
-        self.stands = bool(_STANDS.search(text[:_HEAD])) or (not text and part.turn.message.role == "system")
-        named = _NAMED_ELEMENT.match(text) if len(part.blocks) == 1 else None
-        self._element = named[1] if named and text.rstrip().endswith(f"</{named[1]}>") else ""
-        lines = [line for line in text.replace("system-reminder>", "").splitlines() if line.strip("</ ")]
-        self._heading = re.sub(r"\d+", "", lines[0]) if lines else repr(part.blocks)
-        self._lines = set(lines[1:])
-
-    def replaces(self, older: "_Text") -> bool:
-        """A list of changes shares no more than its heading with the list that it adds to, so both stay."""
-        if self._element:
-            return self._element == older._element
-        return self._heading == older._heading and len(self._lines & older._lines) * 2 >= len(older._lines)
-
-
-# Changes that a client made to its own prompt, written into its session.
-
 _SEALED = Written("(The client's own summary of these messages is not shown here.)", OPAQUE)
+_LONGEST_NOTE = 4000
+_NOTE_OPENING = 24
 _NOT_SHOWN = ("system", "tools")
 _CHANGES: tuple[EventKind, ...] = ("pin", "unpin", "drop", "words", "undo", "unfold", "rewrite", "compaction", "epoch")
 _CARRIED_OVER = "the client went back, and the changes to its prompt still hold"
@@ -168,8 +104,6 @@ def adopt_summary(session: Session, last: int, text: str, kept: Collection[int])
         session.apply(draft)
 
 
-# A client's history and the session that holds it.
-
 NO_POSITION = 0
 """Of a part that is no message of the session: the client's own summary, and the words around it."""
 
@@ -180,7 +114,7 @@ class Conversation:
     def __init__(self, ledger: Ledger) -> None:
         self.session = Session(ledger)
         self.ledger = ledger
-        self.driver = Driver(self.session)
+        self.driver = ProxyDriver(self.session)
         self.preparing = threading.Lock()
         self.splitter = Splitter()
         self.call: object | None = None
@@ -190,9 +124,16 @@ class Conversation:
         self.history: History | None = None
         self.has_flags = False
         """Whether this proxy's flags have been applied to it."""
+        self.limits: SettingChanges = {}
+        """Those of its model that were applied last."""
         self.summary = ""
         """What the client last had its model write as a summary."""
         self.used = time.monotonic()
+        self.connection: object = None
+        """The one on which its newest turn came; None until it has had one through this proxy."""
+        self._last_part: Part | None = None
+        self._note_opening = ""
+        """How the note begins with which this client ends a request, and which it does not keep."""
         self._withdraw: Callable[[], None] | None = None
         self._injected: list[int] = []
         self._load()
@@ -200,31 +141,48 @@ class Conversation:
     def _load(self) -> None:
         self.name = self.agent = ""
         info = catalog.info(self.ledger)
-        self.truth, self.is_child = info.truth, info.relation == "subagent"
-        self.marks: list[str] = []
+        self.session_kind, self.is_child = info.truth, info.relation == "subagent"
+        self.fingerprints: list[str] = []
         """Of the firm parts that the client holds, in its order."""
         self.positions: list[int] = []
         self._loose: dict[str, int] = {}
         self._compacted_at = 0
+        self.folder = info.folder
+        self.withheld: set[int] = set()
+        """The replies whose thinking the client was not given."""
+        self.taken_back: set[int] = set()
+        """The messages that the client sent only once."""
+        self._unsaved: EventData = {}
         for event in self.ledger.events():
             if event.kind == "client":
                 self.name, self.agent = event.data["conversation"], event.data["agent"]
             if "line" in event.data:
-                self.marks = [mark for mark, _ in event.data["line"]]
+                self.fingerprints = [fingerprint for fingerprint, _ in event.data["line"]]
                 self.positions = [position for _, position in event.data["line"]]
                 self._compacted_at = event.step
             if "summary_mark" in event.data:
                 self._loose[event.data["summary_mark"]] = NO_POSITION
+            if "revised" in event.data:
+                self._revise(*event.data["revised"])
+            if "withheld" in event.data:
+                self.withheld.add(event.position)
             self._note(event.data.get("marks", ()), event.position)
             self._count = event.position
 
-    def _note(self, marks: Sequence[str], position: int) -> None:
-        for mark in marks:
-            if is_loose(mark):
-                self._loose[mark] = position
+    def _note(self, fingerprints: Sequence[str], position: int) -> None:
+        for fingerprint in fingerprints:
+            if is_loose(fingerprint):
+                self._loose[fingerprint] = position
             else:
-                self.marks.append(mark)
+                self.fingerprints.append(fingerprint)
                 self.positions.append(position)
+
+    def _revise(self, shared: int, line: Sequence[tuple[str, int]]) -> None:
+        before = set(self.positions[shared:])
+        self.fingerprints[shared:] = [fingerprint for fingerprint, _ in line]
+        self.positions[shared:] = [position for _, position in line]
+        self.taken_back |= before - set(self.positions[max(shared - 1, 0) :])
+        self.withheld.clear()  # That thinking followed what is gone.
 
     @property
     def has_tools(self) -> bool:
@@ -252,15 +210,45 @@ class Conversation:
 
     def match(self, history: History, caller: Caller) -> Match:
         is_named = bool(self.name) and self.name == caller.conversation
-        found = match(self.marks, history, is_named=is_named, summary=self.summary)
-        if found.kind < Kind.COMPACTED and self.marks and self.marks[-1][0] == REPLY and self.positions[-1]:
+        found = match(self.fingerprints, history, is_named=is_named, summary=self.summary)
+        may_be_revised = is_named or has_reply(history.firm[: found.shared]) or self.has_system_of(history)
+        if found.kind < Kind.REPEATED and may_be_revised and (line := self._revision(history, found.shared)):
+            return Match(Kind.CONTINUED, found.shared, found.cleared, revised=line)
+        if (
+            found.kind < Kind.COMPACTED
+            and self.fingerprints
+            and self.fingerprints[-1][0] == REPLY
+            and self.positions[-1]
+        ):
             reply = self.ledger.message(self.ledger.entry(self.positions[-1])).prose
-            found = match(self.marks, history, is_named=is_named, summary=self.summary, last_reply=reply)
-        if found.kind is Kind.REPEATED and history.system != self.session.settings.system:
+            found = match(self.fingerprints, history, is_named=is_named, summary=self.summary, last_reply=reply)
+        if found.kind is Kind.REPEATED and not self.has_system_of(history):
             return Match(Kind.REWOUND if has_reply(history.firm) else Kind.UNRELATED, found.shared)
         if found.summary is not None and self.locate(history.parts, found.shared)[found.summary] is not None:
             return Match(Kind.REWOUND, found.shared)  # That summary is the one that it had before.
         return found
+
+    def has_system_of(self, history: History) -> bool:
+        return history.system == self.session.settings.system
+
+    def _revision(self, history: History, shared: int) -> list[tuple[str, int]]:
+        """If the history has our last reply, but only some of what that answered: its line from `shared` to there."""
+        was = list(zip(self.fingerprints[shared:], self.positions[shared:], strict=True))
+        if not was or has_reply(self.fingerprints[shared:-1]):
+            return []
+        line: list[tuple[str, int]] = []
+        for part in [part for part in history.parts if part.is_firm][shared:]:
+            if part.fingerprint[0] == REPLY:
+                return [*line, was[-1]] if part.fingerprint == was[-1][0] and (shared or line) else []
+            text = part.text.strip()
+            holders = (at for known, at in was[:-1] if known == part.fingerprint or (text and text in self._text(at)))
+            if (position := next(holders, None)) is None:
+                break
+            line.append((part.fingerprint, position))
+        return []
+
+    def _text(self, position: int) -> str:
+        return self.ledger.message(self.ledger.entry(position)).text if position else ""
 
     def step_after(self, shared: int) -> int:
         """The step at which the session held no more than the first `shared` firm parts; 1 if there is none."""
@@ -281,7 +269,7 @@ class Conversation:
         firm = after = 0
         for part in parts:
             if not part.is_firm:
-                found.append(self._loose.get(f"{part.mark}@{after}"))
+                found.append(self._loose.get(f"{part.fingerprint}@{after}"))
                 continue
             if firm == shared:
                 break
@@ -295,14 +283,25 @@ class Conversation:
             self._take_compaction(history, found, caller)
         elif found.cleared:
             self._take_clearing(history, found.cleared)
-        positions = self.locate(parts, len(self.marks))
-        last_reply = max((at for at, part in enumerate(parts) if part.mark[0] == REPLY and positions[at]), default=0)
+        if found.revised:
+            self._take_revision(found)
+            if not found.shared:
+                self.introduce(caller, history)  # It is looked up by its opening.
+        positions = self.locate(parts, len(self.fingerprints))
+        last_reply = max(
+            (at for at, part in enumerate(parts) if part.fingerprint[0] == REPLY and positions[at]), default=0
+        )
         new = [(at, part) for at, part in enumerate(parts) if positions[at] is None]
-        for group in as_messages(new):
+        self._last_part = last = parts[-1] if parts else None
+        is_note = sum(part.is_firm for _, part in new) > 1 and self._note_opening == _opening(parts[-1]) != ""
+        for group in [*as_messages(new[:-1]), new[-1:]] if is_note else as_messages(new):
             before = reversed(range(group[0][0]))
             after = next((positions[at] for at in before if parts[at].is_firm), 0)
-            marks = [part.mark if part.is_firm else f"{part.mark}@{after}" for _, part in group]
-            position = self._loose.get(marks[0]) or self._append(self._message([p for _, p in group]), None, marks, {})
+            fingerprints = [part.fingerprint if part.is_firm else f"{part.fingerprint}@{after}" for _, part in group]
+            message = self._message([part for _, part in group])
+            if is_note and group[0][1] is last:
+                message = replace(message, said="", origin="injected")
+            position = self._loose.get(fingerprints[0]) or self._append(message, None, fingerprints, {})
             for at, _ in group:
                 positions[at] = position
         layout = self.session.layout
@@ -315,13 +314,16 @@ class Conversation:
         return positions
 
     def take_reply(self, message: Message, usage: Usage | None, data: EventData) -> None:
-        mark = reply_mark(message)
+        fingerprint = reply_fingerprint(message)
         after = self.positions[-1] if self.positions else 0
-        self._append(message, usage, [f"{mark}@{after}" if is_loose(mark) else mark], data)
+        self._append(message, usage, [f"{fingerprint}@{after}" if is_loose(fingerprint) else fingerprint], data)
 
-    def _append(self, message: Message, usage: Usage | None, marks: list[str], data: EventData) -> int:
-        self._count = self.session.append(message, usage, data={**data, "marks": marks}).position
-        self._note(marks, self._count)
+    def _append(self, message: Message, usage: Usage | None, fingerprints: list[str], data: EventData) -> int:
+        data, self._unsaved = {**data, **self._unsaved, "marks": fingerprints}, {}
+        self._count = self.session.append(message, usage, data=data).position
+        if "withheld" in data:
+            self.withheld.add(self._count)
+        self._note(fingerprints, self._count)
         return self._count
 
     def _message(self, parts: Sequence[Part]) -> Message:
@@ -335,7 +337,7 @@ class Conversation:
             return message
         # Its task must outlive compaction as a person's request does, but another agent wrote it.
         catalog.rename(self.ledger, message.typed, only_if_untitled=True)
-        return replace(message, said="", origin=message.origin if self.truth.is_managed else "injected")
+        return replace(message, said="", origin=message.origin if self.session_kind.is_managed else "injected")
 
     def _name_standing(self, parts: Sequence[Part], positions: list[int], limit: int) -> None:
         injected = [1, *(position for part, position in zip(parts, positions, strict=True) if not part.is_firm)]
@@ -345,23 +347,38 @@ class Conversation:
             if standing != (named[-1].data["positions"] if named else []):
                 self.session.record("standing", positions=standing)
 
+    def _take_revision(self, found: Match) -> None:
+        line, last = list(found.revised), self._last_part
+        is_shorter = found.shared + len(line) < len(self.fingerprints)
+        if is_shorter and last and last.fingerprint not in dict(line):
+            self._note_opening = _opening(last)
+        self._revise(found.shared, line)
+        self._unsaved = {"revised": (found.shared, line)}
+
     def _take_clearing(self, history: History, cleared: Sequence[int]) -> None:
         firm = [part for part in history.parts if part.is_firm]
         for at in cleared:
-            self.marks[at] = firm[at].mark
-        if not self.truth.is_managed:
-            recorded.record_masks(self.session, {firm[at].blocks[0]["tool_use_id"] for at in cleared})
+            self.fingerprints[at] = firm[at].fingerprint
+        emptied = [firm[at] for at in cleared if not self._only_lost_a_note(firm[at], self.positions[at])]
+        if emptied and not self.session_kind.is_managed:
+            recorded.record_masks(self.session, {part.blocks[0]["tool_use_id"] for part in emptied})
+
+    def _only_lost_a_note(self, result: Part, position: int) -> bool:
+        now = content_text(result_blocks(result.blocks[0]))
+        blocks = self.ledger.message(self.ledger.entry(position)).blocks("tool_result") if position else []
+        texts = [content_text(result_blocks(each)) for each in blocks]
+        return bool(now) and any(text.startswith(now) and len(text) - len(now) < _LONGEST_NOTE for text in texts)
 
     def _take_compaction(self, history: History, found: Match, caller: Caller) -> None:
         (was, now, count), parts = found.kept, history.parts
         firm = [at for at, part in enumerate(parts) if part.is_firm]
         head = now if count else sum(at <= (found.summary or 0) for at in firm)
-        older = dict(zip(self.marks[:was], self.positions, strict=False))
-        line = [(mark, older.get(mark, NO_POSITION)) for mark in history.firm[:head]]
+        older = dict(zip(self.fingerprints[:was], self.positions, strict=False))
+        line = [(fingerprint, older.get(fingerprint, NO_POSITION)) for fingerprint in history.firm[:head]]
         line += zip(history.firm[now : now + count], self.positions[was : was + count], strict=True)
         unknown = [at for at, (_, position) in zip(firm, line[:head], strict=False) if not position]
         text = "\n\n".join(parts[at].text for at in (unknown if found.summary is None else [found.summary]))
-        self.marks, self.positions = [mark for mark, _ in line], [position for _, position in line]
+        self.fingerprints, self.positions = [fingerprint for fingerprint, _ in line], [position for _, position in line]
 
         last = min(filter(None, self.positions[head:]), default=self._count + 1) - 1
         sent = [NO_POSITION if at == found.summary else each for at, each in enumerate(self.locate(parts, len(line)))]
@@ -369,10 +386,14 @@ class Conversation:
         data: EventData = {"line": line}
         if found.summary is not None and not parts[found.summary].is_firm:
             before = sum(at < found.summary for at in firm)
-            data["summary_mark"] = f"{parts[found.summary].mark}@{self.positions[before - 1] if before else 0}"
+            data["summary_mark"] = f"{parts[found.summary].fingerprint}@{self.positions[before - 1] if before else 0}"
             self._loose[data["summary_mark"]] = NO_POSITION
         self.introduce(caller, history, data)
         self.summary, self._compacted_at = "", self.ledger.head().step
+
+
+def _opening(part: Part) -> str:
+    return re.sub(r"\d", "", part.text)[:_NOTE_OPENING]
 
 
 def _has_thinking(part: Part) -> bool:

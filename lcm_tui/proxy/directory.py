@@ -6,16 +6,17 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from lcm_tui.analysis.prices import window_of
 from lcm_tui.core.errors import Busy, NotFound
 from lcm_tui.core.events import EventData, Lineage
 from lcm_tui.core.session_kind import SessionKind
-from lcm_tui.core.settings import SettingChanges, Settings
+from lcm_tui.core.settings import MAX_WINDOW, MIN_WINDOW, SettingChanges, Settings
 from lcm_tui.dialects.dialect import Dialect
 from lcm_tui.dialects.fields import Json
 from lcm_tui.engine.session import Session
-from lcm_tui.proxy.callers import CODEX, Caller, folder_of, own_limits
+from lcm_tui.proxy.callers import Caller
 from lcm_tui.proxy.conversation import Conversation, adopt_steering
-from lcm_tui.proxy.history import History, Kind, Match, has_reply
+from lcm_tui.proxy.history import REPLY, History, Kind, Match, has_reply
 from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
 
@@ -24,7 +25,7 @@ _MOST_LOADED = 12
 _NO_MATCH = Match(Kind.UNRELATED, 0)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Options:
     manage: bool = False
     settings: SettingChanges = field(default_factory=SettingChanges)
@@ -33,6 +34,10 @@ class Options:
     """Told the session of each turn."""
     command: str = ""
     """The name of the one that is wrapped."""
+    window: int = 0
+    """The one that its settings give."""
+    asks_agents_model: bool = False
+    """Whether the agent's own model writes the summaries, if its requests carry an API key."""
 
 
 class Directory:
@@ -57,12 +62,12 @@ class Directory:
         self.retire(-1)
 
     def note_aside(
-        self, conversation: Conversation | None, caller: Caller, truth: SessionKind, spending: EventData
+        self, conversation: Conversation | None, caller: Caller, session_kind: SessionKind, spending: EventData
     ) -> Conversation | None:
         """Record what a side request cost. A title is often asked for before its session has begun."""
-        conversation = conversation or self.latest(caller.conversation, truth)
-        if not conversation and caller.agent == CODEX:  # It asks for a title under a name of its own.
-            conversation = next((each for each in self._of(truth) if each.agent == CODEX), None)
+        conversation = conversation or self.latest(caller.conversation, session_kind)
+        if not conversation and caller.wire.titles_apart:
+            conversation = next((each for each in self._of(session_kind) if each.agent == caller.agent), None)
         if conversation:
             conversation.session.record("aside", **spending)
         else:
@@ -84,40 +89,42 @@ class Directory:
         read = [c.history for c in reversed(self._open.values()) if c.history and c.name == caller.conversation]
         return max((history for history in read if history.dialect == dialect), key=likeness, default=None)
 
-    def latest(self, name: str, truth: SessionKind) -> Conversation | None:
+    def latest(self, name: str, session_kind: SessionKind) -> Conversation | None:
         """The conversation of that name that was used last, and the main one if side work shares the name."""
-        found = [each for each in self._of(truth) if each.name == name]
-        found = found or (self._load(catalog.named(self.store, truth, name, _MOST_LOADED)) if name else [])
+        found = [each for each in self._of(session_kind) if each.name == name]
+        found = found or (self._load(catalog.named(self.store, session_kind, name, _MOST_LOADED)) if name else [])
         return min(found, key=lambda each: (each.is_child, not each.has_tools), default=None)
 
-    def best(self, history: History, caller: Caller, truth: SessionKind) -> tuple[Conversation | None, Match]:
-        best = self._best(self._of(truth), history, caller)
-        if best[1].kind < Kind.REPEATED:
-            ids = catalog.opening_with(self.store, truth, history.firm[0], _MOST_LOADED) if history.firm else []
+    def best(self, history: History, caller: Caller, session_kind: SessionKind) -> tuple[Conversation | None, Match]:
+        best = self._best(self._of(session_kind), history, caller)
+        if best[1].kind < Kind.REPEATED or not (best[0] and _is_surely(best[0], history, caller)):
+            ids = catalog.opening_with(self.store, session_kind, history.firm[0], _MOST_LOADED) if history.firm else []
             if caller.conversation or history.summary_at is not None:
-                ids += catalog.named(self.store, truth, caller.conversation, _MOST_LOADED)
+                ids += catalog.named(self.store, session_kind, caller.conversation, _MOST_LOADED)
             if self._load(ids):
-                best = self._best(self._of(truth), history, caller)
+                best = self._best(self._of(session_kind), history, caller)
         return best
 
     def settle(
-        self, best: Conversation | None, found: Match, history: History, caller: Caller, truth: SessionKind
+        self, best: Conversation | None, found: Match, history: History, caller: Caller, session_kind: SessionKind
     ) -> tuple[Conversation, Match]:
         """The conversation in which a turn goes on: the `best` one, a branch of it, or a new one."""
         if best and found.kind >= Kind.COMPACTED and best.name == caller.conversation:
-            is_retry = bool(best.name) and history.firm == best.marks
+            is_retry = bool(best.name) and history.firm == best.fingerprints
             with suppress(Busy):
                 if best.call is None or is_retry:
                     best.announce()
-                    return self._use(best), found
+                    return self._use(best, caller), found
         is_fork = has_reply(history.firm[: found.shared]) and not (
             caller.parent and best and best.name != caller.conversation
         )
+        if best and not (caller.conversation or best.has_system_of(history) or best.connection == caller.connection):
+            is_fork = _replies(history.firm[: found.shared]) > 1  # Two agents can get the same greeting.
         if best and (is_fork or (best.name and best.name == caller.conversation)):
             conversation = self.branch(best, step := best.step_after(found.shared), history, caller)
             adopt_steering(conversation.session, best.session, step)
         else:
-            conversation = self._begin(history, caller, truth)
+            conversation = self._begin(history, caller, session_kind)
         return conversation, conversation.match(history, caller)
 
     def branch(self, source: Conversation, step: int, history: History, caller: Caller) -> Conversation:
@@ -129,31 +136,43 @@ class Directory:
             conversation.left = source.driver.breakpoints
         return self._introduced(conversation, history, caller)
 
-    def _begin(self, history: History, caller: Caller, truth: SessionKind) -> Conversation:
-        lineage: Lineage = {"folder": folder_of(history) or self._options.folder}
-        if (name := caller.parent or caller.conversation) and (parent := self.latest(name, truth)):
+    def _begin(self, history: History, caller: Caller, session_kind: SessionKind) -> Conversation:
+        lineage: Lineage = {"folder": history.folder or self._options.folder}
+        if (name := caller.parent or caller.conversation) and (parent := self.latest(name, session_kind)):
             # Under one name, another first message is the person's new start or, with other instructions, an agent's.
             if not caller.parent and parent.session.settings.system == history.system:
                 return self.branch(parent, 1, history, caller)
             if caller.parent or parent.has_tools:
                 step = parent.ledger.entry(parent.positions[-1]).step if any(parent.positions[-1:]) else 1
                 lineage |= {"parent": parent.ledger.id, "relation": "subagent", "parent_step": step}
-        settings = Settings(**self._options.settings | self._told(history, caller))
-        session = Session.create(self.store, settings, "", truth, **lineage)
+        session = Session.create(self.store, self.settings_of_new(history, caller), "", session_kind, **lineage)
         return self._introduced(Conversation(session.ledger), history, caller)
 
-    def settings_for(self, conversation: Conversation, history: History, caller: Caller) -> SettingChanges:
-        """The flags count once, so that what the person or the upstream changes later stays changed."""
-        flags: SettingChanges = {} if conversation.has_flags else self._options.settings
-        conversation.has_flags = True
-        return flags | self._told(history, caller)
+    def settings_of_new(self, history: History, caller: Caller) -> Settings:
+        return Settings(**self._options.settings | self._limits(history.model, caller) | self._told(history))
 
-    def _told(self, history: History, caller: Caller) -> SettingChanges:
+    def settings_for(self, conversation: Conversation, history: History, caller: Caller) -> SettingChanges:
+        """Flags and a model's limits count once, so that what the person or the upstream changes later stays so."""
+        flags: SettingChanges = {} if conversation.has_flags else self._options.settings
+        limits = self._limits(history.model, caller)
+        is_new = limits != conversation.limits
+        conversation.has_flags, conversation.limits = True, limits
+        return flags | (limits if is_new else {}) | self._told(history)
+
+    def _told(self, history: History) -> SettingChanges:
         """The settings that a request decides."""
         told: SettingChanges = {"model": history.model, "system": history.system, "tools": history.tools}
-        is_ours = self._options.manage or "window" in self._options.settings
-        limits: SettingChanges = {} if is_ours else own_limits(caller, history.model)
-        return told | limits | {"thinking_is_bound": history.dialect.BINDS_THINKING}
+        return told | {"thinking_is_bound": history.dialect.BINDS_THINKING}
+
+    def _limits(self, model: str, caller: Caller) -> SettingChanges:
+        """The client's window counts before the model's, since it would compact by itself past that."""
+        if "window" in self._options.settings:
+            return {}
+        window, compacts_at = caller.wire.limits(model, caller.headers)
+        window = self._options.window or window or window_of(model)
+        if not MIN_WINDOW <= window <= MAX_WINDOW:
+            return {}
+        return {"window": window, "compacts_at": 0 if self._options.manage else compacts_at}
 
     def _introduced(self, conversation: Conversation, history: History, caller: Caller) -> Conversation:
         conversation.introduce(caller, history)
@@ -161,9 +180,10 @@ class Directory:
             self._early.remove(early)
             conversation.session.record("aside", **early[1])
         conversation.announce()
-        return self._use(conversation)
+        return self._use(conversation, caller)
 
-    def _use(self, conversation: Conversation) -> Conversation:
+    def _use(self, conversation: Conversation, caller: Caller) -> Conversation:
+        conversation.connection = caller.connection
         self._open.pop(conversation.ledger.id, None)
         self._open[conversation.ledger.id] = conversation
         idle = [each for each in self._open.values() if each.call is None and each is not conversation]
@@ -171,8 +191,8 @@ class Directory:
             self.drop(each)
         return conversation
 
-    def _of(self, truth: SessionKind) -> list[Conversation]:
-        return [each for each in reversed(self._open.values()) if each.truth is truth]
+    def _of(self, session_kind: SessionKind) -> list[Conversation]:
+        return [each for each in reversed(self._open.values()) if each.session_kind is session_kind]
 
     def _load(self, ids: Iterable[str]) -> list[Conversation]:
         loaded = {id: Conversation(catalog.find(self.store, id)) for id in dict.fromkeys(ids) if id not in self._open}
@@ -182,9 +202,12 @@ class Directory:
     def _best(self, among: list[Conversation], history: History, caller: Caller) -> tuple[Conversation | None, Match]:
         best: tuple[Conversation | None, Match] = (None, _NO_MATCH)
         top: tuple[int, ...] = ()
+        folder = history.folder or self._options.folder
         for each in among:
             is_own = each.name == caller.conversation
-            if not is_own and each.marks[:1] != history.firm[:1]:
+            if not is_own and each.fingerprints[:1] != history.firm[:1]:
+                continue
+            if not (is_own and each.name) and folder and each.folder and folder != each.folder:
                 continue
             try:
                 each.refresh()
@@ -192,20 +215,55 @@ class Directory:
             except NotFound:
                 self.drop(each)  # It was forgotten.
                 continue
-            if found.kind is Kind.UNRELATED or not (is_own or has_reply(history.firm[: found.shared])):
+            if not _may_belong(each, found, history, caller):
                 continue
-            # An unanswered opening of another run must not outbid the conversation that the history really follows.
-            is_fresh = found.kind is Kind.CONTINUED and found.shared == len(history.firm)
-            rank = (
-                is_own,
-                found.kind is Kind.COMPACTED and found.kept[2],
-                found.shared,
-                is_fresh,
-                found.kind,
-                each.call is None,
-            )
-            if rank > top:
+            if (rank := _rank(each, found, history, caller)) > top:
                 best, top = (each, found), rank
-            if is_own and found.kind is Kind.CONTINUED and each.call is None and len(history.firm) - found.shared < 2:
+            is_next = found.kind is Kind.CONTINUED and each.call is None and len(history.firm) - found.shared < 2
+            if is_own and is_next and _is_surely(each, history, caller):
                 break
         return best
+
+
+def _is_surely(conversation: Conversation, history: History, caller: Caller) -> bool:
+    """Whether more than its history says that a request is of this conversation."""
+    return bool(caller.conversation) or (
+        conversation.connection == caller.connection and conversation.has_system_of(history)
+    )
+
+
+def _may_belong(conversation: Conversation, found: Match, history: History, caller: Caller) -> bool:
+    if found.kind is Kind.UNRELATED:
+        return False
+    if found.revised or has_reply(history.firm[: found.shared]):
+        return True
+    if conversation.name != caller.conversation:
+        return False
+    # Any agent may open with these words. They are a retry if they got no answer, or came on the same connection.
+    is_unanswered = found.kind is Kind.CONTINUED and conversation.has_system_of(history)
+    return is_unanswered or found.kind is Kind.COMPACTED or _is_surely(conversation, history, caller)
+
+
+def _rank(conversation: Conversation, found: Match, history: History, caller: Caller) -> tuple[int, ...]:
+    shared = found.shared + len(found.revised)
+    signs: tuple[int, ...] = ()
+    if not caller.conversation:
+        # What the person says next may be the same in two sessions, so only replies count before the other signs.
+        theirs, ours = history.system, conversation.session.settings.system
+        signs = (
+            _replies(history.firm[:shared]),
+            theirs == ours,
+            found.kind >= Kind.COMPACTED,
+            conversation.connection == caller.connection,
+            0 if theirs == ours else -len(set(theirs.split()) ^ set(ours.split())),
+            conversation.connection is not None,
+            found.kind is Kind.CONTINUED and not found.revised,
+        )
+    # An unanswered opening of another run must not outbid the conversation that the history really follows.
+    is_fresh = found.kind is Kind.CONTINUED and shared == len(history.firm)
+    is_own, kept = conversation.name == caller.conversation, found.kind is Kind.COMPACTED and found.kept[2]
+    return is_own, kept, *signs, shared, not found.revised, is_fresh, found.kind, conversation.call is None
+
+
+def _replies(fingerprints: Iterable[str]) -> int:
+    return sum(each[0] == REPLY for each in fingerprints)

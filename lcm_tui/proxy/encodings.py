@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import zlib
+from collections.abc import Mapping
 
 from lcm_tui.core.errors import BadInput
 from lcm_tui.dialects.fields import Json
@@ -18,7 +19,17 @@ def encoded(body: Json) -> bytes:
     return text.encode(errors="backslashreplace")
 
 
-def decoded(data: bytes, encoding: str) -> bytes:
+def body_of(data: bytes, headers: Mapping[str, str]) -> Json:
+    try:
+        body = json.loads(_decoded(data, headers.get("content-encoding", "")))
+    except (ValueError, RecursionError):
+        body = None
+    if not isinstance(body, dict):
+        raise BadInput("The request is not a JSON object.")
+    return body
+
+
+def _decoded(data: bytes, encoding: str) -> bytes:
     if (encoding := encoding.strip().lower()) in ("", "identity"):
         return data
     import zstandard

@@ -1,17 +1,19 @@
-"""A request's history as parts, each with a mark by which it is known again.
+"""A request's history as parts, each with a fingerprint by which it is known again.
 
 Clients rewrite what they send in small ways: cache marks move, a string becomes a block, thinking is dropped, and
-reminders come and go. A mark ignores all that. Its first letter says what the part is.
+reminders come and go. A fingerprint ignores all that. Its first letter says what the part is.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
 from itertools import groupby
 
+from lcm_tui import clients
 from lcm_tui.clients.authorship import typed_text
+from lcm_tui.clients.wrapping import WIRE
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.ids import digest
 from lcm_tui.core.messages import Block, Message, content_text, result_blocks
@@ -24,13 +26,18 @@ REPLY, SAID, RESULT = "r", "s", "t"
 INJECTED, EMPTY_REPLY = "i", "e"
 """The loose parts, which may appear and vanish."""
 _LOOSE = INJECTED + EMPTY_REPLY
-_MARK_LENGTH = 12
-_SUMMARY_OPENINGS = re.compile(
-    r"\s*(This session is being continued from a previous|Another language model started to solve"
-    r"|The conversation history before this point was compacted)"
-)
-_SUMMARY_FOLLOWS = "What did we do so far?"
+_FINGERPRINT_LENGTH = 12
+_FOLDER = re.compile(r"(?:[Ww]orking directory: |<cwd>)\s*([^\n<]{1,500})")
 _SEALED_SUMMARIES = ("compaction", "compaction_summary")
+WIRES = tuple(clients.parts(WIRE).values())
+
+
+def any_of(patterns: Iterable[str]) -> re.Pattern[str]:
+    return re.compile("|".join(filter(None, patterns)))
+
+
+_SUMMARY = any_of(wire.summary for wire in WIRES)
+_BEFORE_SUMMARY = any_of(wire.before_summary for wire in WIRES)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -45,14 +52,14 @@ class Turn:
 class Part:
     """A reply, a system message, or one block of a user's message."""
 
-    mark: str
+    fingerprint: str
     turn: Turn
     index: int | None = None
     """Which of its turn's blocks it is; None if it is the whole turn."""
     is_firm: bool = field(init=False)
 
     def __post_init__(self) -> None:
-        self.is_firm = not is_loose(self.mark)
+        self.is_firm = not is_loose(self.fingerprint)
 
     @property
     def blocks(self) -> list[Block]:
@@ -65,22 +72,22 @@ class Part:
 
     @property
     def is_sealed_summary(self) -> bool:
-        return self.mark[0] == INJECTED and any(block["type"] in _SEALED_SUMMARIES for block in self.blocks)
+        return self.fingerprint[0] == INJECTED and any(block["type"] in _SEALED_SUMMARIES for block in self.blocks)
 
 
-def is_loose(mark: str) -> bool:
-    return mark[0] in _LOOSE
+def is_loose(fingerprint: str) -> bool:
+    return fingerprint[0] in _LOOSE
 
 
-def reply_mark(message: Message) -> str:
+def reply_fingerprint(message: Message) -> str:
     calls = [(block["id"], block["name"]) for block in message.blocks("tool_use")]
     said = calls or "".join(message.prose.split())
-    return _mark(REPLY, said) if said else EMPTY_REPLY
+    return _fingerprint(REPLY, said) if said else EMPTY_REPLY
 
 
 def is_cleared(old: str, new: str) -> bool:
-    """Whether two marks are of one tool result, which the client has since emptied or cut."""
-    if old[0] != RESULT or not new.startswith(old[: _MARK_LENGTH + 1]):
+    """Whether two fingerprints are of one tool result, which the client has since emptied or cut."""
+    if old[0] != RESULT or not new.startswith(old[: _FINGERPRINT_LENGTH + 1]):
         return False
     return int(new.split(".")[1]) < max(100, int(old.split(".")[1]))
 
@@ -110,7 +117,7 @@ class History:
         self.system = "\n\n".join(filter(None, [system, *(message.prose for message, _ in self._read[: self.lead])]))
         self.tools: list[Json] = list(map(without_credentials, tools))
         self.parts = list(self._parts())
-        self.firm = [part.mark for part in self.parts if part.is_firm]
+        self.firm = [part.fingerprint for part in self.parts if part.is_firm]
 
     def _parts(self) -> Iterator[Part]:
         start = self.lead
@@ -131,13 +138,19 @@ class History:
         return index < len(self._read) and self._read[index][0].role == "assistant" and index not in self._ends
 
     @cached_property
+    def folder(self) -> str:
+        """The project's, which coding agents tell their model."""
+        texts = [self.system, *(part.text for part in self.parts[:8] if not part.is_firm)]
+        return next((found[1].strip() for text in texts if (found := _FOLDER.search(text))), "")
+
+    @cached_property
     def summary_at(self) -> int | None:
         """The part that is a summary by the client, in the form that the known clients give it."""
         found = None
         for at, part in enumerate(self.parts):
-            if part.mark[0] == REPLY:
-                return at if at and self.parts[at - 1].text == _SUMMARY_FOLLOWS else found
-            if part.is_sealed_summary or _SUMMARY_OPENINGS.match(part.text):
+            if part.fingerprint[0] == REPLY:
+                return at if at and _BEFORE_SUMMARY.match(self.parts[at - 1].text) else found
+            if part.is_sealed_summary or _SUMMARY.match(part.text.lstrip()):
                 found = at
         return found
 
@@ -151,25 +164,25 @@ def items_of(dialect: Dialect, body: Json) -> list[Json]:
 def _parts_of(turn: Turn) -> list[Part]:
     message = turn.message
     if message.role == "assistant":
-        return [Part(reply_mark(message), turn)]
+        return [Part(reply_fingerprint(message), turn)]
     if message.origin == "injected" or not message.content:
-        return [Part(_mark(INJECTED, message.content or turn.items), turn)]
+        return [Part(_fingerprint(INJECTED, message.content or turn.items), turn)]
     is_whole = len(message.content) == 1
-    return [Part(_block_mark(block), turn, None if is_whole else at) for at, block in enumerate(message.content)]
+    return [Part(_block_fingerprint(block), turn, None if is_whole else at) for at, block in enumerate(message.content)]
 
 
-def _block_mark(block: Block) -> str:
+def _block_fingerprint(block: Block) -> str:
     if block["type"] == "tool_result":
         text = content_text(result_blocks(block))
-        return f"{_mark(RESULT, block['tool_use_id'])}.{len(text)}.{digest(text.strip())[:6]}"
+        return f"{_fingerprint(RESULT, block['tool_use_id'])}.{len(text)}.{digest(text.strip())[:6]}"
     if block["type"] != "text":
-        return _mark(SAID, block)
+        return _fingerprint(SAID, block)
     typed = typed_text(block["text"]).strip()
-    return _mark(SAID, typed) if typed else _mark(INJECTED, block["text"].strip())
+    return _fingerprint(SAID, typed) if typed else _fingerprint(INJECTED, block["text"].strip())
 
 
-def _mark(kind: str, value: object) -> str:
-    return kind + digest(value)[: _MARK_LENGTH - 1]
+def _fingerprint(kind: str, value: object) -> str:
+    return kind + digest(value)[: _FINGERPRINT_LENGTH - 1]
 
 
 def as_messages(parts: Sequence[tuple[int, Part]]) -> Iterator[list[tuple[int, Part]]]:
@@ -210,6 +223,8 @@ class Match:
     """The recent parts that a compaction kept: where they began, where they now begin, and how many they are."""
     summary: int | None = None
     """The compaction's summary, among all parts."""
+    revised: Sequence[tuple[str, int]] = ()
+    """If the client has taken back some of its last request: the fingerprints and positions that follow `shared`."""
 
 
 def match(seen: list[str], history: History, *, is_named: bool, last_reply: str = "", summary: str = "") -> Match:
@@ -227,22 +242,22 @@ def match(seen: list[str], history: History, *, is_named: bool, last_reply: str 
     if at is None and (is_named or count) and not has_reply(new[:shared]):
         at = history.summary_at
     if at is not None or (count > 1 and was > now and was + count == len(seen)):
-        return Match(Kind.COMPACTED, shared, kept=kept, summary=at)
-    return Match(Kind.REWOUND if has_reply(new[:shared]) or (is_named and shared) else Kind.UNRELATED, shared)
+        return Match(Kind.COMPACTED, shared, cleared, kept=kept, summary=at)
+    return Match(Kind.REWOUND if has_reply(new[:shared]) or (is_named and shared) else Kind.UNRELATED, shared, cleared)
 
 
-def has_reply(marks: Sequence[str]) -> bool:
-    return any(mark[0] == REPLY for mark in marks)
+def has_reply(fingerprints: Sequence[str]) -> bool:
+    return any(fingerprint[0] == REPLY for fingerprint in fingerprints)
 
 
 def _shared(seen: list[str], new: list[str]) -> tuple[int, list[int]]:
     if new[: len(seen)] == seen:
         return len(seen), []
     shared, cleared = 0, []
-    for old, mark in zip(seen, new, strict=False):
-        if old != mark and not is_cleared(old, mark):
+    for old, fingerprint in zip(seen, new, strict=False):
+        if old != fingerprint and not is_cleared(old, fingerprint):
             break
-        cleared += [shared] * (old != mark)
+        cleared += [shared] * (old != fingerprint)
         shared += 1
     # A result that the model has not answered yet is a new one, not an old one cleared.
     while cleared and not has_reply(seen[cleared[-1] : shared]):
@@ -273,7 +288,7 @@ def _part_holding(history: History, summary: str, shared: int) -> int | None:
     for at, part in enumerate(history.parts):
         firm += part.is_firm
         if firm + (not part.is_firm) > shared:
-            if part.mark[0] == REPLY:
+            if part.fingerprint[0] == REPLY:
                 return None
             if sample in part.text:
                 return at

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import cache, partial
@@ -13,101 +13,17 @@ import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
 
-from lcm_tui.dialects.dialect import Answer, Dialect, EventReader, error_in
-from lcm_tui.dialects.fields import Json, as_dict
-from lcm_tui.proxy.callers import CODEX, Caller
-from lcm_tui.proxy.calls import Call, Failure
-from lcm_tui.proxy.desk import Desk
-from lcm_tui.proxy.encodings import MAX_BODY, TOO_LARGE, encoded
+from lcm_tui.dialects.dialect import Answer, Dialect
+from lcm_tui.dialects.fields import Json
+from lcm_tui.proxy.callers import Caller
+from lcm_tui.proxy.calls import Call
+from lcm_tui.proxy.encodings import MAX_BODY, TOO_LARGE, body_of, encoded
+from lcm_tui.proxy.recorder import Recorder
+from lcm_tui.proxy.replies import EVENT_STREAM, Failure, ReplyReader, ThinkingFilter, without_thinking
+from lcm_tui.proxy.summarizing import AgentsModel, has_api_key
 from lcm_tui.proxy.upstream import Connections, Upstream, credentials_in, end_to_end
 
-# Reads a response as it passes, to learn the reply or why there is none.
-
-_OPENINGS = ("response.created", "response.queued", "response.in_progress", "keepalive", "ping")
-_ENDINGS = ("message_stop", "response.completed", "response.incomplete")
-_SHORTEST_SECRET = 4
-_HIDDEN = "[hidden]"
-
-
-class Tap:
-    def __init__(self, dialect: Dialect, status: int, is_stream: bool, secrets: Iterable[str]) -> None:
-        """`secrets` are the request's credentials, which a server may repeat in an error."""
-        self.outcome: Answer | Failure | None = None
-        """Set as soon as it is known, which may be before the response ends."""
-        self.is_opening = True
-        """Whether nothing of a reply has come yet."""
-        self._dialect = dialect
-        self._status = status
-        self._secrets = sorted((secret for secret in secrets if len(secret) >= _SHORTEST_SECRET), key=len)[::-1]
-        self._events = EventReader() if is_stream else None
-        self._stream = dialect.Stream()
-        self._pieces: list[bytes] = []
-        self._size = 0
-
-    def feed(self, piece: bytes) -> None:
-        self._size += len(piece)
-        if self.outcome:
-            return
-        if self._size > MAX_BODY:
-            self.outcome, self._pieces = Failure(0, f"{TOO_LARGE} It was passed on unrecorded.", is_ours=True), []
-        elif self._events is None:
-            self._pieces.append(piece)
-        else:
-            try:
-                self._read_events(self._events, piece)
-            except Exception:
-                self.outcome = self._unreadable()
-
-    def _read_events(self, events: EventReader, piece: bytes) -> None:
-        for event in events.feed(piece):
-            if event.get("error") or event.get("type") in ("error", "response.failed"):
-                self.outcome = self._failure(as_dict(event.get("response")) or event)
-                return
-            self._stream.feed(event)
-            self.is_opening = self.is_opening and event.get("type") in _OPENINGS
-            if event.get("type") in _ENDINGS:
-                self.outcome = self._stream.answer()
-                return
-        if events.is_done:
-            self.outcome = self._stream.answer()
-
-    def end(self) -> Answer | Failure:
-        if self.outcome is None:
-            try:
-                self.outcome = self._at_end()
-            except Exception:
-                self.outcome = self._unreadable()
-        return self.outcome
-
-    def _at_end(self) -> Answer | Failure:
-        if self._events:
-            self._read_events(self._events, b"\n\n")
-            return self.outcome or self._stream.answer() or Failure(0, "The upstream ended its reply early.")
-        text = b"".join(self._pieces).decode(errors="replace")
-        try:
-            body = as_dict(json.loads(text))
-        except ValueError:
-            body = {"message": text}
-        if self._status >= 300 or body.get("error"):
-            return self._failure(body)
-        return self._dialect.reply(body)
-
-    def _failure(self, body: Json) -> Failure:
-        if self._status in (401, 403):
-            return Failure(self._status, "it refused the client's credentials.")
-        said, _ = error_in(body)
-        for secret in self._secrets:
-            said = said.replace(secret, _HIDDEN)
-        return Failure(self._status, said)
-
-    def _unreadable(self) -> Failure:
-        return Failure(0, "The reply could not be read. It was passed on unrecorded.", is_ours=True)
-
-
-# The response to a client, which may have to begin before the upstream's does.
-
 T = TypeVar("T")
-EVENT_STREAM = "text/event-stream"
 _LONGEST_SILENCE = 10.0
 _TIMEOUT_HEADERS = ("x-stainless-read-timeout", "x-stainless-timeout")
 
@@ -119,6 +35,8 @@ def error_response(status: int, message: str) -> web.Response:
 
 
 class Downstream:
+    """The response to a client, which may have to begin before the upstream's does."""
+
     def __init__(self, request: web.BaseRequest) -> None:
         self._request = request
         self.response: web.StreamResponse | None = None
@@ -138,9 +56,9 @@ class Downstream:
             transport.close()
         return self.response or web.Response(status=502)
 
-    async def keeping_alive(self, work: Awaitable[T], dialect: Dialect, is_stream: bool) -> T:
+    async def keeping_alive(self, work: Awaitable[T], idle_event: bytes, is_stream: bool) -> T:
         """While the work lasts, send now and then what a client reads and ignores."""
-        filler = self._idle_event(dialect) if is_stream else b" "
+        filler = idle_event if is_stream else b" "
         task = asyncio.ensure_future(work)
         try:
             while not (await asyncio.wait([task], timeout=self._silence))[0]:
@@ -149,11 +67,6 @@ class Downstream:
             return task.result()
         finally:
             task.cancel()
-
-    def _idle_event(self, dialect: Dialect) -> bytes:
-        """Codex does not count a comment as a sign of life."""
-        is_codex = Caller.of(self._request.headers).agent == CODEX
-        return b'event: keepalive\ndata: {"type": "keepalive"}\n\n' if is_codex else dialect.IDLE_EVENT
 
     @property
     def _silence(self) -> float:
@@ -165,26 +78,30 @@ class Downstream:
         return _LONGEST_SILENCE
 
 
-# Carries one request to the upstream and its response back.
-
 _BROKEN = (aiohttp.ClientError, OSError)
 _HEAD_START = 0.05
+_LOCK_TRIES = 120
+"""For a locked store, a second apart, once a call cannot go on without it."""
 _EVENT_ENDS = (b"\n\n", b"\r\n\r\n")
 
 
 class Relay:
     def __init__(
-        self, request: web.BaseRequest, rest: str, upstream: Upstream, connections: Connections, desk: Desk
+        self, request: web.BaseRequest, rest: str, upstream: Upstream, connections: Connections, recorder: Recorder
     ) -> None:
         self._request = request
         self._upstream = upstream
         self._url = upstream.address(rest, request.headers)
         self._connections = connections
-        self._desk = desk
+        self._recorder = recorder
+        peer = request.transport and request.transport.get_extra_info("peername")
+        self._caller = Caller.of(request.headers, recorder.options.command, peer)
         self._client = Downstream(request)
         self._call: Call | None = None
-        """Set while the desk has a say in what is sent."""
+        """Set while the recorder has a say in what is sent."""
         self._arrive: Callable[[], Future[Call | None]]
+        self._withholds = False
+        """Whether the reply's thinking is kept from the client."""
         self._is_finished = False
         self._began = time.monotonic()
 
@@ -215,14 +132,15 @@ class Relay:
         while max(len(data), declared) <= MAX_BODY and (piece := await self._request.content.readany()):
             data += piece
         if max(len(data), declared) > MAX_BODY:
-            self._desk.warn(f"{TOO_LARGE} The call goes on unchanged and unrecorded.")
+            self._recorder.warn(f"{TOO_LARGE} The call goes on unchanged and unrecorded.")
             return await self.pass_through(bytes(data))
         return await self._carry(dialect, bytes(data))
 
     async def _carry(self, dialect: Dialect, data: bytes) -> web.StreamResponse:
         # A call that is only recorded need not wait for that: the store is written while the model works.
-        is_ahead = not self._desk.may_hold()
-        self._arrive = cache(partial(self._desk.arrive, dialect, self._request.headers, data, ahead=is_ahead))
+        is_ahead = not self._recorder.may_hold()
+        self._recorder.calls += 1
+        self._arrive = cache(partial(self._recorder.arrive, dialect, self._caller, data, ahead=is_ahead))
         timer = asyncio.get_running_loop().call_later(_HEAD_START, self._arrive)
         try:
             self._call = None if is_ahead else await _result(self._arrive())
@@ -237,7 +155,7 @@ class Relay:
             self._finish(None)
 
     async def _exchange(self, dialect: Dialect, original: bytes) -> web.StreamResponse:
-        changed, may_retry = await self._prepared(dialect), self._desk.options.manage
+        changed, may_retry = await self._prepared(dialect, original), self._recorder.options.manage
         while True:
             headers = end_to_end(self._request.headers, "content-length", *(["content-encoding"] if changed else []))
             headers["accept-encoding"] = "identity"
@@ -246,25 +164,57 @@ class Relay:
             async with response:
                 kind = response.headers.get("content-type") or headers.get("accept", "")
                 is_stream = response.status == 200 and EVENT_STREAM in kind
-                tap = Tap(dialect, response.status, is_stream, credentials_in(headers, self._url.query))
-                held = await self._stream(response, tap, may_retry) if is_stream else await self._whole(response, tap)
+                reader = ReplyReader(dialect, response.status, is_stream, credentials_in(headers, self._url.query))
+                held = (
+                    await self._stream(response, reader, may_retry)
+                    if is_stream
+                    else await self._whole(response, reader)
+                )
                 if held is None:
                     return self._client.response or self._client.break_off()
-                outcome = tap.end()
+                outcome = reader.end()
                 if may_retry and (cured := await self._cured(dialect, outcome, original)):
                     changed, may_retry = cured[0], False
                     continue
                 self._finish(outcome)
                 return await self._deliver(response, held, outcome)
 
-    async def _prepared(self, dialect: Dialect) -> bytes | None:
+    async def _prepared(self, dialect: Dialect, original: bytes) -> bytes | None:
         """The body to send in place of the client's."""
         if call := self._call:
-            is_stream = bool(call.body.get("stream"))
-            is_ready = await self._client.keeping_alive(self._desk.prepare(call), dialect, is_stream)
+            call.agents_model = self._agents_model(dialect, call)
+            is_ready = await self._waiting(self._recorder.prepare(call), dialect, call.body)
             if is_ready and (done := await self._do(call, call.depart)):
+                self._withholds = call.withholds
                 return done[0]
-        self._call = None
+        self._call, self._withholds = None, False
+        if not self._recorder.options.manage:
+            return None
+        changed, self._withholds = await _result(self._recorder.unrecorded(dialect, self._caller, original))
+        return changed
+
+    def _agents_model(self, dialect: Dialect, call: Call) -> AgentsModel | None:
+        if not (self._recorder.options.asks_agents_model and call.purpose == "turn"):
+            return None
+        if has_api_key(self._request.headers, self._url):
+            return AgentsModel(dialect, call.body, self._url, self._request.headers, self._connections)
+        self._recorder.say_once(
+            "The agent's requests carry no API key, and a subscription is never used, so summaries are offline. "
+            "With `lcm-tui install` in place of --manage, its own model writes them."
+        )
+        return None
+
+    async def _waiting(self, work: Awaitable[T], dialect: Dialect, body: Json) -> T:
+        idle_event = self._caller.wire.idle_event or dialect.IDLE_EVENT
+        return await self._client.keeping_alive(work, idle_event, bool(body.get("stream")))
+
+    async def _once_unlocked(self, dialect: Dialect, original: bytes) -> Call | None:
+        for _ in range(_LOCK_TRIES):
+            arrival = self._recorder.arrive(dialect, self._caller, original, ahead=False)
+            self._arrive = partial(lambda newest: newest, arrival)
+            if (call := await _result(arrival)) or not self._recorder.is_store_locked:
+                return call
+            await asyncio.sleep(1)
         return None
 
     async def _cured(self, dialect: Dialect, outcome: Answer | Failure, original: bytes) -> tuple[bytes | None] | None:
@@ -272,53 +222,59 @@ class Relay:
         if isinstance(outcome, Answer):
             return None
         if (call := self._call) and await self._do(call, partial(call.cure, outcome)) == (True,):
-            return (await self._prepared(dialect),)
+            return (await self._prepared(dialect, original),)
+        if not call and outcome.sizes and self._recorder.is_store_locked:
+            body = body_of(original, self._request.headers)
+            if call := await self._waiting(self._once_unlocked(dialect, original), dialect, body):
+                self._call = call
+                return (await self._prepared(dialect, original),)
         if outcome.is_stale_thinking and dialect.BINDS_THINKING:
             # The client holds thinking that was bound to a prompt of ours, which a fault keeps us from making again.
             with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
                 body = json.loads(original)
                 messages = [bare for item in body["messages"] for bare in dialect.Splicer().reply_with([item], None)]
+                self._withholds = False
                 return (encoded(body | {"messages": messages}),)
         return None
 
-    async def _stream(self, response: aiohttp.ClientResponse, tap: Tap, may_retry: bool) -> bytes | None:
+    async def _stream(self, response: aiohttp.ClientResponse, reader: ReplyReader, may_retry: bool) -> bytes | None:
         """Passes each piece on as it comes, except a refusal that the engine might cure, which it returns."""
         await self._client.begin(200, _passed(response, "content-length"))
-        unsent = b""
+        unsent, passed = b"", ThinkingFilter().feed if self._withholds else bytes
         async for piece in response.content.iter_any():
-            tap.feed(piece)
+            reader.feed(piece)
             unsent += piece
-            if may_retry and tap.is_opening:
-                if isinstance(tap.outcome, Failure) and tap.outcome.sizes:
+            if may_retry and reader.is_opening:
+                if isinstance(reader.outcome, Failure) and reader.outcome.sizes:
                     return unsent
-                if not tap.outcome and not unsent.endswith(_EVENT_ENDS):
+                if not reader.outcome and not unsent.endswith(_EVENT_ENDS):
                     continue
-            if tap.outcome:
-                self._finish(tap.outcome)  # Before the client can act on it.
-            await self._client.write(unsent)
+            if reader.outcome:
+                self._finish(reader.outcome)  # Before the client can act on it.
+            await self._client.write(passed(unsent))
             unsent = b""
-        self._finish(tap.end())
-        await self._client.write(unsent)
+        self._finish(reader.end())
+        await self._client.write(passed(unsent))
         return None
 
-    async def _whole(self, response: aiohttp.ClientResponse, tap: Tap) -> bytes | None:
-        """Returns the body of an error. Any other is passed on as it comes."""
-        if response.status >= 300:
-            tap.feed(data := await response.read())
-            return data
+    async def _whole(self, response: aiohttp.ClientResponse, reader: ReplyReader) -> bytes | None:
+        """Returns the body of an error, or of a reply that we change. Any other is passed on as it comes."""
+        if response.status >= 300 or self._withholds:
+            reader.feed(data := await response.read())
+            return without_thinking(data) if isinstance(reader.end(), Answer) else data
         await self._client.begin(response.status, _passed(response))
         async for piece in response.content.iter_any():
-            tap.feed(piece)
+            reader.feed(piece)
             if response.content.at_eof():
-                self._finish(tap.end())
+                self._finish(reader.end())
             await self._client.write(piece)
-        self._finish(tap.end())
+        self._finish(reader.end())
         return None
 
     async def _deliver(
         self, response: aiohttp.ClientResponse, data: bytes, outcome: Answer | Failure
     ) -> web.StreamResponse:
-        """An error, which can keep its status unless a long wait has made us send one already."""
+        """What was held back. An error can keep its status unless a long wait has made us send one already."""
         if (begun := self._client.response) is not None and response.status != 200:
             is_passing = response.status in (408, 409, 429) or response.status >= 500
             if is_passing or begun.content_type != EVENT_STREAM:
@@ -326,7 +282,7 @@ class Relay:
             message = getattr(outcome, "message", "")
             error = {"type": "invalid_request_error", "message": message}
             data = b"event: error\ndata: %b\n\n" % encoded({"type": "error", "error": error, "message": message})
-        await self._client.begin(response.status, _passed(response))
+        await self._client.begin(response.status, _passed(response, *["content-length"] * self._withholds))
         await self._client.write(data)
         return self._client.response or self._client.break_off()
 
@@ -334,10 +290,10 @@ class Relay:
         """Only the first counts. None says that the client hung up."""
         if not self._is_finished:
             self._is_finished = True
-            self._desk.finish(self._arrive(), outcome, round(time.monotonic() - self._began, 3))
+            self._recorder.finish(self._arrive(), outcome, round(time.monotonic() - self._began, 3))
 
     async def _do(self, call: Call, work: Callable[[], T]) -> tuple[T] | None:
-        return await _result(self._desk.do(call, work))
+        return await _result(self._recorder.do(call, work))
 
     def _unreachable(self, error: Exception) -> web.StreamResponse:
         if self._client.response is not None:
@@ -352,5 +308,5 @@ def _passed(response: aiohttp.ClientResponse, *others: str) -> CIMultiDict[str]:
 
 
 async def _result(future: Future[T]) -> T:
-    """Work on the desk is finished even if the client hangs up meanwhile."""
+    """Work on the recorder is finished even if the client hangs up meanwhile."""
     return await asyncio.shield(asyncio.wrap_future(future))

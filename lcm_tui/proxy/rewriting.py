@@ -13,7 +13,7 @@ from lcm_tui.dialects.fields import Json
 from lcm_tui.engine.prompt.assembly import row_blocks
 from lcm_tui.engine.prompt.view import View, shown_message, stand_in_for
 from lcm_tui.engine.prompt.wording import wording_of
-from lcm_tui.proxy.conversation import NO_POSITION
+from lcm_tui.proxy.conversation import NO_POSITION, Conversation
 from lcm_tui.proxy.history import History, Part
 from lcm_tui.store.ledger import END
 
@@ -22,10 +22,13 @@ def changes_anything(layout: Layout) -> bool:
     return bool(layout.summaries or layout.stand_ins or layout.position or any(note.text for note in layout.notes))
 
 
-def rewritten(body: Json, history: History, positions: Sequence[int | None], view: View) -> Json | None:
+def rewritten(
+    body: Json, history: History, positions: Sequence[int | None], conversation: Conversation, step: int | None
+) -> Json | None:
     """None if the engine has nothing to change. A part without a position is sent as it is."""
+    view = conversation.session.view(step)
     layout, held = view.layout, {position for position in positions if position}
-    plan, out = _Plan(view, held), history.dialect.Splicer()
+    plan, out = _Plan(view, held, conversation.taken_back), history.dialect.Splicer()
 
     def add_ours(before: int) -> None:
         if blocks := plan.take_before(before):
@@ -56,6 +59,8 @@ def rewritten(body: Json, history: History, positions: Sequence[int | None], vie
             items = out.shortened(turn.items, history.dialect.write(shown), shown)
         elif position and position <= layout.position:
             items = out.reply_with(turn.items, None)
+        elif position in conversation.withheld:
+            items = out.reply_with(turn.items, view.ledger.message(view.ledger.entry(position)))
         else:
             items = list(turn.items)
         add_ours(members[-1][2])
@@ -69,7 +74,7 @@ def rewritten(body: Json, history: History, positions: Sequence[int | None], vie
 class _Plan:
     """The prompt's rows, parted into those that the client's items give and those that we write."""
 
-    def __init__(self, view: View, held: set[int]) -> None:
+    def __init__(self, view: View, held: set[int], taken_back: set[int]) -> None:
         layout, wording = view.layout, wording_of(view.layout)
         self.passing: dict[int, StandIn | None] = {}
         self.standing: set[int] = set()
@@ -94,7 +99,7 @@ class _Plan:
             can_answer = passes if is_reply else can_answer
             if passes:
                 self.passing[after] = stand_in_for(layout, source)
-            elif source.origin != "injected" and after <= newest:
+            elif source.origin != "injected" and after <= newest and after not in taken_back:
                 self._ours.append((after, wording.as_text(shown_message(view.ledger, layout, source))))
         self._ours.reverse()
 

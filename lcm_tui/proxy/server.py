@@ -17,8 +17,8 @@ from lcm_tui.core.errors import BadInput
 from lcm_tui.core.strings import to_bytes
 from lcm_tui.dialects import anthropic, chat, responses
 from lcm_tui.dialects.dialect import Dialect
-from lcm_tui.proxy.desk import Desk
 from lcm_tui.proxy.directory import Options
+from lcm_tui.proxy.recorder import Recorder
 from lcm_tui.proxy.relay import Relay, error_response
 from lcm_tui.proxy.upstream import Connections, Upstream
 
@@ -39,8 +39,7 @@ class Proxy:
         except OSError as error:
             raise BadInput(f"Cannot listen on port {port}: {error.strerror}; choose another --port.") from error
         self.port: int = self._listener.getsockname()[1]
-        self.desk = Desk(store, options, warn)
-        self._warn = warn
+        self.recorder = Recorder(store, options, warn)
         self._mounts: dict[str, Upstream] = {}
         self._connections: dict[bool, Connections] = {}
         self._stopping: Future[None] = Future()
@@ -48,11 +47,14 @@ class Proxy:
 
     def mount(self, upstream: Upstream, secret: str = "") -> str:
         """The URL that stands for the upstream's."""
-        if (warning := upstream.ignored_proxy) and all(each.ignored_proxy != warning for each in self._mounts.values()):
-            self._warn(warning)
         secret = secret or next((name for name, other in self._mounts.items() if other == upstream), new_secret())
         self._mounts = self._mounts | {secret: upstream}
         return f"http://{HOST}:{self.port}/{secret}"
+
+    @property
+    def routes(self) -> str:
+        """For the person: where requests go. Raises BadInput if they cannot."""
+        return " or ".join(dict.fromkeys(upstream.route for upstream in self._mounts.values()))
 
     def __enter__(self) -> "Proxy":
         self._thread.start()
@@ -61,7 +63,7 @@ class Proxy:
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
         self._stopping.set_result(None)
         self._thread.join()
-        self.desk.close()
+        self.recorder.close()
 
     async def _serve(self) -> None:
         silent = logging.Logger("proxy")  # Its lines would quote requests, with their credentials.
@@ -80,7 +82,7 @@ class Proxy:
         await web.SockSite(runner, self._listener).start()
         stopping = asyncio.wrap_future(self._stopping)
         while not (await asyncio.wait([stopping], timeout=_TIDY_SECONDS))[0]:
-            self.desk.retire_idle()
+            self.recorder.retire_idle()
         await runner.cleanup()
         for connections in self._connections.values():
             await connections.close()
@@ -104,7 +106,7 @@ class Proxy:
         is_secure = upstream.url.lower().startswith("https")
         if is_secure not in self._connections:
             self._connections[is_secure] = Connections(is_secure)
-        relay = Relay(request, rest, upstream, self._connections[is_secure], self.desk)
+        relay = Relay(request, rest, upstream, self._connections[is_secure], self.recorder)
         dialect = dialect_of(upstream.address(rest, headers).path) if request.method == "POST" else None
         return await (relay.model_call(dialect) if dialect else relay.pass_through())
 

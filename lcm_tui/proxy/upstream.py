@@ -5,9 +5,10 @@ import re
 import ssl
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from urllib.parse import urlsplit
-from urllib.request import getproxies_environment, proxy_bypass
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from multidict import CIMultiDict
@@ -31,15 +32,21 @@ _PER_CONNECTION = {
 _CREDENTIAL = re.compile(r"auth|key|token|secret|cookie|password|signature", re.IGNORECASE)
 _NOT_ADDED = ("accept", "accept-encoding", "content-type", "user-agent")
 _CONNECT_SECONDS = 60
-_AUTHORITY_FILES = ("SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE")
+_AUTHORITY_FILES = (
+    "SSL_CERT_FILE",
+    "NODE_EXTRA_CA_CERTS",
+    "CODEX_CA_CERTIFICATE",
+    "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE",
+)
 """The variables through which clients are told to trust a company's own certificates."""
 
 
 @dataclass(frozen=True, slots=True)
 class Upstream:
     url: str
-    with_login: str = ""
-    """Where Codex goes instead when it has a ChatGPT login, which shows only in its requests."""
+    by_header: Mapping[str, str] = field(default_factory=dict)
+    """Where a request with such a header goes instead. A client's login may show only there."""
 
     def __post_init__(self) -> None:
         try:
@@ -58,13 +65,11 @@ class Upstream:
         return str(URL(self.url).origin())
 
     @property
-    def ignored_proxy(self) -> str:
-        """A warning, if the environment names a proxy through which a client would have reached it."""
-        url, proxies = urlsplit(self.url), getproxies_environment()
-        scheme = next((each for each in (url.scheme, "all") if each in proxies), "")
-        if not scheme or proxy_bypass(url.netloc):
-            return ""
-        return f"{scheme.upper()}_PROXY is set but not used: model calls go straight to the upstream."
+    def route(self) -> str:
+        """For the person: where requests go. Raises BadInput if they cannot."""
+        through = f" through {proxy.host_port_subcomponent}" if (proxy := proxy_for(URL(self.url))) else ""
+        others = "".join(f" (with a login, {URL(url).origin()})" for url in self.by_header.values())
+        return self.name + others + through
 
     def explained(self, error: Exception) -> str:
         """Why a connection failed. The error's own text may hold the URL, and so a key."""
@@ -76,15 +81,28 @@ class Upstream:
             why = "its name was not found"
         elif isinstance(error, aiohttp.ClientConnectorError) and isinstance(error.os_error, ConnectionRefusedError):
             why = "nothing listens there"
-        return f"The connection to {self.name} failed ({why}). {self.ignored_proxy}".rstrip()
+        elif isinstance(error, aiohttp.ClientHttpProxyError):
+            why = f"the proxy answered {error.status}"
+        return f"The connection to {self.route} failed ({why})."
 
     def address(self, rest: str, headers: Mapping[str, str]) -> URL:
         """`rest` is what followed the proxy's own URL: nothing, or a path or query as it was sent."""
-        base = URL(self.with_login if self.with_login and "chatgpt-account-id" in headers else self.url)
+        base = URL(next((url for name, url in self.by_header.items() if name in headers), self.url))
         path, _, query = rest.partition("?")
         query = "&".join(filter(None, [base.raw_query_string, query]))
         path = base.raw_path.rstrip("/") + path
         return URL.build(scheme=base.scheme, authority=base.raw_authority, path=path, query_string=query, encoded=True)
+
+
+def proxy_for(url: URL) -> URL | None:
+    """By HTTPS_PROXY, NO_PROXY and the like. aiohttp's `trust_env` asks the same, but also sends logins from .netrc."""
+    proxies = getproxies()
+    if not (given := proxies.get(url.scheme) or proxies.get("all")) or proxy_bypass(url.raw_authority):
+        return None
+    with suppress(ValueError):
+        if (proxy := URL(given if "://" in given else f"http://{given}")).scheme in ("http", "https"):
+            return proxy
+    raise BadInput(f"The environment's proxy for {url.host} is no HTTP proxy, and we will not go round it.")
 
 
 def end_to_end(headers: Mapping[str, str], *others: str) -> CIMultiDict[str]:
@@ -107,13 +125,16 @@ def _trust() -> ssl.SSLContext:
     for path in filter(None, map(os.environ.get, _AUTHORITY_FILES)):
         with suppress(OSError):  # The clients go on without a file that they cannot read, too.
             context.load_verify_locations(path)
+    if folder := os.environ.get("SSL_CERT_DIR"):
+        context.load_verify_locations(capath=folder)
     return context
 
 
 class Connections:
-    """It follows no redirect, keeps no cookie and uses no other proxy. A client sets its own time limits."""
+    """It follows no redirect and keeps no cookie. A client sets its own time limits."""
 
     def __init__(self, is_secure: bool) -> None:
+        self._proxy_for = cache(proxy_for)
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, ssl=_trust() if is_secure else True),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -133,7 +154,13 @@ class Connections:
         unpack: bool,
     ) -> aiohttp.ClientResponse:
         return await self._session.request(
-            method, url, headers=headers, data=data, allow_redirects=False, auto_decompress=unpack
+            method,
+            url,
+            headers=headers,
+            data=data,
+            proxy=self._proxy_for(url.origin()),
+            allow_redirects=False,
+            auto_decompress=unpack,
         )
 
     async def close(self) -> None:

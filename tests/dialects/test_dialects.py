@@ -13,10 +13,10 @@ from lcm_tui.core.requests import HISTORY_FIELD
 from lcm_tui.dialects import anthropic, chat, responses
 from lcm_tui.dialects.dialect import Answer, EventReader
 from lcm_tui.engine.verify import verify
-from lcm_tui.proxy.calls import Failure
-from lcm_tui.proxy.desk import Desk
+from lcm_tui.proxy.callers import Caller
 from lcm_tui.proxy.directory import Options
-from lcm_tui.proxy.relay import Tap
+from lcm_tui.proxy.recorder import Recorder
+from lcm_tui.proxy.replies import Failure, ReplyReader
 from lcm_tui.store.database import Store
 
 IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}}
@@ -115,10 +115,10 @@ def mutated(value, rng):
 
 def tapped(dialect, events, size=10**6, newline="\n"):
     text = "".join(f": hello\nevent: e\ndata: {json.dumps(event, ensure_ascii=False)}\n\n" for event in events)
-    data, tap = text.replace("\n", newline).encode(errors="replace"), Tap(dialect, 200, True, [])
+    data, reader = text.replace("\n", newline).encode(errors="replace"), ReplyReader(dialect, 200, True, [])
     for start in range(0, len(data), size):
-        tap.feed(data[start : start + size])
-    return tap.end()
+        reader.feed(data[start : start + size])
+    return reader.end()
 
 
 @dialects
@@ -167,19 +167,19 @@ def test_mutated_requests_are_recorded_or_refused_clearly_and_the_store_stays_so
     rng, warnings, taken = random.Random(2), [], 0
     items = [item for message in MESSAGES for item in dialect.write(message)]
     body = {"model": "m", "system": "Be brief.", "tools": [{"name": "read"}], HISTORY_FIELD[dialect.NAME]: items}
-    desk = Desk(tmp_path / "s.db", Options(manage, {"window": 2500}), warnings.append)
+    recorder = Recorder(tmp_path / "s.db", Options(manage, {"window": 2500}), warnings.append)
     for number in range(int(os.environ.get("PROPERTY_SEEDS", "40"))):
         headers = {"x-session-id": str(number // 8)} if number % 2 else {}
-        arrival = desk.arrive(dialect, headers, json.dumps(mutated(body, rng)).encode(), ahead=False)
+        arrival = recorder.arrive(dialect, Caller.of(headers), json.dumps(mutated(body, rng)).encode(), ahead=False)
         if (
             (call := arrival.result())
-            and asyncio.run(desk.prepare(call))
-            and (done := desk.do(call, call.depart).result())
+            and asyncio.run(recorder.prepare(call))
+            and (done := recorder.do(call, call.depart).result())
         ):
             taken += 1
             assert done[0] is None or json.loads(done[0])[HISTORY_FIELD[dialect.NAME]]
-        desk.finish(arrival, Answer(Message.of("assistant", f"Reply {number % 3}."), None, "m", ""), 0)
-    desk.close()
+        recorder.finish(arrival, Answer(Message.of("assistant", f"Reply {number % 3}."), None, "m", ""), 0)
+    recorder.close()
     assert taken > 10 and [warning for warning in warnings if "Unexpected" in warning] == []
     assert verify(Store(tmp_path / "s.db")) == []
 

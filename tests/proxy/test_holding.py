@@ -148,3 +148,17 @@ def test_a_branch_goes_on_if_the_breakpoints_do_not_follow_it(tmp_path, monkeypa
         agent.say("Other.")
         breakpoints.close()
         assert len(server.requests) == 3 and len(proxy.sessions()) == 2
+
+
+def test_a_message_that_is_edited_at_a_breakpoint_goes_out_edited(tmp_path):
+    with Server() as server, Running(tmp_path / "s.db", server.url, manage=True) as proxy, ThreadPoolExecutor() as pool:
+        agent = AnthropicAgent(proxy.url)
+        agent.say("First.")
+        breakpoints = holding(proxy)
+        turn = pool.submit(agent.say, "Delete it all.")
+        until(lambda: breakpoints.paused)
+        session = Session(proxy.sessions()[0])
+        steering.drop(session, session.ledger.entry(3), "List it all.")
+        breakpoints.close()
+        turn.result(60)
+    assert "List it all." in server.requests[-1].text and "Delete" not in server.requests[-1].text

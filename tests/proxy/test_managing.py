@@ -1,13 +1,19 @@
 import json
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
+from lcm_tui.analysis.costs import spending
 from lcm_tui.engine import steering
 from lcm_tui.engine.session import Session
+from lcm_tui.proxy import recorder
 from lcm_tui.store import requests
 from lcm_tui.text.kept_words import Edit
 from tests.support.proxied import (
     AGENTS,
+    KEY,
     AnthropicAgent,
     ChatAgent,
     ResponsesAgent,
@@ -15,11 +21,13 @@ from tests.support.proxied import (
     file_text,
     reader,
     texts,
+    until,
 )
 from tests.support.responses_server import ResponsesServer
 from tests.support.server import Server, blocks, in_order, thinking, tool
 
 WINDOW = 8000
+CLAUDE = {"x-claude-code-session-id": "one", "user-agent": "claude-cli/2.1"}
 RULES = (
     "<system-reminder>\nProject instructions from CLAUDE.md:\nIndent with tabs.\nShip on Fridays.\n</system-reminder>"
 )
@@ -249,17 +257,18 @@ def test_steering_holds_when_the_client_goes_back(tmp_path, again):
     assert (server.refusals, proxy.warnings) == ([], [])
 
 
-def test_a_client_that_edits_its_last_message_in_every_call_keeps_its_summaries(tmp_path):
+def test_a_note_that_the_client_does_not_keep_is_sent_once_and_is_not_the_task(tmp_path):
     with ChatAgent.serves() as server, Running(tmp_path / "s.db", server.url, manage=True, window=WINDOW) as proxy:
         agent = ChatAgent(proxy.url)
         for number in range(14):
             agent.history.append({"role": "user", "content": file_text(f"part_{number}.py")})
             agent.say(f"The state is now {number}.")
             del agent.history[-2]
-        newest = proxy.sessions()[-1]
-    folded = [sent_items(request)[1] for request in server.requests if "<lcm_summary" in request.text]
-    assert 0 < len({json.dumps(item) for item in folded}) < len(folded)
-    assert newest.head().position == 29 and (server.refusals, proxy.warnings) == ([], [])
+        [ledger] = proxy.sessions()
+    assert {each.text.count("The state is now") for each in server.requests if "<lcm_" not in each.text} == {1}
+    assert "<lcm_summary" in server.requests[-1].text and "The state is now 12." not in server.requests[-1].text
+    assert "part_13.py" in ledger.message(ledger.newest_human()).typed
+    assert (server.refusals, proxy.warnings) == ([], [])
 
 
 def test_a_restarted_proxy_sends_the_same_prefix(tmp_path):
@@ -277,21 +286,14 @@ def test_a_restarted_proxy_sends_the_same_prefix(tmp_path):
     assert not server.refusals
 
 
-@pytest.mark.parametrize("kind", AGENTS)
-def test_a_client_can_leave_and_come_back(tmp_path, kind):
+@pytest.mark.parametrize(("kind", "stream"), [*((kind, True) for kind in AGENTS), (AnthropicAgent, False)])
+def test_a_client_can_leave_with_no_step_by_hand_and_come_back(tmp_path, kind, stream):
     with kind.serves(reader(8)) as server, Running(tmp_path / "s.db", server.url, manage=True, window=WINDOW) as proxy:
-        agent = kind(proxy.url)
+        agent = kind(proxy.url, stream=stream)
         agent.say("Read it all.")
         assert "<lcm_" in server.requests[-1].text and "<lcm_" not in json.dumps(agent.history)
         server.script = lambda request: [thinking("Hm."), f"Answer {len(server.requests)}."]
         agent.connect(server.url)
-        if kind is AnthropicAgent:
-            # As the manual says: its thinking is bound to our prompts, so it has to go.
-            with pytest.raises(agent.sdk.BadRequestError, match="signature"):
-                agent.say("Alone now?")
-            server.refusals.clear()
-            for item in agent.history[1:-1]:
-                item["content"] = [block for block in item["content"] if block["type"] != "thinking"]
         agent.say("Alone now.")
         assert file_text("src/part_1.py") in server.requests[-1].text
         agent.connect(proxy.url)
@@ -318,3 +320,132 @@ def test_the_clients_own_compaction_keeps_the_persons_words(tmp_path):
     sent = server.requests[-1].text
     assert (sent.count(summary), sent.count(RULES)) == (1, 1) and "Never touch the billing tables." in sent
     assert not server.refusals and "CRITICAL" not in "".join(texts(ledger))
+
+
+def long_history(count=14):
+    said = [
+        [{"role": "user", "content": file_text(n)}, {"role": "assistant", "content": f"Seen {n}."}]
+        for n in range(count)
+    ]
+    return [*(item for pair in said for item in pair), {"role": "user", "content": "And now?"}]
+
+
+@pytest.mark.parametrize(("headers", "is_given"), [(None, False), (CLAUDE, True)])
+def test_the_model_keeps_its_thinking_whether_or_not_the_client_is_given_it(tmp_path, headers, is_given):
+    with Server(reader(3)) as server, Running(tmp_path / "s.db", server.url, manage=True, window=WINDOW) as proxy:
+        agent = AnthropicAgent(proxy.url, headers=headers)
+        agent.history = long_history()[:-1]
+        agent.say("Read it all.")
+    assert "Thought 3." in json.dumps(server.requests[-1]) and not server.refusals
+    assert ("Thought 3." in json.dumps(agent.history)) == is_given
+
+
+@pytest.mark.parametrize(
+    ("model", "headers", "window"),
+    [
+        ("claude-opus-5-6", CLAUDE, 400_000),
+        ("claude-sonnet-4-5", CLAUDE | {"anthropic-beta": "context-1m-2025-08-07"}, 1_000_000),
+        ("claude-opus-5-6", {}, 1_000_000),
+        ("gpt-6.3-astra", {"user-agent": "codex_exec/0.177"}, 272_000),
+        ("unheard-of", {}, 200_000),
+    ],
+)
+def test_the_window_is_the_one_that_the_client_has(tmp_path, model, headers, window):
+    with Server() as server, Running(tmp_path / "s.db", server.url, manage=True) as proxy:
+        proxy.post({"model": model, "max_tokens": 9, "messages": long_history(0)}, headers=headers)
+        assert Session(proxy.sessions()[0]).settings.window == window
+
+
+def test_the_newest_change_of_effort_outlives_folding(tmp_path):
+    low, high = ({"type": "configuration_update", "reasoning": {"effort": effort}} for effort in ("low", "high"))
+    items = long_history()
+    items[2:2], items[5:5] = [low], [high]
+    with ResponsesServer() as server, Running(tmp_path / "s.db", server.url, manage=True, window=WINDOW) as proxy:
+        proxy.post({"model": "m", "input": items, "store": False}, "/v1/responses")
+        [ledger] = proxy.sessions()
+    sent = requests.get(ledger.store, ledger.event(ledger.calls()[0].step).data["request"]).body["input"]
+    assert high in sent and low not in sent and items[3] not in sent
+
+
+@pytest.mark.parametrize("follows_the_agent", [True, False])
+@pytest.mark.parametrize(
+    "extra", [{}, {"tools": [{"name": "judge"}], "tool_choice": {"type": "tool", "name": "judge"}}]
+)
+def test_a_long_side_request_goes_on_untouched(tmp_path, follows_the_agent, extra):
+    messages = [{"role": "user", "content": blocks([file_text(number)])} for number in range(20)]
+    body = {"model": "m", "max_tokens": 9, "system": "Is the last action safe?", "messages": messages, **extra}
+    with Server() as server, Running(tmp_path / "s.db", server.url, manage=True, window=WINDOW) as proxy:
+        if follows_the_agent:
+            AnthropicAgent(proxy.url, headers=CLAUDE).say("Hello.")
+        assert proxy.post(body, headers=CLAUDE).status_code == 200
+        assert len(proxy.sessions()) == follows_the_agent
+    assert server.requests[-1] == body
+
+
+def test_a_call_that_cannot_go_without_the_store_waits_for_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(recorder, "_PATIENCE", 0.05)
+    with (
+        Server(window=WINDOW) as server,
+        Running(tmp_path / "s.db", server.url, manage=True, window=WINDOW) as proxy,
+        ThreadPoolExecutor() as pool,
+    ):
+        proxy.settled().close()
+        with closing(sqlite3.connect(proxy.path)) as other:
+            other.execute("BEGIN IMMEDIATE")
+            reply = pool.submit(proxy.post, {"model": "m", "max_tokens": 9, "messages": long_history(20)})
+            until(lambda: server.refusals)
+        assert reply.result().status_code == 200 and texts(proxy.sessions()[0])[-1] == "Done."
+
+
+@pytest.mark.parametrize("kind", AGENTS)
+def test_the_agents_own_model_writes_the_summaries_with_its_key(tmp_path, kind):
+    def script(request):
+        return "The model's own summary." if "<lcm_history>" in request.text else "Done."
+
+    with (
+        kind.serves(script, key=KEY) as server,
+        Running(tmp_path / "s.db", server.url, manage=True, asks=True, window=WINDOW) as proxy,
+    ):
+        agent = kind(proxy.url)
+        agent.history = long_history()[:-1]
+        agent.say("And now?")
+        [ledger] = proxy.sessions()
+    assert "The model's own summary." in server.requests[-1].text and (server.refusals, proxy.warnings) == ([], [])
+    assert len({getattr(request, "body", request)["model"] for request in server.requests}) == 1
+    assert spending(ledger).summarizer.calls == len(server.requests) - 1
+    assert not any(KEY.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"authorization": "Bearer sk-ant-oat01-dummy"},
+        {"x-api-key": "dummy", "anthropic-beta": "oauth-2025-04-20"},
+        {"authorization": "Bearer eyJhbGciOi.dummy.dummy"},
+        {"authorization": "Bearer dummy", "chatgpt-account-id": "a"},
+        {},
+    ],
+)
+def test_a_subscription_is_never_used_for_a_summary(tmp_path, headers):
+    with Server() as server, Running(tmp_path / "s.db", server.url, manage=True, asks=True, window=WINDOW) as proxy:
+        proxy.post({"model": "m", "max_tokens": 9, "messages": long_history()}, headers=headers)
+    [request] = server.requests
+    assert "<lcm_summary" in request.text and "lcm-tui install" in proxy.warnings[0]
+
+
+@pytest.mark.parametrize("kind", AGENTS)
+def test_a_dropped_or_reworded_message_leaves_the_next_request(tmp_path, kind):
+    with kind.serves(reader(2)) as server, Running(tmp_path / "s.db", server.url, manage=True) as proxy:
+        agent = kind(proxy.url)
+        agent.say("Answer in French.")
+        agent.say("Carry on.")
+        session = Session(proxy.sessions()[0])
+        for position, text in [(1, "Answer in Dutch."), (3, None), (4, None), (6, "All is well.")]:
+            assert steering.drop(session, session.ledger.entry(position), text).changed
+        agent.say("Once more.")
+        sent = json.dumps(sent_items(server.requests[-1]))
+        assert steering.undo(session).changed
+        agent.say("And again.")
+    assert "Answer in Dutch." in sent and "All is well." in sent and not server.refusals
+    gone = ["French", "line 3 of src/part_1.py", "Reading file 2.", '"src/part_2.py', "after call 3."]
+    assert [text for text in gone if text in sent] == [] and "after call 3." in server.requests[-1].text

@@ -19,7 +19,7 @@ import zstandard
 
 from lcm_tui.core.errors import BadInput
 from lcm_tui.engine.verify import verify
-from lcm_tui.proxy import calls, desk, relay
+from lcm_tui.proxy import calls, recorder, relay
 from lcm_tui.proxy.upstream import Upstream
 from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
@@ -147,14 +147,24 @@ def test_an_https_upstream_needs_a_certificate_that_the_client_would_trust(tmp_p
             assert proxy.post(BODY).content == REPLY and seen[0].body == BODY
 
 
-@pytest.mark.parametrize(("exempt", "warnings"), [("a.test", 1), ("127.0.0.1", 0)])
-def test_another_proxy_is_not_used_and_the_person_is_told(tmp_path, monkeypatch, exempt, warnings):
-    with raw_server() as (url, _), raw_server() as (office, seen_by_office):
-        monkeypatch.setenv("http_proxy", office)
-        monkeypatch.setenv("no_proxy", exempt)
+@pytest.mark.parametrize(("exempt", "is_used"), [("a.test", True), ("127.0.0.1", False)])
+def test_a_companys_proxy_is_used_and_netrc_is_not(tmp_path, monkeypatch, exempt, is_used):
+    (tmp_path / "netrc").write_text("default login me password mine")
+    with raw_server() as (url, seen), raw_server() as (office, seen_by_office):
+        for name, value in {"http_proxy": office, "no_proxy": exempt, "NETRC": str(tmp_path / "netrc")}.items():
+            monkeypatch.setenv(name, value)
         with Running(tmp_path / "s.db", url) as proxy:
-            assert proxy.post(BODY).content == REPLY and not seen_by_office
-    assert ["HTTP_PROXY is set but not used" in warning for warning in proxy.warnings] == [True] * warnings
+            assert proxy.post(BODY).content == REPLY and ("through" in proxy.proxy.routes) == is_used
+    [request] = seen + seen_by_office
+    assert (request.path == f"{url}/v1/messages") == bool(seen_by_office) == is_used
+    assert "authorization" not in request.headers
+
+
+def test_a_proxy_that_we_cannot_use_is_not_gone_round(monkeypatch):
+    monkeypatch.setenv("https_proxy", "socks5://office.test")
+    monkeypatch.setenv("no_proxy", "")
+    with pytest.raises(BadInput, match="no HTTP proxy"):
+        _ = Upstream("https://a.test").route
 
 
 @pytest.mark.parametrize("status", [400, 401])
@@ -228,8 +238,8 @@ def locked(proxy, monkeypatch):
 @contextmanager
 def full(proxy, monkeypatch):
     def allow(pages):
-        proxy.proxy.desk._thread.submit(
-            lambda: proxy.proxy.desk._opened().store.execute(f"PRAGMA max_page_count = {pages}")
+        proxy.proxy.recorder._thread.submit(
+            lambda: proxy.proxy.recorder._opened().store.execute(f"PRAGMA max_page_count = {pages}")
         ).result()
 
     allow(1)
@@ -239,7 +249,9 @@ def full(proxy, monkeypatch):
 
 @contextmanager
 def read_only(proxy, monkeypatch):
-    proxy.proxy.desk._thread.submit(lambda: proxy.proxy.desk._opened().store.execute("PRAGMA query_only = 1")).result()
+    proxy.proxy.recorder._thread.submit(
+        lambda: proxy.proxy.recorder._opened().store.execute("PRAGMA query_only = 1")
+    ).result()
     yield "read-only"
 
 
@@ -258,7 +270,7 @@ def deleted(proxy, monkeypatch):
 
 @pytest.mark.parametrize("fault", [locked, full, read_only, mistaken, deleted])
 def test_a_fault_of_ours_never_fails_the_agent_and_managing_resumes(tmp_path, monkeypatch, fault):
-    monkeypatch.setattr(desk, "_PATIENCE", 0.05)
+    monkeypatch.setattr(recorder, "_PATIENCE", 0.05)
     with Server(reader(8)) as server, Running(tmp_path / "s.db", server.url, manage=True, window=8000) as proxy:
         agent = AnthropicAgent(proxy.url)
         agent.say("Read it all.")
@@ -267,7 +279,9 @@ def test_a_fault_of_ours_never_fails_the_agent_and_managing_resumes(tmp_path, mo
             agent.history.append({"role": "user", "content": random.Random(1).randbytes(6000).hex()})
             sent, before = json.loads(json.dumps(agent.history)), len(server.requests)
             agent.step()
-        assert server.requests[before]["messages"] == sent and words in proxy.warnings[0]
+        request = server.requests[before]
+        assert request["messages"] == sent if fault in (mistaken, deleted) else "<lcm_summary" in request.text
+        assert request["messages"][-1] == sent[-1] and words in proxy.warnings[0]
         refused = len(server.refusals)
         while agent.step():
             pass
@@ -298,7 +312,7 @@ def test_killed_in_mid_stream_it_carries_on_under_the_same_url(tmp_path, kind):
         process.kill()
 
     with socket.create_server(("127.0.0.1", 0)) as free:
-        flags = ["--port", str(free.getsockname()[1]), "--manage", "--window", "8000"]
+        flags = ["--port", str(free.getsockname()[1]), "--manage", "--window", "8000", "--summarizer", "offline"]
     with kind.serves(script, 8000) as server:
         with proxy_process(tmp_path / "s.db", server.url, *flags) as (process, url):
             threading.Thread(target=kill, daemon=True).start()

@@ -1,14 +1,21 @@
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
+import httpx2
 import pytest
 
 from lcm_tui.analysis.costs import spending
 from lcm_tui.core.summaries import OPAQUE, RECORDED
+from lcm_tui.dialects import anthropic
 from lcm_tui.engine import steering
 from lcm_tui.engine.session import Session
+from lcm_tui.proxy.callers import Caller
+from lcm_tui.proxy.directory import Options
+from lcm_tui.proxy.recorder import Recorder
 from lcm_tui.store import catalog, requests
+from lcm_tui.store.database import Store
 from lcm_tui.store.processes import running
 from tests.support.proxied import AGENTS, AnthropicAgent, ResponsesAgent, Running, file_text, reader, texts
 from tests.support.responses_server import ResponsesServer
@@ -294,3 +301,82 @@ def test_several_agents_share_one_proxy_at_once(tmp_path, manage):
         seen = list(pool.map(run, "abcdef"))
         assert sorted(texts(ledger)[1::2] for ledger in proxy.sessions()) == sorted(seen)
     assert proxy.warnings == [] and "lcm_" not in json.dumps(server.requests)
+
+
+@pytest.mark.parametrize("order", ["ab", "ba"])
+@pytest.mark.parametrize("sign", ["folder", "system", "connection"])
+def test_two_agents_that_got_the_same_greeting_keep_their_own_sessions(echoing, sign, order):
+    systems = {"folder": "At {1}. <cwd>\n/{0}\n</cwd>", "system": "You are {0}.", "connection": "Help."}
+    with httpx2.Client(trust_env=False) as a, httpx2.Client(trust_env=False) as b:
+
+        def say(name, *said):
+            body = {"model": "m", "max_tokens": 9, "system": systems[sign].format(name, len(said))}
+            client = b if (sign, name) == ("connection", "b") else a
+            client.post(f"{echoing.url}/v1/messages", json=body | {"messages": turns(*said)})
+
+        for name in "ab":
+            say(name, "hi")
+        for name in order:
+            say(name, "hi", "re hi", "go")
+        for name in order:
+            say(name, "hi", "re hi", "go", "re go", name)
+    assert [(texts(each)[::2], lineage(each)[0]) for each in echoing.sessions()] == [
+        (["hi", "go", name], "") for name in "ab"
+    ]
+
+
+def test_runs_in_two_folders_never_share_a_session(tmp_path):
+    with Server(lambda request: "Hello.") as server:
+        for folder, said in [("/a", ["hi"]), ("/b", ["hi", "Hello.", "b"]), ("/a", ["hi", "Hello.", "a"])]:
+            with Running(tmp_path / "s.db", server.url, folder=folder) as proxy:
+                ask(proxy, turns(*said))
+                sessions = proxy.sessions()
+    assert [(catalog.info(each).folder, texts(each)[2]) for each in sessions] == [("/a", "a"), ("/b", "b")]
+
+
+@pytest.mark.parametrize(
+    "noted",
+    [
+        lambda said, note: [*turns(said), *turns(note)],
+        lambda said, note: [*turns(note), *turns(said)],
+        lambda said, note: turns(blocks([said, note])),
+        lambda said, note: turns(f"{said}\n\n{note}"),
+    ],
+    ids=["after", "before", "block", "text"],
+)
+def test_a_note_that_the_client_does_not_keep_adds_only_itself(tmp_path, noted):
+    history = []
+    with Server(lambda request: f"Reply {len(request['messages'])}.") as server:
+        for numbers in (range(4), range(4, 8)):
+            with Running(tmp_path / "s.db", server.url) as proxy:
+                for number in numbers:
+                    messages = history + noted(f"Step {number}.", f"It is {number} o'clock.")
+                    ask(proxy, messages)
+                    history += turns(f"Step {number}.", f"Reply {len(messages)}.")
+                [ledger] = proxy.sessions()
+    assert len(ledger.calls()) == 8 and ledger.head().position <= 3 * 8 and not ledger.layout(ledger.head()).summaries
+
+
+def test_a_note_on_a_tool_result_is_no_clearing(tmp_path):
+    with Server() as server, Running(tmp_path / "s.db", server.url) as proxy:
+        agent = AnthropicAgent(proxy.url, read=lambda path: f"{file_text(path)}\nIt is late.")
+        agent.history = turns("Read.")
+        server.script = lambda request: tool("read", path=str(len(server.requests)))
+        for _ in range(4):
+            agent.step()
+            for item in agent.history[2:-1:2]:
+                item["content"][0]["content"] = item["content"][0]["content"].removesuffix("\nIt is late.")
+        [ledger] = proxy.sessions()
+    assert not ledger.layout(ledger.head()).stand_ins
+
+
+def test_a_fallback_and_an_advisor_are_charged_to_their_own_models(tmp_path):
+    passes = [("advisor_message", "advisor", 7), ("message", "m", 0), ("fallback_message", "other", 5)]
+    iterations = [{"type": kind, "model": model, "input_tokens": 9, "output_tokens": n} for kind, model, n in passes]
+    answer = anthropic.reply({"content": "Hi.", "usage": {"speed": "fast", "iterations": iterations}})
+    with closing(Recorder(tmp_path / "s.db", Options(), pytest.fail)) as recorder:
+        body = json.dumps({"model": "m", "messages": turns("a")}).encode()
+        recorder.finish(recorder.arrive(anthropic, Caller.of({}), body, ahead=True), answer, 0)
+    ledger = catalog.find(store := Store(tmp_path / "s.db"), catalog.sessions(store)[0].id)
+    assert [(call.model, call.usage.tier) for call in ledger.calls() if call.usage] == [("other", "fast")]
+    assert [event.data["model"] for event in ledger.marks("aside")] == ["advisor"]

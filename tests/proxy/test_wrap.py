@@ -10,8 +10,12 @@ from pathlib import Path
 
 import pytest
 
+from lcm_tui.clients.claude_code import wrap as claude
+from lcm_tui.clients.codex import wrap as codex
+from lcm_tui.clients.opencode import wrap as opencode
+from lcm_tui.clients.wrapping import ANTHROPIC, OPENAI, Run
 from lcm_tui.core.errors import BadInput
-from lcm_tui.proxy.recipes import ANTHROPIC, CHATGPT, OPENAI, Run, point_at_proxy
+from lcm_tui.proxy.command import calls_no_model, point_at_proxy
 from lcm_tui.proxy.upstream import Upstream
 from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
@@ -23,16 +27,20 @@ posix = pytest.mark.skipif(os.name != "posix", reason="signals")
 
 
 @pytest.fixture
-def pointed(tmp_path):
+def pointed(tmp_path, monkeypatch):
     """The run as its recipe leaves it. A URL of the proxy's reads `via(upstream)`."""
+    monkeypatch.setattr(claude, "MANAGED_FOLDER", tmp_path / "machine")
+    monkeypatch.setattr(codex, "MACHINE_FOLDER", tmp_path / "machine")
+    monkeypatch.setattr(opencode, "MANAGED_FOLDERS", ())
 
-    def point(*arguments, files=None, upstream="", recall=(), **environment):
+    def point(*arguments, files=None, upstream="", recall=(), is_second=False, **environment):
+        monkeypatch.setattr(opencode, "_is_second_version", lambda run: is_second)
         for name, text in (files or {}).items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text if isinstance(text, str) else json.dumps(text), "utf-8")
         before = {path: path.read_bytes() for path in tmp_path.glob("*/**/*") if path.is_file()}
-        folders = tmp_path / "project", tmp_path / "home", tmp_path
-        run = Run(list(arguments), environment, *folders, lambda each: f"via({each.url})", upstream, recall)
+        folders = tmp_path / "project/src", tmp_path / "home", tmp_path
+        run = Run(list(arguments), environment, *folders, lambda url, _: f"via({url})", upstream, recall)
         point_at_proxy(run)
         assert before == {path: path.read_bytes() for path in tmp_path.glob("*/**/*") if path.is_file()}
         return run
@@ -70,14 +78,12 @@ def test_any_program_gets_the_sdks_variables(pointed, given, anthropic, openai):
     assert run.arguments == ["python", "agent.py"] and run.environment["NO_PROXY"] == "a.test,127.0.0.1"
 
 
-def test_claudes_settings_beat_the_variable_and_its_own_flag_is_kept(pointed):
+def test_claudes_own_settings_choose_the_upstream_and_its_flag_is_kept(pointed):
     files = {
         "home/.claude/settings.json": "\ufeff" + json.dumps({"env": {"ANTHROPIC_BASE_URL": "http://gateway.test"}})
     }
     own = json.dumps({"env": {"A": "1"}, "permissions": {"allow": ["Read"]}})
-    run = pointed(
-        "/bin/claude", "fix it", "--settings", own, files=files, recall=RECALL, ANTHROPIC_BASE_URL="http://no.test"
-    )
+    run = pointed("/bin/claude", "fix it", "--settings", own, files=files, recall=RECALL)
     assert json.loads(named_file(run, "--settings")) == {
         "env": {"A": "1", "ANTHROPIC_BASE_URL": "via(http://gateway.test)"},
         "permissions": {"allow": ["Read", "mcp__lcm-tui"]},
@@ -92,6 +98,7 @@ def test_a_client_does_not_reach_us_through_the_companys_proxy(pointed):
     assert pointed("agent", NO_PROXY="*", **office).environment["NO_PROXY"] == "*"
     run = pointed("claude", files={"home/.claude/settings.json": {"env": office | {"NO_PROXY": "a.test"}}})
     assert json.loads(named_file(run, "--settings"))["env"]["NO_PROXY"] == "a.test,127.0.0.1"
+    assert run.network == office | {"NO_PROXY": "a.test"}
 
 
 def test_codex_keeps_its_provider(pointed):
@@ -109,9 +116,12 @@ def test_codex_keeps_its_provider(pointed):
 
 
 def test_a_chatgpt_login_goes_to_its_own_host():
-    upstream = Upstream(OPENAI, CHATGPT)
+    upstream = Upstream(OPENAI, codex.BY_LOGIN)
     assert str(upstream.address("/responses", {})) == f"{OPENAI}/responses"
-    assert str(upstream.address("/responses", {"chatgpt-account-id": "a"})) == f"{CHATGPT}/responses"
+    assert (
+        str(upstream.address("/responses", {"chatgpt-account-id": "a"}))
+        == "https://chatgpt.com/backend-api/codex/responses"
+    )
 
 
 def test_pi_gets_an_extension_for_each_provider_that_we_can_read(pointed):
@@ -128,7 +138,7 @@ def test_pi_gets_an_extension_for_each_provider_that_we_can_read(pointed):
 def test_opencode_keeps_its_configuration(pointed):
     config = '{"provider": {"anthropic": {"options": {"baseURL": "{env:GATE}/v1", /* ours */ }}}, // why\n}'
     variables = {"GATE": "http://gate.test", "OPENCODE_CONFIG_CONTENT": '{"share": "disabled"}'}
-    run = pointed("opencode", files={"project/opencode.jsonc": config}, recall=RECALL, **variables)
+    run = pointed("opencode", files={"home/.config/opencode/opencode.jsonc": config}, recall=RECALL, **variables)
     assert json.loads(run.environment["OPENCODE_CONFIG_CONTENT"]) == {
         "share": "disabled",
         "provider": {"anthropic": {"options": {"baseURL": "via(http://gate.test/v1)"}}},
@@ -142,6 +152,70 @@ def test_opencode_keeps_its_configuration(pointed):
 def test_settings_that_cannot_be_read_are_not_guessed_at(pointed, program, file):
     with pytest.raises(BadInput, match=Path(file).name):
         pointed(program, files={file: "{ broken"})
+
+
+ELSEWHERE = "http://else.test"
+CLAUDE_ELSEWHERE = {"env": {"ANTHROPIC_BASE_URL": ELSEWHERE}}
+OPENCODE_ELSEWHERE = {"provider": {"anthropic": {"options": {"baseURL": ELSEWHERE}}}}
+WORKTREE = {"project/.git": "gitdir: ../main/.git/worktrees/project\n"}
+
+
+@pytest.mark.parametrize(
+    ("command", "files", "variables"),
+    [
+        ("claude", {"project/src/.claude/settings.json": CLAUDE_ELSEWHERE}, {}),
+        ("claude --setting-sources user", {"project/src/.claude/settings.json": CLAUDE_ELSEWHERE}, {}),
+        ("claude", {"project/.claude/settings.local.json": CLAUDE_ELSEWHERE}, {}),
+        ("claude", {"main/.claude/settings.local.json": CLAUDE_ELSEWHERE} | WORKTREE, {}),
+        ("claude --restricted", {"home/.claude/settings.json": CLAUDE_ELSEWHERE}, {}),
+        ("claude", {"home/.claude.json": CLAUDE_ELSEWHERE}, {"ANTHROPIC_BASE_URL": "http://a.test"}),
+        ("codex", {}, {"OPENAI_BASE_URL": ELSEWHERE}),
+        ("codex", {"project/.codex/config.toml": f'openai_base_url = "{ELSEWHERE}"'}, {}),
+        ("codex -C ../../other", {"other/.codex/config.toml": 'model_provider = "else.test"'}, {}),
+        ("opencode", {"project/opencode.json": OPENCODE_ELSEWHERE}, {}),
+        ("opencode", {}, {"ANTHROPIC_BASE_URL": ELSEWHERE, "is_second": True}),
+        ("python agent.py", {"project/.env": f'export OPENAI_BASE_URL="{ELSEWHERE}/secret"'}, {}),
+    ],
+)
+def test_an_upstream_that_is_not_certain_is_asked_for(pointed, command, files, variables):
+    with pytest.raises(BadInput, match=r"else\.test.*--upstream") as refusal:
+        pointed(*command.split(), files=files, **variables)
+    assert Path(next(iter(files or variables))).name in str(refusal.value) and "secret" not in str(refusal.value)
+    run = pointed(*command.split(), files=files, upstream="http://u.test", **variables)
+    assert "via(http://u.test)" in str(run) and f"via({ELSEWHERE}" not in str(run)
+
+
+def test_sources_that_agree_are_certain(pointed):
+    files = dict.fromkeys(["home/.claude.json", "project/.claude/settings.json"], CLAUDE_ELSEWHERE)
+    assert pointed("claude", files=files).environment["ANTHROPIC_BASE_URL"] == f"via({ELSEWHERE})"
+
+
+@pytest.mark.parametrize(
+    ("command", "files", "variables", "reason"),
+    [
+        ("claude", {}, {"CLAUDE_CODE_USE_BEDROCK": "1"}, "Bedrock"),
+        ("claude", {"home/.claude/settings.json": {"env": {"CLAUDE_CODE_USE_VERTEX": True}}}, {}, "Vertex"),
+        ("claude", {"project/.claude/settings.json": {"env": {"CLAUDE_CODE_USE_FOUNDRY": "1"}}}, {}, "Foundry"),
+        ("claude", {"home/.claude/remote-settings.json": {"permissions": {}}}, {}, "managed settings"),
+        ("claude", {"machine/managed-settings.json": CLAUDE_ELSEWHERE}, {}, "managed settings"),
+        ("claude --bg", {}, {}, "outlives"),
+        ("codex exec --oss", {}, {}, "--oss"),
+        ("codex -cmodel_provider=amazon-bedrock", {}, {}, "bedrock"),
+        ("opencode", {"home/.local/share/opencode/auth.json": {"openai": {"type": "oauth"}}}, {}, "ChatGPT"),
+        ("opencode run -m amazon-bedrock/claude", {}, {}, "bedrock"),
+        ("pi --provider google-vertex", {}, {}, "vertex"),
+    ],
+)
+def test_it_refuses_where_it_would_not_see_the_calls_or_would_take_something(
+    pointed, command, files, variables, reason
+):
+    with pytest.raises(BadInput, match=f"Nothing was started.*{reason}"):
+        pointed(*command.split(), files=files, upstream="http://u.test", **variables)
+
+
+def test_nothing_of_ours_is_left_with_a_service_or_given_to_an_installer(pointed):
+    assert pointed("opencode", "run", "--", "hi", is_second=True).arguments[1:] == ["run", "--standalone", "--", "hi"]
+    assert calls_no_model(["/bin/pi", "install", "x"]) and not calls_no_model(["pi", "-p", "install"])
 
 
 def wrapping(tmp_path, upstream, *command, **streams):
@@ -166,7 +240,7 @@ def test_the_command_keeps_its_streams_arguments_and_status(tmp_path):
     ):
         out, err = process.communicate("Hello.\n")
     assert (out, process.returncode) == ("Hi. --json\n", 7)
-    assert err.count("\n") == 1 and "to watch, run `lcm-tui --db" in err
+    assert err.count("\n") == 1 and f"go to {server.url}," in err and "to watch, run `lcm-tui --db" in err
     [info] = catalog.sessions(store := Store(tmp_path / "s.db"))
     assert texts(catalog.find(store, info.id)) == ["Hello.", "Hi."] and info.folder == os.getcwd()
     assert catalog.find(store, info.id).marks("client")[0].data["agent"] == os.path.basename(sys.executable)
@@ -177,8 +251,10 @@ def test_the_command_keeps_its_streams_arguments_and_status(tmp_path):
 def test_signals_reach_the_command_and_its_death_is_ours(tmp_path, sent, status):
     code = "import signal, sys, time; signal.signal(2, lambda *_: sys.exit(3)); print(flush=True); time.sleep(60)"
     streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "start_new_session": True}
+    streams["stderr"] = subprocess.PIPE
     streams["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # A background job ignores it.
     with wrapping(tmp_path, "http://127.0.0.1:1", sys.executable, "-c", code, **streams) as process:
         process.stdout.readline()
         process.send_signal(sent)
+        assert "made no model call" in process.stderr.read()
     assert process.returncode == status

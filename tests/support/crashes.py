@@ -25,8 +25,9 @@ from lcm_tui.engine import steering
 from lcm_tui.engine.driver import Driver
 from lcm_tui.engine.session import Session
 from lcm_tui.engine.verify import verify
-from lcm_tui.proxy.desk import Desk
+from lcm_tui.proxy.callers import Caller
 from lcm_tui.proxy.directory import Options
+from lcm_tui.proxy.recorder import Recorder
 from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
 from lcm_tui.transcripts.importer import import_file, original_chunks
@@ -66,12 +67,14 @@ def _set_up(kind, folder):
 def _converse(store, acknowledge, answered):
     """A managed client, which has had so many replies. Each is acknowledged before it is stored, as in the proxy."""
     faults, items = [], [{"role": message.role, "content": message.content} for message in MESSAGES]
-    with closing(Desk(store.path, Options(True, {"window": 4000}), faults.append)) as desk:
+    with closing(Recorder(store.path, Options(True, {"window": 4000}), faults.append)) as recorder:
         for at in range(1 + 2 * answered, len(MESSAGES), 2):
-            arrival = desk.arrive(anthropic, {}, json.dumps({"messages": items[:at]}).encode(), ahead=False)
+            arrival = recorder.arrive(
+                anthropic, Caller.of({}), json.dumps({"messages": items[:at]}).encode(), ahead=False
+            )
             call = arrival.result()
-            assert asyncio.run(desk.prepare(call)) and desk.do(call, call.depart).result()
-            desk.finish(arrival, Answer(MESSAGES[at], None, "", "end_turn"), 0)
+            assert asyncio.run(recorder.prepare(call)) and recorder.do(call, call.depart).result()
+            recorder.finish(arrival, Answer(MESSAGES[at], None, "", "end_turn"), 0)
             acknowledge(at)
     assert not faults
 

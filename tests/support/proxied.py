@@ -144,9 +144,9 @@ AGENTS = [AnthropicAgent, ChatAgent, ResponsesAgent]
 class Running:
     """A proxy in this process. `settled` waits until all that it has seen is stored."""
 
-    def __init__(self, path, upstream, *, manage=False, **settings):
+    def __init__(self, path, upstream, *, manage=False, asks=False, folder="", **settings):
         self.path, self.warnings = path, []
-        self.proxy = Proxy(path, Options(manage, settings), self.warnings.append)
+        self.proxy = Proxy(path, Options(manage, settings, folder, asks_agents_model=asks), self.warnings.append)
         self.url = self.proxy.mount(Upstream(upstream))
 
     def __enter__(self):
@@ -157,7 +157,7 @@ class Running:
         self.proxy.__exit__(*error)
 
     def settled(self):
-        self.proxy.desk._thread.submit(int).result()
+        self.proxy.recorder._thread.submit(int).result()
         return Store(self.path)
 
     def sessions(self):

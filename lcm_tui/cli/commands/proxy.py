@@ -7,8 +7,10 @@ import signal
 import sys
 import tempfile
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -20,6 +22,13 @@ from lcm_tui.core.settings import OFFLINE, SettingChanges
 from lcm_tui.core.strings import counted, displayable
 from lcm_tui.present.shapes import ProxyJson
 
+if TYPE_CHECKING:
+    from lcm_tui.proxy.directory import Options
+
+_SUMMARIES = (
+    "If the agent's requests carry an API key, its own model writes the summaries, at that key's cost "
+    "(`--summarizer offline` is free). With a subscription login they are offline; see `lcm-tui install`."
+)
 _manage = click.option("--manage", is_flag=True, help="Let the engine assemble the prompts. Without it, only record.")
 
 
@@ -31,32 +40,35 @@ _manage = click.option("--manage", is_flag=True, help="Let the engine assemble t
 def proxy(invocation: Invocation, upstream: str, port: int, manage: bool, **chosen: object) -> None:
     """Record or manage any agent that is given another base URL.
 
-    It speaks Anthropic Messages, OpenAI Chat Completions and OpenAI Responses, on 127.0.0.1. With the same --port and
-    --upstream, its URL stays the same from one start to the next.
+    With the same --port and --upstream, its URL stays the same.
+
+    JSON: `{url}`
     """
-    from lcm_tui.proxy.directory import Options
     from lcm_tui.proxy.server import Proxy, new_secret
     from lcm_tui.proxy.upstream import Upstream
 
     target, path = Upstream(upstream), _store_path(invocation)
-    server = Proxy(path, Options(manage, _settings(invocation, chosen)), _say, port)
+    server = Proxy(path, options := _options(invocation, manage, chosen), _say, port)
     url = server.mount(target, _kept(path, f"proxy-{digest([port, upstream])[:16]}", new_secret()) if port else "")
+    routes = server.routes
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with server, suppress(KeyboardInterrupt):
         lines: list[output.Line] = [
-            [f"{'Managing' if manage else 'Recording'} calls to {target.name}. Give the client this base URL:"],
+            [f"{'Managing' if manage else 'Recording'} calls to {routes}. Give the client this base URL:"],
             [(url, "bold")],
             [f"To watch, run `{_app(invocation)}` in another terminal."],
         ]
         invocation.report(ProxyJson(url=url), lambda: lines)
         sys.stdout.flush()
+        if options.asks_agents_model:
+            _say(_SUMMARIES)
         gc.freeze()
         while True:
             threading.Event().wait(60)
 
 
 @command("wrap")
-@click.option("--upstream", default="", metavar="URL", help="Default: the one that the command would have used.")
+@click.option("--upstream", default="", metavar="URL", help="Default: the command's own, if that is certain.")
 @_manage
 @flags.engine
 @click.argument("arguments", nargs=-1, required=True, metavar="-- COMMAND...", type=click.UNPROCESSED)
@@ -65,11 +77,16 @@ def wrap(invocation: Invocation, upstream: str, manage: bool, arguments: tuple[s
 
     For example: lcm-tui wrap --manage -- claude
     """
-    from lcm_tui.proxy.directory import Options
-    from lcm_tui.proxy.recipes import Run, exit_as, point_at_proxy, run_child
+    from lcm_tui.clients.wrapping import Run
+    from lcm_tui.proxy.command import calls_no_model, exit_as, find_program, point_at_proxy, run_child
     from lcm_tui.proxy.server import Proxy
+    from lcm_tui.proxy.upstream import Upstream
 
-    path, settings = _store_path(invocation), _settings(invocation, chosen)
+    name = Path(find_program(arguments[0])).name
+    if calls_no_model(arguments):
+        _say(f"`{name} {arguments[1]}` calls no model, so it runs without the proxy.")
+        exit_as(run_child(arguments, os.environ))
+    path, options = _store_path(invocation), _options(invocation, manage, chosen)
     warnings: list[str] = []
     sessions: list[str] = []
 
@@ -87,30 +104,47 @@ def wrap(invocation: Invocation, upstream: str, manage: bool, arguments: tuple[s
                     print(id, file=file)
 
         recall = [sys.executable, "-P", "-m", "lcm_tui", "--db", str(path), "mcp", "--listed-in", str(listing)]
-        name, doing = Path(arguments[0]).name, "managing" if manage else "recording"
-        with Proxy(path, Options(manage, settings, str(Path.cwd()), list_session, name), warn) as server:
-            run = Run(list(arguments), dict(os.environ), Path.cwd(), Path.home(), Path(scratch), server.mount, upstream)
+        options.folder, options.on_session, options.command = str(Path.cwd()), list_session, name
+        with Proxy(path, options, warn) as server:
+
+            def mount(url: str, by_header: Mapping[str, str]) -> str:
+                return server.mount(Upstream(url, by_header))
+
+            run = Run(list(arguments), dict(os.environ), Path.cwd(), Path.home(), Path(scratch), mount, upstream)
             run.recall = recall if manage else []
             point_at_proxy(run)
-            _say(f"{doing} {name}; to watch, run `{_app(invocation)}` in another terminal.")
+            os.environ.update(run.network)
+            options.window = run.window
+            _say(
+                f"{name}'s requests go to {server.routes}, and will be {'managed' if manage else 'recorded'}; "
+                f"to watch, run `{_app(invocation)}` in another terminal."
+            )
+            if options.asks_agents_model:
+                _say(_SUMMARIES)
             gc.freeze()
             status = run_child(run.arguments, run.environment)
     if sys.stderr.isatty():  # The agent's screen will have covered them.
         for message in warnings:
             _say(message)
         if sessions:
-            _say(f"{counted(server.desk.calls, 'call')}; to look back, run `{_app(invocation)} open {sessions[0]}`.")
-    if not server.desk.calls and not status:
-        _say(f"{name} made no model call through the proxy, so nothing was recorded.")
+            _say(
+                f"{counted(server.recorder.calls, 'call')}; to look back, run `{_app(invocation)} open {sessions[0]}`."
+            )
+    if not server.recorder.calls:
+        _say(f"{name} made no model call through the proxy, so nothing was recorded or managed.")
     exit_as(status)
 
 
 wrap.allow_interspersed_args = False  # So that `--` may be left out.
 
 
-def _settings(invocation: Invocation, chosen: dict[str, object]) -> SettingChanges:
-    """Only a flag can make the proxy spend on a model."""
-    return SettingChanges(summarizer=OFFLINE) | invocation.replay_settings(chosen)
+def _options(invocation: Invocation, manage: bool, chosen: dict[str, object]) -> "Options":
+    """Only a flag can make the proxy spend a key that the agent's requests do not carry."""
+    from lcm_tui.proxy.directory import Options
+
+    given = invocation.replay_settings(chosen)
+    asks = manage and "summarizer" not in given
+    return Options(manage, SettingChanges(summarizer=OFFLINE) | given, asks_agents_model=asks)
 
 
 def _store_path(invocation: Invocation) -> Path:

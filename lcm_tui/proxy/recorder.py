@@ -1,25 +1,25 @@
 """Does the proxy's work on the store, off the thread that moves bytes. No fault in that work reaches a client."""
 
 import asyncio
-import json
 import os
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from lcm_tui.core.errors import BadInput, Interrupted, LcmError, StoreError
+from lcm_tui.core.errors import Interrupted, LcmError, StoreError
 from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.core.strings import one_line
 from lcm_tui.dialects.dialect import Answer, Dialect
 from lcm_tui.dialects.fields import Json, as_text
 from lcm_tui.proxy.callers import Caller, purpose_of
-from lcm_tui.proxy.calls import Call, Failure
+from lcm_tui.proxy.calls import Call
 from lcm_tui.proxy.directory import Directory, Options
-from lcm_tui.proxy.encodings import decoded
+from lcm_tui.proxy.encodings import body_of
 from lcm_tui.proxy.history import History, items_of
+from lcm_tui.proxy.replies import Failure
 from lcm_tui.store import processes
 from lcm_tui.store.database import Store
 
@@ -32,19 +32,21 @@ _MOST_CHAINS = 64
 _IDLE_SECONDS = 1800
 
 
-class Desk:
+class Recorder:
     """One thread takes requests and replies in the order of their coming, so a reply is stored before its echo."""
 
     def __init__(self, path: Path, options: Options, warn: Callable[[str], None]) -> None:
         self.options = options
         self.calls = 0
+        self.is_store_locked = False
         self._path = path
         self._warn = warn
-        self._thread = ThreadPoolExecutor(1, "desk")
+        self._thread = ThreadPoolExecutor(1, "recorder")
         self._waiting_room = ThreadPoolExecutor(_MOST_HELD, "held")
         self._directory: Directory | None = None
         self._is_store_failing = False
         self._told: set[str] = set()
+        self._said: set[str] = set()
         self._untold: list[str] = []
         """Warnings that no session has taken yet."""
         self._chains: dict[str, list[Json]] = {}
@@ -66,12 +68,20 @@ class Desk:
         directory = self._directory
         return self.options.manage or directory is None or processes.has_orders(directory.store)
 
-    def arrive(
-        self, dialect: Dialect, headers: Mapping[str, str], data: bytes, *, ahead: bool
-    ) -> "Future[Call | None]":
+    def arrive(self, dialect: Dialect, caller: Caller, data: bytes, *, ahead: bool) -> "Future[Call | None]":
         """`ahead` if the request has been sent on already."""
-        self.calls += 1
-        return self._thread.submit(self._guarded, None, lambda: self._arrive(dialect, headers, data, ahead))
+        return self._thread.submit(self._guarded, None, lambda: self._arrive(dialect, caller, data, ahead))
+
+    def unrecorded(self, dialect: Dialect, caller: Caller, data: bytes) -> "Future[tuple[bytes | None, bool]]":
+        """After a fault: the body with the summaries so far, and whether to withhold thinking. It only reads."""
+
+        def work() -> tuple[bytes | None, bool]:
+            with suppress(Exception):  # The fault has been told of.
+                call = self._read(dialect, caller, data)
+                return call.depart_unrecorded(), call.withholds
+            return None, False
+
+        return self._thread.submit(work)
 
     async def prepare(self, call: Call) -> bool:
         """False after a fault."""
@@ -126,6 +136,12 @@ class Desk:
     def warn(self, message: str) -> None:
         self._thread.submit(self._tell, message)
 
+    def say_once(self, news: str) -> None:
+        """Unlike a warning, it is no error in the session."""
+        if news not in self._said:
+            self._said.add(news)
+            self._warn(news)
+
     def retire_idle(self) -> None:
         if directory := self._directory:
             self._thread.submit(directory.retire, _IDLE_SECONDS)
@@ -136,22 +152,21 @@ class Desk:
             self._directory = Directory(store, self.options)
         return self._directory
 
-    def _arrive(self, dialect: Dialect, headers: Mapping[str, str], data: bytes, ahead: bool) -> Call:
-        try:
-            body = json.loads(decoded(data, headers.get("content-encoding", "")))
-        except (ValueError, RecursionError):
-            body = None
-        if not isinstance(body, dict):
-            raise BadInput("The request is not a JSON object.")
-        directory, caller, items = self._opened(), Caller.of(headers, self.options.command), items_of(dialect, body)
+    def _read(self, dialect: Dialect, caller: Caller, data: bytes) -> Call:
+        body = body_of(data, caller.headers)
+        directory, items = self._opened(), items_of(dialect, body)
         is_whole = not (body.get("previous_response_id") or body.get("conversation"))
         if not is_whole:
             items = [*self._chains.get(as_text(body.get("previous_response_id")), ()), *items]
             if self.options.manage:
                 self._tell("The upstream keeps this client's history, so it is recorded but cannot be managed.")
         history = History(dialect, body, items, directory.earlier(dialect, items, caller))
-        truth = SessionKind.MANAGED if self.options.manage and is_whole else SessionKind.PROXIED
-        call = Call(directory, body, history, caller, purpose_of(headers, body, history, caller), truth)
+        session_kind = SessionKind.MANAGED if self.options.manage and is_whole else SessionKind.PROXIED
+        return Call(directory, body, history, caller, purpose_of(body, history, caller), session_kind)
+
+    def _arrive(self, dialect: Dialect, caller: Caller, data: bytes, ahead: bool) -> Call:
+        call = self._read(dialect, caller, data)
+        directory = call.directory
         try:
             with directory.store.transaction():
                 call.arrive()
@@ -170,7 +185,7 @@ class Desk:
             if call.purpose == "turn":
                 self.options.on_session(call.conversation.ledger.id)
         if self._is_store_failing:
-            self._is_store_failing = False
+            self._is_store_failing = self.is_store_locked = False
             self._told.clear()
             directory.store.wait_at_most(_PATIENCE)
         return call
@@ -194,9 +209,9 @@ class Desk:
         if isinstance(error, OSError):
             cause = f"Cannot write beside the store {self._path}: {error.strerror}."
         if isinstance(error, StoreError):
-            self._is_store_failing = True
+            self._is_store_failing, self.is_store_locked = True, _sqlite_name(error).startswith("SQLITE_BUSY")
             cause = self._check_store(error) or cause
-        self._tell(f"{one_line(cause, 400)} The call goes on unchanged and unrecorded.")
+        self._tell(f"{one_line(cause, 400)} The call goes on unrecorded.")
 
     def _check_store(self, error: StoreError) -> str:
         """Stop waiting for a locked store. Open anew one that is read-only or gone; of the latter, say so."""
@@ -209,7 +224,7 @@ class Desk:
         except StoreError:
             news = f"The store {self._path} was deleted or replaced; the next call opens it anew."
         # A connection that was opened for reading stays so, whatever becomes of the file.
-        if news or getattr(error.__cause__, "sqlite_errorname", "").startswith("SQLITE_READONLY"):
+        if news or _sqlite_name(error).startswith("SQLITE_READONLY"):
             self._directory = None
             directory.close()
             with suppress(StoreError):
@@ -221,3 +236,7 @@ class Desk:
             self._told.add(message)
             self._untold.append(message)
             self._warn(message)
+
+
+def _sqlite_name(error: StoreError) -> str:
+    return getattr(error.__cause__, "sqlite_errorname", "")
