@@ -78,8 +78,8 @@ class Privacy:
                 return self.masked(part)
             case Quoted():
                 return replace(part, text=self.shown(part.text, part.noun, part.key), key="")
-            case Quotation() if not self.has_text:
-                return replace(part, label=self._filtered(part.label), quoted=None)
+            case Quotation() if part.quoted and not self.has_text:
+                return self._filtered(replace(part, quoted=None))
             case Moment():
                 return replace(part, session=self.name(part.session), find="")
             case tuple() if hasattr(part, "_fields"):
