@@ -16,8 +16,6 @@ from lcm_tui.core.strings import counted
 from lcm_tui.store import catalog
 from lcm_tui.store.ledger import END, Ledger
 
-_DOUBTS_WORTH_SAYING = 0.1
-
 
 class Tally(NamedTuple):
     calls: int = 0
@@ -64,7 +62,7 @@ class Tally(NamedTuple):
     def caveats(self) -> list[str]:
         """Why the true cost is higher."""
         caveats = [f"no price for {', '.join(sorted(self.unpriced))}"] if self.unpriced else []
-        if self.undercounted and self.undercounted >= self.calls * _DOUBTS_WORTH_SAYING:
+        if self.undercounted:
             caveats.append(f"the log undercounts the tokens of {counted(self.undercounted, 'call')}")
         return caveats
 
@@ -202,6 +200,7 @@ class _Running(NamedTuple):
     side: Tally = Tally()
     last_call: Usage | None = None
     model: str = ""
+    has_delegated: bool = False
 
 
 _checkpoints: WeakKeyDictionary[Ledger, dict[int, _Running]] = WeakKeyDictionary()
@@ -214,11 +213,29 @@ def spending(ledger: Ledger, step: int | None = None) -> Spending:
     """Up to a step. The first call reads the ledger and may load the prices; later ones read a few events."""
     last = ledger.event(step).step
     running = _running(ledger, last)
-    delegated = _maps(ledger, last)
+    delegated = Tally.sum([_maps(ledger, last), _delegated(ledger, running, last)])
     for child in _subagents(ledger, last):
         own = _running(child, child.head().step)
-        delegated = Tally.sum([delegated, own.agent, own.summarizer, own.side, _maps(child, END)])
+        delegated = Tally.sum(
+            [delegated, own.agent, own.summarizer, own.side, _delegated(child, own, END), _maps(child, END)]
+        )
     return Spending(running.agent, running.summarizer, running.side, delegated, running.last_call)
+
+
+def _delegated(ledger: Ledger, running: _Running, last: int) -> Tally:
+    """What a log shows of sub-agents whose own logs are missing. It repeats a call while the reply grows."""
+    asides = ledger.marks("aside", last=last) if running.has_delegated else ()
+    shown = (event for event in asides if event.data.get("reason") == "delegated")
+    calls = [call for event in shown for call in side_calls(event)]
+    newest = {(call.usage and call.usage.id) or call: call for call in calls}
+    return Tally.of(map(_tariffs[ledger].charge, newest.values()))
+
+
+def side_calls(event: Event) -> list[Call]:
+    """What was paid for beside the replies: summaries, side requests and an advisor's passes."""
+    spent = [(event.data.get("model", ""), values) for values in event.data.get("spent", ())]
+    paid = [*event.data.get("also", ()), *spent]
+    return [Call(0, event.step, 0, Usage(*values), model, event.time) for model, values in paid]
 
 
 def _maps(ledger: Ledger, last: int) -> Tally:
@@ -260,7 +277,9 @@ def _after(running: _Running, event: Event, tariff: Tariff) -> _Running:
         running = running._replace(agent=agent, last_call=usage)
     for values in event.data.get("spent", ()):
         tally = tariff.tally(event.data.get("model", ""), Usage(*values))
-        if event.kind == "aside" and event.data.get("reason") != "summary":
+        if event.data.get("reason") == "delegated":
+            running = running._replace(has_delegated=True)
+        elif event.kind == "aside" and event.data.get("reason") != "summary":
             running = running._replace(side=Tally.sum([running.side, tally]))
         else:
             running = running._replace(summarizer=Tally.sum([running.summarizer, tally]))

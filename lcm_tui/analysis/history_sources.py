@@ -5,10 +5,11 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache, partial
 
+from lcm_tui.analysis.costs import side_calls
 from lcm_tui.analysis.history import Cut, History, Preamble, Request
 from lcm_tui.clients.reader import Act, Compacted, Configured, Edited, Masked, Paid, Said, Spent
 from lcm_tui.core.events import Call, Entry, Event
-from lcm_tui.core.messages import Message, Usage
+from lcm_tui.core.messages import Message
 from lcm_tui.core.progress import Progress
 from lcm_tui.core.requests import HISTORY_FIELD, Exact, Sent, links_back
 from lcm_tui.core.summaries import OPAQUE, uncovered
@@ -47,13 +48,6 @@ def history_of_ledger(ledger: Ledger, progress: Progress | None = None) -> Histo
         if progress and event.step % _REPORT_EVERY == 0:
             progress(event.step, head.step)
     return history
-
-
-def side_calls(event: Event) -> list[Call]:
-    """What was paid for beside the replies: summaries, side requests and an advisor's passes."""
-    spent = [(event.data.get("model", ""), values) for values in event.data.get("spent", ())]
-    paid = [*event.data.get("also", ()), *spent]
-    return [Call(0, event.step, 0, Usage(*values), model, event.time) for model, values in paid]
 
 
 def _shown(entry: Entry, message: Message) -> Message:

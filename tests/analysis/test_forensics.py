@@ -91,7 +91,7 @@ def test_bundled_prices_agree_with_the_library(model, prompt):
 
 @pytest.mark.parametrize("fields", [3, {"input": 1}, {"input": -1, "output": 1}, {"input": 1, "output": "2"}])
 def test_a_bad_price_is_refused(fields):
-    with pytest.raises(BadInput, match="dollars per million"):
+    with pytest.raises(BadInput, match="price of"):
         prices.set_overrides({"m": fields})
 
 

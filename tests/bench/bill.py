@@ -47,7 +47,7 @@ _COMMANDS = {"Claude Code": "claude -p go", "Codex": "codex exec go"}
 def _change(item) -> str | None:
     """The shell command that takes an item out of the prompt."""
     if item["kind"] == "memory_file":
-        return f"echo > {item['name']}"
+        return f"echo | tee AGENTS.md > {item['name']}"  # Claude Code falls back on that one.
     if item["kind"] == "hook":
         return "rm ~/.claude/settings.json"
     if not item["remedy"]:

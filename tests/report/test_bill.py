@@ -4,7 +4,7 @@ import tomllib
 import pytest
 
 from lcm_tui.analysis.findings.review import review
-from lcm_tui.clients import parts
+from lcm_tui.clients import client_named
 from lcm_tui.clients.billing import REMEDIES, things_used
 from lcm_tui.core.messages import Usage
 from tests.support.costs import BEGINNING, INPUT, OUTPUT, PREAMBLE, READ, WRITE, Work, source, troubled
@@ -97,10 +97,9 @@ def test_a_use_is_seen_however_the_client_makes_it(call, typed, used):
 
 def test_a_name_stays_text_in_a_setting():
     name = 'a"}\n[b'
-    for remedies in parts(REMEDIES).values():
-        if text := remedies.turn_off("skill", name):
-            parsed = tomllib.loads(text) if remedies.user_file.endswith(".toml") else json.loads(text)
-            assert json.dumps(name)[1:-1] in json.dumps(parsed)
+    claude, codex = (client_named(client).part(REMEDIES).turn_off("skill", name) for client in ("claude-code", "codex"))
+    assert list(json.loads(claude)["skillOverrides"]) == [name]
+    assert tomllib.loads(codex)["skills"]["config"] == [{"name": name, "enabled": False}]
 
 
 def test_it_says_what_grew_and_when(cli, tmp_path):

@@ -62,7 +62,7 @@ def test_a_miss_costs_what_a_hit_would_have_saved(found):
     work.turn(miss=True)
     [miss] = found(work)
     assert (miss.cause, miss.tokens, miss.cost) == ("idle", cached, pytest.approx(cached * (WRITE - READ)))
-    assert miss.text == "Call 3 paid again for 20k tokens after a pause of 7 min, longer than the cache's 5 minutes."
+    assert miss.text == "A call paid again for 20k tokens after a pause of 7 min, longer than the cache's 5 minutes."
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,8 @@ from copy import deepcopy
 
 import pytest
 
-from lcm_tui.analysis.costs import Tariff
+from lcm_tui.analysis.costs import Tariff, spending
+from lcm_tui.analysis.findings.review import review
 from lcm_tui.analysis.tool_calls import tool_group
 from lcm_tui.cli.config import config_path
 from lcm_tui.core.messages import Usage
@@ -101,6 +102,35 @@ def test_tiers_fees_and_hosts_have_their_price_or_are_named(model, extras, dolla
     assert (total.dollars, sorted(total.unpriced)) == (pytest.approx(dollars), unpriced)
 
 
+def test_a_total_over_many_is_too_low_if_one_sessions_is(cli, tmp_path):
+    work = Work("short")
+    work.user("More.")
+    work.reply(text(source("long", 30)), output=1)
+    work.save(tmp_path / "short.jsonl")
+    chatted(20).save(tmp_path / "whole.jsonl")
+    assert cli.json("report", tmp_path)["caveats"] == ["the log undercounts the tokens of 1 call"]
+
+
+def test_a_sub_agents_call_that_its_parents_log_repeats_counts_once(store, tmp_path):
+    work, child = Work(), chatted(2, name="child")
+    work.user("Delegate.")
+    work.reply(use("t1", "Task", prompt="Step 0."))
+    for record in child:
+        early = deepcopy(record)
+        early["message"].get("usage", {})["output_tokens"] = 1
+        for row in (early, record):
+            work.add("progress", data={"type": "agent_progress", "agentId": "a1", "message": row}, parentToolUseID="t1")
+    ledger = imported(store, work.save(tmp_path / "log.jsonl"))[1]
+    assert spending(ledger).total.cost == pytest.approx(cost_of(work) + cost_of(child)) == review(ledger).total.cost
+
+
+def test_a_repositorys_worktrees_are_one_project(cli, tmp_path):
+    for name, folder in enumerate(["/srv/shop", "/srv/shop-worktrees/1"]):
+        chatted(name=str(name), folder=folder).save(tmp_path / f"{name}.jsonl")
+    report = cli.json("report", tmp_path, "--project", "/srv/shop")
+    assert [(each["project"], each["calls"]) for each in report["projects"]] == [("/srv/shop", 6)]
+
+
 def test_a_price_in_the_settings_replaces_a_cached_cost(cli, tmp_path):
     path = chatted(1, model="homemade").save(tmp_path / "log.jsonl")
     assert cli.json("report", path)["cost"] is None
@@ -193,7 +223,7 @@ def test_branches_and_sub_agents_are_paid_for_and_our_forks_are_not(cli, store, 
     assert (report["cost"], len(report["sessions"])) == (expected, 1)
     ledger = imported(store, path)[1]
     [finding] = report["findings"]
-    assert finding["text"].startswith("In a sub-agent: Call 2") and finding["step"] == ledger.calls()[-1].step
+    assert finding["text"].startswith("In a sub-agent: A call") and finding["step"] == ledger.calls()[-1].step
     steering.fork(ledger)
     assert cli.json("report", ledger.id)["cost"] == cli.json("report")["cost"] == expected
 

@@ -124,13 +124,15 @@ def _finding(
     if (extra := missed * (rates.uncached(usage) - rates.cache_read) / 1e6) <= 0:
         return None
     evidence = tuple(
-        Evidence(f"Call {each.call.number} sent {each.usage.prompt:,} tokens, {each.usage.cache_read:,} of them cached")
-        for each in (before, now)
+        Evidence(
+            f"{name} sent {each.usage.prompt:,} tokens, {each.usage.cache_read:,} of them cached", "", each.position
+        )
+        for name, each in [("The call before", before), ("This call", now)]
     )
     if now.asked > before.asked:
         evidence += (Evidence(f"They were {duration(now.asked - before.asked)} apart"),)
     harm = extra * (_COMPACTION_WEIGHT if cause == "compaction" else 1)
-    wording = f"Call {call.number} paid again for {compact_number(missed)} tokens{why}."
+    wording = f"A call paid again for {compact_number(missed)} tokens{why}."
     cost, position = extra if known else None, position or now.position
     return Finding(
         "cache_miss", cause, call.step, position, missed, cost, harm, wording, "", evidence, _REMEDIES[cause]

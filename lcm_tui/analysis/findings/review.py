@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 from lcm_tui.analysis.activity import maps_at
 from lcm_tui.analysis.bill import Contents, Item, bill_of, contents_of
-from lcm_tui.analysis.costs import Charge, Tally, Tariff
+from lcm_tui.analysis.costs import Charge, Tally, Tariff, side_calls
 from lcm_tui.analysis.findings.cache_misses import cache_misses
 from lcm_tui.analysis.findings.dead_weight import dead_weight
 from lcm_tui.analysis.findings.finding import Evidence, Finding, HoldingCosts
 from lcm_tui.analysis.findings.rereads import rereads
 from lcm_tui.analysis.findings.words import forgotten_words
 from lcm_tui.analysis.history import BYTES_PER_TOKEN, History
-from lcm_tui.analysis.history_sources import history_of_ledger, side_calls
+from lcm_tui.analysis.history_sources import history_of_ledger
 from lcm_tui.analysis.pauses import Savings, advice
 from lcm_tui.analysis.tool_calls import shortened
 from lcm_tui.analysis.why.explanation import Remarks, remarks_of
@@ -33,6 +33,8 @@ _LEAST_WORTH = 10.0
 """Dollars. In a cheaper session they rank as if it had cost this much."""
 _SMALLEST_TELLING_REPLY = 60
 _LEAST_CREDIBLE_OUTPUT = 0.25
+_LEAST_UNDERCOUNTED = 0.1
+"""Of a session's calls. Fewer are replies that were broken off, and hardly move its total."""
 
 
 class Timeline(NamedTuple):
@@ -94,13 +96,14 @@ class Review:
 
     def with_calls(self, charges: Iterable[Charge]) -> "Review":
         """With more spending, less what repeats a call that it has already."""
-        paid = {charge.key for charge in [*self.calls, *self.other_calls]}
-        others = list(self.other_calls)
-        for charge in charges:
-            if charge.usage and charge.is_paid and not (charge.usage.id and charge.key in paid):
-                paid.add(charge.key)
-                others.append(charge._replace(number=0, step=0, savings=None))
-        return replace(self, other_calls=others)
+        own, others = {charge.key for charge in self.calls}, dict[object, Charge]()
+        more = (charge._replace(number=0, step=0, savings=None) for charge in charges if charge.is_paid)
+        for index, charge in enumerate([*self.other_calls, *more]):
+            key = charge.key if charge.usage and charge.usage.id else (index,)
+            # A parent's log may show a sub-agent's call from before its reply was whole.
+            if key not in own and (key not in others or (charge.cost or 0) > (others[key].cost or 0)):
+                others[key] = charge
+        return replace(self, other_calls=list(others.values()))
 
     def with_subagents(self, subagents: Sequence[tuple[str, "Review"]]) -> "Review":
         """Each with its title. A sub-agent's findings lead to the call that started it."""
@@ -151,7 +154,9 @@ def _review(ledger: Ledger, tariff: Tariff, progress: Progress | None) -> Review
 
 def review_of(history: History, tariff: Tariff) -> Review:
     misses, savings = cache_misses(history, tariff)
-    calls = [tariff.charge(call, _is_undercounted(history, call)) for call in history.calls]
+    short = {call.number for call in history.calls if _is_undercounted(history, call)}
+    is_habit = len(short) >= len(history.calls) * _LEAST_UNDERCOUNTED
+    calls = [tariff.charge(call, is_habit and call.number in short) for call in history.calls]
     calls = [call._replace(savings=savings[call.number]) if call.number in savings else call for call in calls]
     remedy = advice(Savings.sum(savings.values()), sum(call.cost or 0 for call in calls))
     messages = [(message.step, message.time) for message in history.messages]

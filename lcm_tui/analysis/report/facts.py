@@ -100,6 +100,8 @@ class Facts:
     last_copy: tuple[int, int] | None
     """The key and step of the last call that its log marks as another session's."""
     is_proxied: bool = False
+    client: str = ""
+    """The title of the agent whose calls the proxy recorded."""
     packed: bytes = b""
     """The keys and the details. Left packed, because most reports need only the sums and the keys."""
 
@@ -172,7 +174,8 @@ def _packed(value: object) -> bytes:
 def facts_of_ledger(ledger: Ledger) -> Facts:
     info = catalog.info(ledger)
     facts = Facts.of(review(ledger), info.title, info.folder, str(info.truth))
-    return replace(facts, is_proxied=info.truth.is_proxied)
+    agent = next((event.data["agent"] for event in ledger.marks("client")), "")
+    return replace(facts, is_proxied=info.truth.is_proxied, client=agent)
 
 
 def facts_of_file(path: Path) -> Facts:

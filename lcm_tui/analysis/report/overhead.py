@@ -44,7 +44,7 @@ def remedies(report: Report) -> dict[Source, Remedy]:
             if item.source in unused:
                 holders[item.source].append(session)
     # Of one project's sessions we cannot tell whether another project needs the item.
-    is_one_project = len(report.by_project) == 1
+    is_one_project = len({session.project for session in report.sessions}) == 1
     found = {}
     for source, sessions in holders.items():
         settings = [
@@ -59,10 +59,10 @@ def remedies(report: Report) -> dict[Source, Remedy]:
 
 def growth(report: Report) -> list[Growth]:
     """Largest first."""
-    series: dict[tuple[str, str], list[Covered]] = defaultdict(list)
+    series: dict[tuple[str, object], list[Covered]] = defaultdict(list)
     for session in sorted(report.sessions, key=lambda each: each.glance.started):
         if session.sums.bill:
-            series[session.glance.project, session.glance.format].append(session)
+            series[session.project, session.client or session.glance.format].append(session)
     found = (each for sessions in series.values() for each in _growth_in(sessions[-_MOST_COMPARED:]))
     return sorted(found, key=lambda each: -each.tokens)
 
@@ -78,7 +78,7 @@ def _growth_in(sessions: Sequence[Covered]) -> Iterator[Growth]:
         # A newer client may only have begun to log what it always sent.
         if median(totals[at:]) - median(totals[max(0, at - ENOUGH_SESSIONS) : at]) >= added / 2:
             cost = _cost_of(added, [bill[source] for bill in bills[at:]])
-            yield Growth(sessions[at].glance.project, source, sessions[at], added, cost)
+            yield Growth(sessions[at].project, source, sessions[at], added, cost)
 
 
 def _last_rise(sizes: Sequence[int]) -> int:

@@ -4,18 +4,20 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple, TypeVar
 
 from lcm_tui.analysis.bill import Item, merged
 from lcm_tui.analysis.costs import Charge, Tally
 from lcm_tui.analysis.findings.finding import Finding
 from lcm_tui.analysis.pauses import Savings, advice
+from lcm_tui.analysis.projects import project_of
 from lcm_tui.analysis.report.facts import Facts, Glance, Spell, Sums
 from lcm_tui.analysis.report.gathering import in_project
 from lcm_tui.analysis.why.recurring import Patterns
-from lcm_tui.clients import client_named
+from lcm_tui.clients import CLIENTS
 from lcm_tui.clients.billing import REMEDIES, Remedies
+from lcm_tui.clients.client import Client
 
 K = TypeVar("K")
 _SAME_CALL_WITHIN = 600
@@ -40,6 +42,11 @@ class Covered:
     first_step: int = 0
     """Before it, the session is a copy of another one in the report."""
 
+    @cached_property
+    def project(self) -> str:
+        """The repository of the folder that it worked in."""
+        return self.glance.project and project_of(self.glance.project)
+
     @property
     def curve(self) -> list[int]:
         return self.sums.curve
@@ -49,15 +56,25 @@ class Covered:
         return Tally.sum(spell.tally for spell in self.sums.spells)
 
     @cached_property
+    def client(self) -> Client | None:
+        return next(
+            (each for each in CLIENTS if each.name == self.glance.format or each.title == self.facts.client), None
+        )
+
+    @property
     def remedies(self) -> Remedies | None:
-        client = client_named(self.glance.format)
-        return client.part(REMEDIES) if client else None
+        return _remedies(self.client) if self.client else None
 
     @property
     def savings(self) -> Savings:
         """Of the choices that its client offers."""
-        lacks_setting = client_named(self.glance.format) and not (self.remedies and self.remedies.one_hour_cache)
+        lacks_setting = self.client and not (self.remedies and self.remedies.one_hour_cache)
         return self.sums.savings._replace(one_hour_cache=0) if lacks_setting else self.sums.savings
+
+
+@cache
+def _remedies(client: Client) -> Remedies | None:
+    return client.part(REMEDIES)
 
 
 class Placed(NamedTuple):
@@ -115,7 +132,7 @@ class Report:
 
     @cached_property
     def by_project(self) -> dict[str, Tally]:
-        return self.by(lambda session, _: session.glance.project)
+        return self.by(lambda session, _: session.project)
 
     @cached_property
     def by_model(self) -> dict[str, Tally]:
@@ -135,8 +152,8 @@ def combine(
     readable = {source: facts for source, facts in whole.items() if isinstance(facts, Facts)}
     covered = list(_paid_once(readable, ids, since))
     if project:
-        folders = in_project((each.glance.project for each in covered), project)
-        covered = [each for each in covered if each.glance.project in folders]
+        folders = in_project((folder for each in covered for folder in (each.glance.project, each.project)), project)
+        covered = [each for each in covered if each.glance.project in folders or each.project in folders]
     warnings = [*unreadable, *(problem for problem in whole.values() if isinstance(problem, str))]
     warnings += [warning for each in covered for warning in readable[each.source].warnings]
     return Report(sorted(covered, key=lambda each: -each.glance.ended), since, warnings)

@@ -60,7 +60,7 @@ def title_of(session: Covered, width: int = 100) -> Text:
 def _subtitle(report: Report) -> Text:
     first = max(report.since or 0, min(session.glance.started for session in report.sessions))
     days = dict.fromkeys(day(date.fromtimestamp(time)) for time in (first, report.sessions[0].glance.ended))
-    where: list[Text] = [counted(len({each.glance.project for each in report.sessions}), "project")]
+    where: list[Text] = [counted(len({each.project for each in report.sessions}), "project")]
     if session := only(report):
         where = [session.glance.project and Quoted(session.glance.project, noun="project"), session.glance.format]
     return joined([" to ".join(days), *where])
@@ -135,7 +135,7 @@ def _sessions(report: Report) -> Iterator[Block]:
                 day(date.fromtimestamp(each.glance.ended)),
                 cost(each.tally),
                 f"{len(each.findings):,}",
-                projects[each.glance.project],
+                projects[each.project],
                 title_of(each),
             ],
             moment=Moment(each.session),
@@ -163,7 +163,7 @@ def dearest(report: Report) -> list[Covered]:
 
 def _project_names(report: Report) -> Mapping[str, Text]:
     """A folder by its last part, or by its last two where another ends the same."""
-    paths = {each.glance.project: PureWindowsPath(each.glance.project) for each in report.sessions}
+    paths = {each.project: PureWindowsPath(each.project) for each in report.sessions}
     counts = Counter(path.name for path in paths.values())
     names = {}
     for folder, path in paths.items():
