@@ -29,7 +29,7 @@ class AnthropicBackend(Backend["AsyncAnthropic"]):
     """Claude, and any server that speaks Anthropic Messages."""
 
     provider = "anthropic"
-    dialect = anthropic
+    dialect: ClassVar[Dialect] = anthropic
     marks_cache = True
     stall_seconds = 120.0
     optional: ClassVar = {"thinking": r"thinking.*not support|^thinking[.:]", "output_config": "effort"}
@@ -169,7 +169,7 @@ class ChatBackend(Backend["AsyncOpenAI"]):
 class ResponsesBackend(ChatBackend):
     """OpenAI's Responses. Nothing is stored there, so reasoning comes back encrypted and is sent again."""
 
-    dialect = responses
+    dialect: ClassVar[Dialect] = responses
     optional: ClassVar[dict[str, str]] = {
         "reasoning": r"reasoning\.|verified",
         "include": "include|[Ee]ncrypted content is",
