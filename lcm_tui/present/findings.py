@@ -39,7 +39,7 @@ TITLES: dict[Kind, str] = {
     "cache_miss": "Cache miss",
     "reread": "Read again",
     "lost_words": "Possibly lost",
-    "repeated_words": "Said again",
+    "done_twice": "Done twice",
     "dead_weight": "Dead weight",
 }
 _TONES: dict[Kind, Tone] = {"cache_miss": "warn", "reread": "accent", "dead_weight": "accent"}

@@ -45,7 +45,7 @@ def test_each_finding_leads_to_its_step_and_its_evidence(found, store, tmp_path)
     ledger = imported(store, tmp_path / "log.jsonl")[1]
     kinds = {finding.kind: ledger.event(finding.step).kind for finding in findings}
     assert kinds == {
-        "cache_miss": "call", "reread": "message", "lost_words": "compaction", "repeated_words": "message",
+        "cache_miss": "call", "reread": "message", "lost_words": "compaction",
         "dead_weight": "message",
     }  # fmt: skip
     assert [finding.harm for finding in findings] == sorted((finding.harm for finding in findings), reverse=True)
@@ -211,21 +211,42 @@ def test_an_instruction_is_lost_once_at_the_compaction_that_drops_it(found):
 
 
 @pytest.mark.parametrize(
-    ("summary", "again", "count"),
+    ("typed", "summary", "edited", "count"),
     [
-        ("The cart is fixed.", "Again: do not edit the generated client by hand!", 1),
-        (f"The user said: {RULE}", RULE, 0),
-        ("The cart is fixed.", "Never skip the slow tests.", 0),
-        (None, RULE, 0),
+        ("Make sure the totals add up.", "Tax is next.", "cart.py", 0),
+        ("Don't touch the migrations.", "Tax is next.", "cart.py", 0),
+        ("Don't touch the migrations.", "Tax is next.", "db/migrations/7.sql", 1),
+        ("Never mind the tests for now.", "Tax is next.", "cart.py", 0),
+        (RULE, "The client is generated. No hand work. Edit its source.", "cart.py", 0),
     ],
 )
-def test_words_are_repeated_only_if_they_had_left_the_prompt(found, summary, again, count):
+def test_a_lost_rule_is_shown_only_if_it_was_for_good_or_was_then_broken(found, typed, summary, edited, count):
     work = Work()
-    work.turn(RULE)
-    if summary:
-        work.compact(summary)
-    work.turn(again)
-    assert len(found(work, "repeated_words")) == count
+    work.turn(typed)
+    work.compact(summary)
+    work.tool("Edit", "Done.", file_path=f"/srv/shop/{edited}", old_string="a", new_string="b")
+    assert len(found(work, "lost_words")) == count
+
+
+REPLY = 'gh api repos/a/b/pulls/9/comments/{}/replies -X POST -f body="{}"'.format
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "count"),
+    [
+        ([REPLY(1, "Fixed."), REPLY(2, "Done.")], [REPLY(1, "Addressed in 3f2."), REPLY(2, "It is gone.")], 1),
+        ([REPLY(1, "Fixed in 3f2.")], [REPLY(1, "Fixed in 3f2.")], 1),
+        (['gh issue create --title "Slow cart" --body a'], ['gh issue create --title "Slow cart" --body b'], 1),
+        ([REPLY(1, "Fixed.")], [REPLY(2, "Fixed.")], 0),
+        ([REPLY(1, "Fixed.")], [REPLY(1, "On second thought, tax rounding needs another look by finance people.")], 0),
+        (["git push", 'gh pr comment 9 --body "/retest"'], ["git push", 'gh pr comment 9 --body "/retest"'], 0),
+    ],
+)
+def test_what_is_posted_again_after_a_compaction_is_done_twice(found, before, after, count):
+    work = begun()
+    for command in [*before, None, *after]:
+        work.tool("Bash", "{}", command=command) if command else work.compact()
+    assert len(found(work, "done_twice")) == count
 
 
 def test_an_instruction_that_came_back_with_the_summary_is_not_lost(found):

@@ -73,7 +73,7 @@ class Work(ClaudeLog):
 
 
 def troubled(name="s", **options):
-    """One finding of every kind."""
+    """A finding of most kinds, and a correction."""
     work = Work(name, **options)
     work.turn("Fix the cart. Never edit the generated client by hand. Always write money amounts in integer cents.")
     work.tool("Read", source("cart"), file_path="/srv/shop/cart.py")

@@ -11,7 +11,7 @@ from lcm_tui.core.messages import Usage
 from lcm_tui.core.meter import expected_scale
 from lcm_tui.store.ledger import END
 
-Kind = Literal["cache_miss", "reread", "lost_words", "repeated_words", "dead_weight"]
+Kind = Literal["cache_miss", "reread", "lost_words", "done_twice", "dead_weight"]
 
 SUBJECT = "{subject}"
 

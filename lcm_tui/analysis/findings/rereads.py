@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from lcm_tui.analysis import prices
 from lcm_tui.analysis.findings.finding import SUBJECT, Evidence, Finding, HoldingCosts
-from lcm_tui.analysis.history import Cut, History, MessageInfo, Place
+from lcm_tui.analysis.history import History, MessageInfo, Place
 from lcm_tui.analysis.tool_calls import file_read, name_of
 from lcm_tui.core.messages import Block, Message, content_text
 from lcm_tui.core.strings import compact_number, counted
@@ -61,7 +61,7 @@ def rereads(history: History, costs: HoldingCosts) -> Iterator[tuple[Finding, li
     for group in groups.values():
         if sum(again.tokens for again in group) >= _FEWEST_TOKENS:
             positions = [position for again in group for position in (again.first, again.line.position)]
-            yield _finding(history.left[group[0].first], group, costs), positions
+            yield _finding(history, group, costs), positions
 
 
 def _fetched_again(history: History, costs: HoldingCosts) -> Iterator[tuple[str, _Again]]:
@@ -136,8 +136,10 @@ def _size(lines: frozenset[str]) -> int:
     return sum(map(len, lines))
 
 
-def _finding(cut: Cut, group: list[_Again], costs: HoldingCosts) -> Finding:
+def _finding(history: History, group: list[_Again], costs: HoldingCosts) -> Finding:
     lead, tokens = group[0], sum(again.tokens for again in group)
+    cut = history.left[lead.first]
+    left = history.position_at(cut.step)
     call = max(group, key=lambda again: again.tokens).call
     held = [costs.held(again.tokens, again.line.step, costs.last_step(again.line)) for again in group]
     dollars = [each.cost for each in held if each.calls]
@@ -145,12 +147,10 @@ def _finding(cut: Cut, group: list[_Again], costs: HoldingCosts) -> Finding:
     after = "After the compaction" if cut.is_compaction else "After old results were cleared"
     did = f"read {SUBJECT} again, unchanged" if file_read(call) else f"ran {SUBJECT} and got what it had before"
     parts = f" in {len(group)} calls" if len(group) > 1 else ""
-    wording = f"{after} at step {cut.step} the agent {did}: {compact_number(tokens)} tokens{parts}."
+    wording = f"{after} at #{left} the agent {did}: {compact_number(tokens)} tokens{parts}."
     evidence = (
-        Evidence(
-            f"It had most of this in message #{lead.first}, which left the prompt at step {cut.step}", "", lead.first
-        ),
-        Evidence(f"It came back in message #{lead.line.position}", "", lead.line.position),
+        Evidence(f"It had most of this in #{lead.first}, which left the prompt after #{left}", "", lead.first),
+        Evidence(f"It came back in #{lead.line.position}", "", lead.line.position),
         Evidence(f"It then stayed in the prompt for {counted(held[0].calls, 'call')}"),
     )
     harm = sum(each.harm for each in held)

@@ -12,8 +12,8 @@ from lcm_tui.analysis.costs import Charge, Tally, Tariff, side_calls
 from lcm_tui.analysis.findings.cache_misses import cache_misses
 from lcm_tui.analysis.findings.dead_weight import dead_weight
 from lcm_tui.analysis.findings.finding import Evidence, Finding, HoldingCosts
+from lcm_tui.analysis.findings.forgetting import done_twice, lost_rules
 from lcm_tui.analysis.findings.rereads import rereads
-from lcm_tui.analysis.findings.words import forgotten_words
 from lcm_tui.analysis.history import BYTES_PER_TOKEN, History
 from lcm_tui.analysis.history_sources import history_of_ledger
 from lcm_tui.analysis.pauses import Savings, advice
@@ -27,8 +27,8 @@ from lcm_tui.store.ledger import Ledger
 _LONGEST_PAUSE = 1800
 _LEAST_SHARE, _LARGE_MISS, _LARGE_REREAD = 0.015, 16_000, 5000
 """What is neither this share of the session's cost nor this many tokens is not worth a person's time."""
-_LOST_SHARE, _REPEATED_SHARE = 0.05, 0.15
-"""Lost words have no price, so they rank as this share of all that the session's prompts cost."""
+_LOST_SHARE, _TWICE_SHARE = 0.05, 0.15
+"""What was forgotten has no price, so it ranks as this share of all that the session's prompts cost."""
 _LEAST_WORTH = 10.0
 """Dollars. In a cheaper session they rank as if it had cost this much."""
 _SMALLEST_TELLING_REPLY = 60
@@ -183,7 +183,8 @@ def _findings(history: History, tariff: Tariff, misses: list[Finding]) -> Iterat
             yield finding
     yield from dead_weight(history, costs, explained)
     worth = max(_LEAST_WORTH, costs.worth)
-    yield from forgotten_words(history, worth * _LOST_SHARE, worth * _REPEATED_SHARE)
+    yield from lost_rules(history, worth * _LOST_SHARE)
+    yield from done_twice(history, worth * _TWICE_SHARE)
 
 
 def _is_undercounted(history: History, call: Call) -> bool:

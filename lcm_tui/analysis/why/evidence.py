@@ -22,6 +22,8 @@ CONVINCING = 1.0
 """The strength from which a statement decides the verdict."""
 _NEAR_THE_BEST, _WORTH_SHOWING = 0.8, 0.3
 _MOST_TOLD, _MOST_OF_ONE_MESSAGE = 5, 2
+_LEAST_FROM_AFAR = 0.3
+"""Among all that was ever said in a project, something always shares a word or two."""
 _MOST_WORDS = 40
 _LONGEST_QUOTE = 400
 _MOST_READ = 400
@@ -32,9 +34,9 @@ _FEWEST_TEXTS = 60
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|_|https?://\S+")
 _TALK = """actually again already always another anything back because before being better bit check could didn doesn
 don done double else even ever every fine first give going good guess here hmm isn issue keep know let ll look looking
-lot maybe mean meant might much must need never new nice okay only other pls problem re really right said same say see
-seem seems shouldn since something still sure take tell thing things think though thought told too try using ve very
-want wanted wasn way well while without won wonder wondering work working wrong yeah yet"""
+lot maybe mean meant might much must need never new nice okay only other pls problem question re really right said same
+say see seem seems shouldn since something still sure take tell thing things think though thought told too tried try
+using ve very wait want wanted wasn way well while without won wonder wondering work working wrong yeah yet"""
 _IS_TALK = frozenset(_TALK.split()).__contains__
 _FORBIDS = re.compile(
     r"\b(?:no|not|never|avoid|without|stop|frozen|forbidden|off.limits)\b|n['’]t\b|\bdont\b", re.IGNORECASE
@@ -148,6 +150,8 @@ def _strength(subject: Subject, statement: Statement, words: list[float], names:
         return 1.6 * sum(words) / len(subject.words) * (0.8 + 0.2 * statement.is_rule + 0.2 / size)
     likeness = sum(words) / math.sqrt(size * min(12, max(4, len(subject.words))))
     strength = 1.8 * likeness * (1 if len(words) > 1 else 0.6)
+    if statement.source == "earlier_session" and (len(words) < 2 or likeness < _LEAST_FROM_AFAR):
+        return min(strength, _WORTH_SHOWING * 2)
     is_own = statement.source in ("message", "earlier_session")
     if statement.is_rule:
         strength += 0.1

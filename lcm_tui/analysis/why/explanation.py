@@ -206,7 +206,7 @@ def _key(history: History, position: int, reply: Message) -> str:
 def _deed(history: History, position: int, reply: Message) -> Deed:
     calls, info = reply.blocks("tool_use"), history.message(position)
     text = ", ".join(map(_described, calls[:3])) or shortened(reply.prose, _LONGEST_TEXT)
-    targets = list(dict.fromkeys(target for call in calls for target in _targets(call)))
+    targets = list(dict.fromkeys(target for call in calls for target in targets_of(call)))
     return Deed(position, info.step, info.time, text, targets)
 
 
@@ -217,7 +217,7 @@ def _described(call: Block) -> str:
     return shortened(bare_command(subjects[0]), _LONGEST_TEXT // 2) if kind == "command" else name_of(call).strip("`")
 
 
-def _targets(call: Block) -> Iterator[Target]:
+def targets_of(call: Block) -> Iterator[Target]:
     """Only names that are plain, since they may go into a settings file."""
     kind, subjects = action_of(call)
     if kind == "change":

@@ -90,16 +90,17 @@ class Project(NamedTuple):
         path = target.name.removeprefix(f"{self.root}/" if _is_below(self.folder, self.root) else f"{self.folder}/")
         return None if path.startswith("/") or ".." in path else Target("path", path.removeprefix("./"))
 
-    def named_by(self, rule: str, targets: Iterable[Target]) -> Target | None:
-        """The command or path that a rule is about, up to the last of its parts that the rule names."""
-        stems = {stem_of(word) for word in words_of(rule)}
-        found = []
-        for kind, name in filter(None, map(self.inside, targets)):
-            parts = re.findall(r"[^/]+/?" if kind == "path" else r"\S+ ?", name)
-            named = [at for at, part in enumerate(parts, 1) if _is_named(part, stems)]
-            if named and (kind != "command" or named[-1] >= min(len(parts), 2)):
-                found.append((len(named), Target(kind, "".join(parts[: named[-1]]).strip())))
-        return max(found)[1] if found else None
+
+def named_by(rule: str, targets: Iterable[Target]) -> Target | None:
+    """The command or path that a rule is about, up to the last of its parts that the rule names."""
+    stems = {stem_of(word) for word in words_of(rule)}
+    found = []
+    for kind, name in targets:
+        parts = re.findall(r"[^/]+/?" if kind == "path" else r"\S+ ?", name)
+        named = [at for at, part in enumerate(parts, 1) if _is_named(part, stems)]
+        if named and (kind != "command" or named[-1] >= min(len(parts), 2)):
+            found.append((len(named), Target(kind, "".join(parts[: named[-1]]).strip())))
+    return max(found)[1] if found else None
 
 
 def _is_below(folder: str, root: str) -> bool:

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from lcm_tui.analysis.projects import projects_of
-from lcm_tui.analysis.why.evidence import Presence, Statement, forbids
+from lcm_tui.analysis.why.evidence import Presence, Statement, Told, forbids
 from lcm_tui.analysis.why.explanation import Deed, Explanation, Remarks
-from lcm_tui.analysis.why.fixes import Fix, Project, digests_of, in_general, line_of
-from lcm_tui.analysis.why.wishes import alike, best_wording
+from lcm_tui.analysis.why.fixes import Fix, Project, digests_of, in_general, line_of, named_by
+from lcm_tui.analysis.why.wishes import alike, best_wording, marks_of, wishes_of
 from lcm_tui.clients.permissions import Target
 from lcm_tui.core.ids import digest
 from lcm_tui.store import corrections as decisions
@@ -19,6 +19,8 @@ from lcm_tui.store.corrections import Applied
 from lcm_tui.store.database import Store
 
 _FEWEST_REFUSALS = 3
+_SAME_WISH = 1.5
+"""The strength of an earlier wish that counts as a repetition."""
 
 
 class Session(NamedTuple):
@@ -78,7 +80,7 @@ def patterns_in(store: Store, sessions: Sequence[Session], since: float = 0) -> 
         corrections = [each for each in project.corrections(since) if each.key not in dismissed]
         outcomes = list(project.outcomes(fixes, corrections))
         fixed = {mark for outcome in outcomes for mark in outcome.applied.marks}
-        recurring = [*project.broken(corrections), *project.repeated(since), *project.refused(since)]
+        recurring = [*project.broken(corrections), *project.repeated(since, fixed), *project.refused(since)]
         found.corrections += corrections
         found.recurring += [each for each in recurring if not (each.fix and fixed.intersection(each.fix.marks))]
         found.outcomes += outcomes
@@ -104,6 +106,7 @@ class ProjectSessions:
         self._asked = [each for each in self.sessions if each.is_asked]
         self._places = {each.name: Project(root, each.folder, each.format) for each in sessions}
         self._memory = cache(lambda format: Project(root, root, format).memory())
+        self._marks = cache(lambda wish: marks_of(wish.text, wish.is_rule))
         # A resumed or forked session repeats messages with their times, and they were typed only once.
         said = ((wish, session) for session in reversed(self.sessions) for wish in session.remarks.wishes)
         self._wishes = list({(wish.text, wish.time): wish._replace(session=each.name) for wish, each in said}.values())
@@ -124,15 +127,19 @@ class ProjectSessions:
         if found.verdict == "not_found":
             earlier = [each for each in self._wishes if each.session != session.name and each.time < found.deed.time]
             count = sum(each is not session and each.started < found.deed.time for each in self.sessions)
-            found = found.with_statements(earlier, Presence(False))._replace(earlier_sessions=count)
+            marks = {mark for each in wishes_of(found.text) for mark in marks_of(each.text, each.is_rule)}
+            same = [Told(each, _SAME_WISH, Presence(False)) for each in earlier if marks & self._marks(each)]
+            found = found._replace(told=[*found.told, *same[::-1]], earlier_sessions=count)
+            found = found.with_statements(earlier, Presence(False))
         return found._replace(session=session.name, fix=_fix_for(found, place))
 
-    def repeated(self, since: float) -> Iterator[Recurrence]:
+    def repeated(self, since: float, fixed: set[str]) -> Iterator[Recurrence]:
+        """Those with a `fixed` mark are left to the fix's outcome."""
         asked = {each.name for each in self._asked}
         for group in alike(self._wishes):
-            if any(each.session in asked and each.time >= since for each in group):
+            marks = set.intersection(*(digests_of(each.text, each.is_rule) for each in group))
+            if marks.isdisjoint(fixed) and any(each.session in asked and each.time >= since for each in group):
                 wish, place = best_wording(group), self._places[group[-1].session]
-                marks = set.intersection(*(digests_of(each.text, each.is_rule) for each in group))
                 is_kept = any(marks & digests_of(each.text) for each in self._memory(place.format))
                 fix = place.line_for(wish, marks)
                 yield Recurrence("repeated", wish, list(map(_occasion, group)), None if is_kept else fix)
@@ -180,9 +187,13 @@ class ProjectSessions:
 def _fix_for(found: Explanation, place: Project) -> Fix | None:
     said = found.decisive.statement if found.decisive else None
     if said and found.verdict == "in_prompt":
-        target = place.named_by(said.text, found.deed.targets) if said.is_rule and forbids(said.text) else None
+        target = (
+            named_by(said.text, filter(None, map(place.inside, found.deed.targets)))
+            if said.is_rule and forbids(said.text)
+            else None
+        )
         return place.rule_for(target) if target else None
-    wish = said.text if said else found.wish
+    wish = said.text if said and said.is_rule else found.wish or (said.text if said else "")
     return place.line_for(wish) if wish else None
 
 

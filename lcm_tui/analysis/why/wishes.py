@@ -44,7 +44,17 @@ _TEST_FIRST = re.compile(
     r"\btdd\b|\btests? first\b|\bfirst (?:write|add|create|craft|set ?up) [\w ]{0,20}tests?\b", re.I
 )
 _CLAUSE_END = re.compile(r"[,;:()]| - | -> | (?=(?:and|then|but|so|because) )")
-_NEAR, _MOST_OF_A_PHRASE, _MOST_OF_A_RULE = 4, 5, 12
+_COMMANDING = re.compile(
+    r"(?:never|always|don['’]?t|do not|not \w+|avoid|make sure|be sure|ensure|remember|only|keep|leave|prefer|stick"
+    r"|stop \w+ing|no (?!wait)\w+|use|ask|check with|tell me|i (?:do not|don['’]?t) want)\b(?! (?:we|you|i)\b)",
+    re.IGNORECASE,
+)
+_OBLIGING = re.compile(
+    r"\b(?:must|frozen|forbidden|off.limits|not allowed|from now on|going forward|we (?:never|always|only)"
+    r"|(?:you|we) should(?:n['’]?t| not| never| always| only))\b",
+    re.IGNORECASE,
+)
+_NEAR, _MOST_OF_A_PHRASE, _MOST_OF_A_RULE, _MOST_CLAUSES = 4, 5, 12, 3
 
 Mark = tuple[str, ...]
 
@@ -62,12 +72,22 @@ def wishes_of(text: str) -> list[Statement]:
     """Rules, and requests about how the work is done. A long message is a plan or a paste, whose rules end with it."""
     sentences = statements_in(text, "earlier_session") if len(text) <= _LONGEST_MESSAGE else ()
     short = (each for each in sentences if len(each.text) <= _LONGEST_WISH)
-    return [each for each in short if each.is_rule or marks_of(each.text, False)]
+    judged = (each._replace(is_rule=each.is_rule and _commands(each.text)) for each in short)
+    return [each for each in judged if each.is_rule or marks_of(each.text, False)]
+
+
+def _commands(rule: str) -> bool:
+    """Whether it tells the agent what to do. "The date never changes" only has a rule's wording."""
+    opening = _CLAUSE_END.split(bare(rule))[:_MOST_CLAUSES]
+    is_english = rule.replace("’", "'").isascii()
+    return bool(not is_english or _OBLIGING.search(rule) or any(_COMMANDING.match(bare(each)) for each in opening))
 
 
 def best_wording(wishes: Sequence[Statement]) -> str:
-    """A rule if there is one, and else the shortest, which has least of its occasion in it."""
-    return min(wishes, key=lambda each: (not each.is_rule, len(each.text))).text
+    """A rule if there is one, and else the shortest clause that asks for it, which has least of its occasion."""
+    clauses = (bare(clause) for each in wishes for clause in _CLAUSE_END.split(each.text))
+    rules = [each.text for each in wishes if each.is_rule]
+    return min(rules or [clause.strip() for clause in clauses if any(_marks_of_clause(clause))], key=len)
 
 
 def marks_of(text: str, is_rule: bool) -> set[Mark]:
