@@ -190,7 +190,11 @@ def section(corrections: Sequence[Explanation], shown: int = _MOST_LISTED, *, na
 def report_blocks(report: Report) -> Iterator[Block]:
     yield from _recurring(report.patterns, _SHOWN_IN_REPORT)
     if report.patterns.corrections:
-        yield section(report.patterns.corrections, _SHOWN_IN_REPORT, names_sessions=True)
+        found = section(report.patterns.corrections, _SHOWN_IN_REPORT, names_sessions=True)
+        more = aside(
+            "`lcm-tui corrections` lists them all, and also searches the sessions that are not in this report."
+        )
+        yield Section(found.title, [*found.blocks, more])
 
 
 def patterns_document(patterns: Patterns, sessions: int) -> Document:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from lcm_tui.analysis.history import History
 from lcm_tui.clients.authorship import is_interruption
 from lcm_tui.core.messages import Block, Message
-from lcm_tui.text.actions import action_of
+from lcm_tui.text.actions import action_of, bare_command, steps_of
 from lcm_tui.text.commands import Output, only_looks
 from lcm_tui.text.passages import key_words
 from lcm_tui.text.ranking import best_first
@@ -155,17 +155,19 @@ _IN_REPLY = (
 )
 _REFUSED = Sign(2.3, "you refused a tool call")
 _INTERRUPTED = Sign(0.9, "you interrupted it")
+_FORBIDS_DEED = Sign(0.8, "you forbid what it had just done")
 _REPEATS = Sign(0.6, "you ask for the same again")
 _PASTED = Sign(-0.7, "")
 _LONG = Sign(-0.8, "")
 """A long message has more words that happen to be signs."""
 _ANSWERS = Sign(-0.5, "")
-LIKELY = 2.3
+LIKELY = 2.1
 """The sum of weights from which a message is a likely correction."""
 
 _HEAD, _TAIL, _REPLY_HEAD = 600, 300, 300
 _LONGEST_TYPED = 1500
 _PERSONAL = re.compile(r"\b(?:i|we|you|u|me|my|our|us|let'?s|please|pls)\b|\?")
+_FORBIDDEN = re.compile(r"\b(?:don'?t|do not|never|stop|(?:we|you|let'?s) not) (?:ever |use |run )?([a-z][\w-]{2,})")
 _LONGEST_IMPERSONAL = 200
 _MOST_REPLIES = 150
 _WORTH_OF_ACTION = {"command": 1.0, "change": 0.9, "prose": 0.45, "other": 0.3, "read": 0.2}
@@ -204,6 +206,8 @@ def turn_at(history: History, position: int) -> Turn:
     lowered = _plain(text if len(text) <= _HEAD + _TAIL else f"{text[:_HEAD]}\n{text[-_TAIL:]}")
     signs = [*_matching(_IN_WORDS, lowered), *_matching(_IN_REPLY, _reaction(history, position))]
     signs += _signs_before(history, position, before)
+    if (forbidden := _FORBIDDEN.search(lowered)) and _has_run(history, before, position, forbidden[1]):
+        signs.append(_FORBIDS_DEED)
     # A review or a report that someone else wrote names many faults, and addresses nobody.
     if len(text) > _LONGEST_TYPED or (len(lowered) > _LONGEST_IMPERSONAL and not _PERSONAL.search(lowered)):
         signs.append(_PASTED)
@@ -232,6 +236,16 @@ def _asks_again(text: str, earlier: str) -> bool:
         return False
     now, before = set(key_words(text)), set(key_words(earlier))
     return len(now & before) >= max(2, 0.5 * len(now))
+
+
+def _has_run(history: History, first: int, last: int, word: str) -> bool:
+    """Whether a command between two messages has the word among its first."""
+    start, end = (bisect_left(history.tool_uses, at, key=lambda use: use.call[0]) for at in (first, last))
+    commands = (
+        use.action.subjects[0] for use in history.tool_uses[start:end][-_MOST_REPLIES:] if use.kind == "command"
+    )
+    openings = (" ".join(bare_command(step).split()[:4]) for command in commands for step in steps_of(command))
+    return bool(best_first([word], openings))
 
 
 def _reaction(history: History, position: int) -> str:

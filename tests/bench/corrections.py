@@ -1,0 +1,109 @@
+"""Corrections, their evidence and repeated wishes, against the labels in `corrections.tsv`.
+
+The sessions are those of the shared folder's `corrections`. Weights and thresholds were set on the project `cli`.
+"""
+
+import csv
+import lzma
+import tempfile
+import time
+from collections import defaultdict
+from contextlib import closing
+from pathlib import Path
+
+from lcm_tui.analysis.report import gathering
+from lcm_tui.analysis.report.facts import history_of_file
+from lcm_tui.analysis.report.report import combine
+from lcm_tui.analysis.why import answers
+from lcm_tui.analysis.why.explanation import remarks_of
+from lcm_tui.analysis.why.recurring import patterns_in
+from lcm_tui.clients.reader import Said
+from lcm_tui.clients.sources.opening import opened
+from lcm_tui.store import catalog
+from lcm_tui.store.database import Store
+from lcm_tui.transcripts.importer import import_file
+from lcm_tui.transcripts.transcript import Transcript
+from lcm_tui.transcripts.tree import merged
+from tests.support.sessions import SHARED
+
+LABELS = Path(__file__).with_suffix(".tsv")
+
+
+def lines_of(path):
+    """The line on which each message begins."""
+    with opened(path) as file:
+        live, *_ = Transcript(file, path=path).tree.paths()
+    return [step.node.number for step in merged(live) if isinstance(step.act, Said)]
+
+
+def labels_in(folder):
+    """By file and position. A typed message that is not listed is no correction."""
+    rows = list(csv.DictReader((line for line in LABELS.open() if not line.startswith("#")), delimiter="\t"))
+    lines = {name: lines_of(folder / name) for name in {row["file"] for row in rows}}
+
+    def position(row, column):
+        return lines[row["file"]].index(int(row[column])) + 1 if row[column] else 0
+
+    return {(str(folder / row["file"]), position(row, "line")): row | {"told": position(row, "told")} for row in rows}
+
+
+def run(quick: bool) -> None:
+    packed = sorted((SHARED / "corrections" / "sessions").glob("*.xz"))
+    if not packed:
+        print("  The shared folder has no corrections.")
+        return
+    with tempfile.TemporaryDirectory() as home, closing(Store(Path(home, "lcm.db"))) as store:
+        folder = Path(home).resolve()
+        for each in packed:
+            (folder / each.stem).write_bytes(lzma.decompress(each.read_bytes()))
+        labels = labels_in(folder)
+        for title, is_tuned in (("tuned on: cli", True), ("not tuned on: the three other projects", False)):
+            files = [str(folder / each.stem) for each in packed if each.name.startswith("cli") == is_tuned]
+            print(f"{title}, {len(files)} sessions")
+            _measure(store, files, {key: row for key, row in labels.items() if key[0] in files})
+        largest = max(folder.glob("cli-*"), key=lambda path: path.stat().st_size)
+        ledger = catalog.find(store, import_file(store, largest).session)
+        started = time.process_time()
+        answers.why(ledger, ledger.head().position)
+        print(f"why, with the project's sessions cached: {time.process_time() - started:.2f} s of CPU (target: 1)")
+
+
+def _measure(store, files, labels):
+    sessions = answers.sessions_of(store, combine(gathering.gather(store, files), {}))
+    found = patterns_in(store, sessions)
+    true = {key for key, row in labels.items() if row["label"] == "correction"}
+    flagged = {(each.session, each.message) for each in found.corrections}
+    unsure = {key for key in flagged if labels.get(key, {}).get("label") == "unsure"}
+    right = len(flagged & true)
+    print(f"  precision {_share(right, len(flagged - unsure))} (target: 0.6); {len(unsure)} more are unsure")
+    print(f"  recall {_share(right, len(true))} (target: 0.5)")
+
+    def labelled(session):
+        remarks = remarks_of(history_of_file(Path(session.name)), lambda turn: (session.name, turn.position) in true)
+        return session._replace(remarks=remarks)
+
+    explained = patterns_in(store, list(map(labelled, sessions))).corrections
+    stated = [(each, told) for each in explained if (told := labels[each.session, each.message]["told"])]
+    new = [each for each in explained if not labels[each.session, each.message]["told"]]
+    in_three = sum(told in [one.statement.message for one in each.told[:3]] for each, told in stated)
+    print(f"  stated wishes with their evidence in the first three: {_share(in_three, len(stated))} (target: 0.75)")
+    print(
+        f"  and with the right verdict: {_share(sum(each.verdict == 'in_prompt' for each, _ in stated), len(stated))}"
+    )
+    blamed = sum(each.verdict != "not_found" for each in new)
+    print(f"  new wishes blamed on something told: {_share(blamed, len(new))} (target: at most 0.2)")
+    repeated = [each for each in found.recurring if each.kind == "repeated"]
+    known = {row["wish"] for row in labels.values()} - {""}
+    real = sum(_is_real(each, labels) for each in repeated)
+    print(f"  repeated wishes that are real: {_share(real, len(repeated))} (target: 0.9), of {len(known)} labelled")
+
+
+def _is_real(repeated, labels):
+    sessions = defaultdict(set)
+    for each in repeated.at:
+        sessions[labels.get((each.session, each.message), {}).get("wish")].add(each.session)
+    return any(wish and len(names) > 1 for wish, names in sessions.items())
+
+
+def _share(part, whole):
+    return f"{part}/{whole} = {part / max(1, whole):.2f}"
