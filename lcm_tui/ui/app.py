@@ -27,15 +27,12 @@ from lcm_tui.hooks.receipts import untold
 from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
-from lcm_tui.ui import faults
 from lcm_tui.ui.keys import KEYS
 from lcm_tui.ui.look.lines import DARK, LIGHT
-from lcm_tui.ui.scene import Selection
-from lcm_tui.ui.screens.panes import PAGES
+from lcm_tui.ui.scene import Perform, Selection
 from lcm_tui.ui.screens.session import SessionScreen
-from lcm_tui.ui.work import tell
-
-# Opens screens. Each goes on top of the last, and escape comes back.
+from lcm_tui.ui.state import SessionState
+from lcm_tui.ui.work import Failed, Guarded, explained, tell
 
 _DEMO_HINTS = {
     "opened": ("This agent forgot a rule", "Press t, then enter, to see where."),
@@ -45,6 +42,8 @@ _DEMO_SECONDS = 20
 
 
 class Navigator:
+    """Opens screens. Each goes on top of the last, and escape comes back."""
+
     def __init__(self, app: App[None], store: Store, options: ChatOptions) -> None:
         self.app = app
         self.store = store
@@ -57,19 +56,19 @@ class Navigator:
 
         self.app.push_screen(Picker(self))
 
-    def open(self, ledger: Ledger, *, chatting: bool = False, selection: Selection | None = None) -> SessionScreen:
+    def open(self, ledger: Ledger, *, chatting: bool = False, selection: Selection | None = None) -> SessionState:
         """A session that is open already is returned to, so that one agent drives it."""
         stack = [screen for screen in self.app.screen_stack if isinstance(screen, SessionScreen)]
         for index, screen in enumerate(stack):
-            if screen.ledger.id == ledger.id:
-                if any(above.controls.chat.is_working for above in stack[index + 1 :]):
+            if screen.state.ledger.id == ledger.id:
+                if any(above.chat.is_working for above in stack[index + 1 :]):
                     tell(screen, "Going back there would close a session whose agent is working; stop it first.")
                 else:
                     screen.pop_until_active()
-                return screen
+                return screen.state
         screen = SessionScreen(self, ledger, replay=self._resumed(ledger), chatting=chatting, selection=selection)
         self.app.push_screen(screen)
-        return screen
+        return screen.state
 
     def _resumed(self, ledger: Ledger) -> Replay | None:
         """None unless it is a replay whose source is still stored."""
@@ -83,11 +82,13 @@ class Navigator:
     def play(self, replay: Replay) -> None:
         screen = SessionScreen(self, replay.session.ledger, replay=replay)
         self.app.push_screen(screen)
-        screen.call_after_refresh(screen.controls.player.play)
+        screen.call_after_refresh(screen.player.play)
 
     def demo(self, ledger: Ledger) -> None:
         """Each hint is given once, and makes way for whatever the person opens."""
-        screen, unsaid, is_shown = self.open(ledger), dict(_DEMO_HINTS), False
+        state, unsaid, is_shown = self.open(ledger), dict(_DEMO_HINTS), False
+        screen = state.screen
+        assert isinstance(screen, SessionScreen)
 
         def guide() -> None:
             nonlocal is_shown
@@ -98,7 +99,7 @@ class Navigator:
                 is_shown = False
                 self.app.clear_notifications()
 
-        screen.after_poll.append(guide)
+        state.after_poll.append(guide)
 
     def new_chat(self, window: int | None = None) -> None:
         from lcm_tui.agent.setup import open_chat
@@ -107,20 +108,19 @@ class Navigator:
             open_chat(self.store, replace(self.options, window=window or self.options.window)).ledger, chatting=True
         )
 
-    def follow(self, ledger: Ledger, path: Path, *, in_place: bool = False) -> SessionScreen:
+    def follow(self, ledger: Ledger, path: Path, *, in_place: bool = False) -> SessionState:
         """`in_place` closes the screen that is on top."""
         screen = SessionScreen(self, ledger, followed=path)
         self.app.switch_screen(screen) if in_place else self.app.push_screen(screen)
-        return screen
+        return screen.state
 
-
-# The app: its themes, its command palette, and what it opens first.
 
 _REPEAT_SECONDS = 10
 _HOOK_CHECK_SECONDS = 5
+_STOPPING_SECONDS = 0.5
 
 
-class LcmApp(App[None]):
+class LcmApp(Guarded, App[None]):
     TITLE = "lcm-tui"
     CSS_PATH = "app.tcss"
     ALLOW_SELECT = False
@@ -134,7 +134,6 @@ class LcmApp(App[None]):
         """The unexpected errors that it outlived, by the line that said so."""
         self._quiet_until: dict[str, float] = {}
         self._start = start
-        faults.keep_handlers_alive()
         self.register_theme(DARK)
         self.register_theme(LIGHT)
         self.theme = DARK.name
@@ -150,19 +149,28 @@ class LcmApp(App[None]):
             tell(self, found[0].text + more, failed=True)
 
     def _handle_exception(self, error: Exception) -> None:
-        # Textual has no public hook, and its own answer is to close and print every local variable.
-        cause = error.error if isinstance(error, WorkerFailed) else error
-        line = faults.explained(cause)
+        # What no `Guarded` caught. Textual has no public hook, and would close and print every local variable.
+        self.on_failed(Failed(error.error if isinstance(error, WorkerFailed) else error))
+
+    def on_failed(self, failed: Failed) -> None:
+        cause, line = failed.error, explained(failed.error)
         if isinstance(cause, StoreError) or len(self.screen_stack) < 2:
             # A store can turn out damaged in any read, even while a pane is drawn.
             self.failure = self.failure or (cause if isinstance(cause, LcmError) else LcmError(line))
             self.exit()
             return
+        self.set_timer(_STOPPING_SECONDS, partial(self._close_if_stopped, line))
         if not isinstance(cause, LcmError):
             self.faults.setdefault(line, cause)
         if time.monotonic() > self._quiet_until.get(line, 0):
             self._quiet_until[line] = time.monotonic() + _REPEAT_SECONDS
             tell(self, line, failed=True)
+
+    def _close_if_stopped(self, line: str) -> None:
+        """A screen that Textual has stopped would answer no key."""
+        if self.screen.is_mounted and not self.screen.is_running:
+            self.failure = self.failure or LcmError(line)
+            self.exit()
 
     async def run_action(
         self,
@@ -186,11 +194,8 @@ class LcmApp(App[None]):
             yield SystemCommand("Quit", "ctrl+q", self.exit)
             return
         for key in KEYS:
-            yield SystemCommand(key.title, key.shown.replace("[", r"\["), partial(screen.perform, key))
-        for tab, pages in PAGES.items():
-            for page in pages:
-                title = f"Show: {tab.label}" + f", {page.label}" * (len(pages) > 1)
-                yield SystemCommand(title, page.key, partial(screen.action_pane, page.pane))
+            perform = partial(screen.state.post, Perform(key.action, key.steers))
+            yield SystemCommand(key.title, key.shown.replace("[", r"\["), perform)
 
 
 # The ways in from the command line. Each runs the app and returns when it closes.
@@ -213,8 +218,8 @@ def chat(store: Store, options: ChatOptions, session: Session | None, prompt: st
     ledger = session.ledger
 
     def start(navigator: Navigator) -> None:
-        screen = navigator.open(ledger, chatting=True)
-        if prompt.strip():
+        screen = navigator.open(ledger, chatting=True).screen
+        if prompt.strip() and isinstance(screen, SessionScreen):
             screen.call_after_refresh(screen.submit, prompt)
 
     _run(store, options, start)
@@ -224,9 +229,9 @@ def inspect(
     store: Store, options: ChatOptions, ledger: Ledger, follow: Path | None = None, step: int | None = None
 ) -> None:
     def start(navigator: Navigator) -> None:
-        screen = navigator.follow(ledger, follow) if follow else navigator.open(ledger)
+        state = navigator.follow(ledger, follow) if follow else navigator.open(ledger)
         if step:
-            screen.call_after_refresh(screen.go_to, step)
+            state.screen.call_after_refresh(state.go_to, step)
 
     _run(store, options, start)
 

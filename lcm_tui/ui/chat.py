@@ -16,7 +16,7 @@ from lcm_tui.agent.workspace import Workspace
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.strings import displayable
 from lcm_tui.ui.look.lines import Line, joined
-from lcm_tui.ui.widgets.canvas import Paragraph
+from lcm_tui.ui.widgets.canvas import Caption
 
 # Slash commands, and what Tab makes of a command or a path.
 
@@ -108,7 +108,7 @@ class ChatBox(TextArea):
         self.folder = Path()
         self.earlier: Callable[[], list[str]] = list
         """Gives what was typed before this box was made, oldest first."""
-        self._offers = Paragraph(id="offers")
+        self._offers = Caption(id="offers")
         self._sent: list[str] = []
         self._recalled: list[str] = []
         """While the person goes through earlier input: all of it, and last what they were writing."""

@@ -1,27 +1,23 @@
-"""The one point in time and the one selection that every pane draws."""
+"""All that a pane is given, and all that it can ask for."""
 
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from textual.message import Message
+from textual import events
 
 from lcm_tui.core.events import Entry, Event, EventKind, SessionInfo
 from lcm_tui.core.strings import counted, one_line
 from lcm_tui.core.summaries import OPAQUE, Summary
-from lcm_tui.engine.breakpoints import Breakpoints
 from lcm_tui.engine.prompt.view import Row, View
-from lcm_tui.engine.replay import Replay
-from lcm_tui.store.ledger import Ledger
+from lcm_tui.present.document import Moment
 
 if TYPE_CHECKING:
     from lcm_tui.analysis.findings.finding import Finding
     from lcm_tui.analysis.findings.review import Review
     from lcm_tui.present.findings import Headline
-
-# What is known of a session as a whole, whichever step is shown: its compactions, and what hurt.
 
 COMPACTIONS: tuple[EventKind, ...] = ("compaction", "microcompaction")
 _MOST_FLAGGED = 3
@@ -29,8 +25,14 @@ _MOST_FLAGGED = 3
 
 
 @dataclass(frozen=True, eq=False)
-class Story:
+class Overview:
+    """What is known of a session as a whole, whichever step is shown."""
+
     compactions: Sequence[Event] = ()
+    undone: Set[int] = frozenset()
+    """The steps of those that have been taken back."""
+    children: Mapping[int, list[SessionInfo]] = field(default_factory=dict)
+    """Sub-agents and branches, by the position of the message at which they began."""
     review: "Review | None" = None
     """It takes a while, so it comes later, and may lag behind a session that grows."""
     reviewed_step: int = 0
@@ -78,6 +80,8 @@ class Story:
 
     def loss_at(self, event: Event) -> tuple[str, str]:
         """What a compaction lost, in a sentence, and its tone."""
+        if event.step in self.undone:
+            return "", "dim"
         if OPAQUE in event.data.get("methods", ()):
             return "Its summary is encrypted, so we cannot tell what it lost.", "dim"
         if (lost := self.lost.get(event.step)) is None:
@@ -88,15 +92,17 @@ class Story:
         return f"Possibly lost: “{one_line(lost[0], 140)}”{more}", "warn"
 
 
-# The one point in time and the one selection that every pane draws.
-
 Selection = Summary | Entry | Row
 """A Row only for the parts of a prompt that are neither summary nor message."""
 
 
 @dataclass(frozen=True)
 class Scene:
+    """The one point in time and the one selection that every pane draws."""
+
     view: View
+    reply: Entry | None = None
+    """What the model wrote for the prompt that is shown, if it comes next."""
     selection: Selection | None = None
     needle: str = ""
     """Text to highlight."""
@@ -108,7 +114,9 @@ class Scene:
     """At a breakpoint, what the compaction that comes next would leave."""
     coming: tuple[tuple[int, int], ...] = ()
     """The spans that are being summarized, or that the next step summarizes."""
-    story: Story = field(default_factory=Story)
+    overview: Overview = field(default_factory=Overview)
+    reviewing: str = "Reading the session…"
+    """What to say while there is no review."""
 
     @property
     def span(self) -> tuple[int, int] | None:
@@ -131,69 +139,56 @@ class Scene:
         return self.selection or self.newest_summary or (view.ledger.entry(view.position) if view.position else None)
 
 
-class Select(Message):
-    """A pane's request to change the selection. `enter` also drills into it."""
-
-    def __init__(self, selection: Selection, needle: str | None = None, *, enter: bool = False) -> None:
-        super().__init__()
-        self.selection = selection
-        self.needle = needle
-        self.enter = enter
+class PaneMessage(events.Event, bubble=False):
+    """What a pane or a key asks of the screen. As an event, it passes through `Guarded`."""
 
 
-class Seek(Message):
-    def __init__(self, step: int) -> None:
-        super().__init__()
-        self.step = step
+@dataclass
+class Select(PaneMessage):
+    selection: Selection
+    needle: str | None = None
+    enter: bool = False
+    """Whether to drill into it."""
 
 
-class ShowPane(Message):
-    def __init__(self, name: str) -> None:
-        super().__init__()
-        self.name = name
+@dataclass
+class Seek(PaneMessage):
+    step: int
 
 
-class OpenSession(Message):
-    def __init__(self, id: str) -> None:
-        super().__init__()
-        self.id = id
+@dataclass
+class Visit(PaneMessage):
+    """Go to a moment, and show its prompt. Escape comes back."""
+
+    moment: Moment
 
 
-class ChooseSession(Message):
-    def __init__(self, sessions: list[SessionInfo]) -> None:
-        super().__init__()
-        self.sessions = sessions
+@dataclass
+class ShowPane(PaneMessage):
+    name: str
+    focus: bool = True
 
 
-# Whether a screen is playing, how fast, and the replay that it computes on the way.
+@dataclass
+class TraceText(PaneMessage):
+    text: str
 
-_STEPS_PER_MESSAGE = 1.5
+
+@dataclass
+class Traced(PaneMessage):
+    stretches: Sequence[tuple[int, int]]
 
 
-class Playback:
-    def __init__(self, ledger: Ledger, replay: Replay | None) -> None:
-        self.replay = replay
-        self.breakpoints = replay.driver.breakpoints if replay else Breakpoints(ledger)
-        self.speed = 8
-        """Messages a second."""
-        self.is_playing = False
-        self.pauses = 0
-        """A seek that is still computing gives up when this changes."""
+@dataclass
+class OpenSession(PaneMessage):
+    """With several ids, the person chooses."""
 
-    @property
-    def has_more(self) -> bool:
-        return self.replay is not None and not self.replay.done
+    ids: Sequence[str]
 
-    def length(self, newest: int, position: int) -> int:
-        """The steps that there will be, roughly, when the replay has ended."""
-        return newest + round((self.replay.total - position) * _STEPS_PER_MESSAGE) if self.replay else newest
 
-    def pause(self) -> None:
-        self.is_playing = False
-        self.pauses += 1
-
-    def close(self) -> None:
-        self.pause()
-        self.breakpoints.close()
-        if self.replay:
-            self.replay.driver.interrupted.set()
+@dataclass
+class Perform(PaneMessage):
+    action: str
+    """As in the table of keys."""
+    in_fork: bool = False
+    """Whether another agent's session is forked first, so that it stays as it was."""

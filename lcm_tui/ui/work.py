@@ -1,21 +1,55 @@
-"""Slow work, kept off the thread that draws."""
+"""Slow work, kept off the thread that draws; and failures, each of which is one line while the app stays up."""
 
 import asyncio
 import time
+import traceback
 from collections.abc import Callable, Coroutine, Hashable
+from pathlib import PurePath
 from typing import Any, TypeVar
 
+from textual import events
 from textual.dom import DOMNode
+from textual.message import Message
 from textual.worker import Worker
 
-from lcm_tui.core.errors import Interrupted, LcmError
+from lcm_tui.core.errors import NO_MEMORY, Interrupted, LcmError
 from lcm_tui.core.progress import Progress
-from lcm_tui.core.strings import displayable
+from lcm_tui.core.strings import displayable, one_line
 from lcm_tui.engine import background
 
 T = TypeVar("T")
 _PATIENCE_SECONDS = 0.25
 _LONG_TO_READ = 80
+
+
+class Failed(Message):
+    """For the app, which says what went wrong."""
+
+    def __init__(self, error: BaseException) -> None:
+        super().__init__()
+        self.error = error
+
+
+class Guarded(DOMNode):
+    """Textual stops a widget for good when one of its handlers raises. One of these reports the error and goes on."""
+
+    async def on_event(self, event: events.Event) -> None:
+        try:
+            await super().on_event(event)
+        except Exception as error:
+            self.app.post_message(Failed(error))
+
+
+def explained(error: BaseException) -> str:
+    """Without the value of any variable, which could be a key."""
+    if isinstance(error, LcmError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return NO_MEMORY
+    frames = traceback.extract_tb(error.__traceback__)
+    ours = [frame for frame in frames if "lcm_tui" in PurePath(frame.filename).parts and frame.filename != __file__]
+    where = "".join(f" in {PurePath(frame.filename).name}:{frame.lineno}" for frame in (ours or frames)[-1:])
+    return f"Unexpected {type(error).__name__}{where}: {one_line(str(error), 120)}".removesuffix(": ")
 
 
 async def in_thread(work: Callable[[], T]) -> T:

@@ -57,7 +57,7 @@ async def drive_ours(app, found):
     from lcm_tui.store import catalog
 
     def selection():
-        return app.screen.scene.selection
+        return app.screen.state.scene.selection
 
     def scrolling():
         return latencies(app, ["up"] * PRESSES, selection)
@@ -66,62 +66,64 @@ async def drive_ours(app, found):
     await until(lambda: not list(app.workers))
     found["idle"] = await idle_share()
     found["scroll"] = await scrolling()
-    screen.controls.player.previous_compaction()
+    screen.player.previous_compaction()
     keys = ["left", "left_square_bracket", "right_square_bracket", "right"] * (PRESSES // 4)
-    found["scrub"] = await latencies(app, keys, lambda: screen.scene.view.step)
-    screen.go_to(None)
-    top = screen.scene.view.summaries[0]
-    screen.select(top)
+    found["scrub"] = await latencies(app, keys, lambda: screen.state.scene.view.step)
+    screen.state.go_to(None)
+    top = screen.state.scene.view.summaries[0]
+    screen.state.select(top)
     screen.panes.show("dag")
-    levels = len(screen.scene.view.path(1))
+    levels = len(screen.state.scene.view.path(1))
     await asyncio.sleep(0.3)
     found["drill"] = await latencies(
         app, (["enter"] * levels + ["backspace"] * levels) * (PRESSES // 2 // levels), selection
     )
 
-    screen.select(screen.ledger.entry(top.last // 2))
+    screen.state.select(screen.state.ledger.entry(top.last // 2))
     found["walk the graph"] = await latencies(app, ["down"] * PRESSES, selection)
 
     screen.panes.show("loss")
-    screen.select(screen.ledger.entry(top.last))
+    screen.state.select(screen.state.ledger.entry(top.last))
     screen.panes.show("chat")
     found["scroll during an audit"] = await scrolling()
     screen.panes.show("detail")
 
-    app.navigator.play(Replay.start(catalog.find(screen.ledger.store, screen.info.parent)))
+    app.navigator.play(Replay.start(catalog.find(screen.state.ledger.store, screen.state.info.parent)))
     await until(lambda: app.screen is not screen and app.screen.is_mounted)
-    app.screen.playback.speed = 100
-    await until(lambda: app.screen.scene.view.summaries)
+    app.screen.state.playback.speed = 100
+    await until(lambda: app.screen.state.scene.view.summaries)
     found["scroll during compaction"] = await scrolling()
     app.pop_screen()
     found["megabytes"] = peak_megabytes()
 
-    screen.controls.sessions.fork()
-    await until(lambda: getattr(app.screen, "info", screen.info).relation == "fork" and app.screen.is_mounted)
+    screen.sessions.fork()
+    await until(lambda: getattr(app.screen, "state", screen.state).info.relation == "fork" and app.screen.is_mounted)
     app.screen.submit("Go on")
-    await until(lambda: app.screen.controls.chat.activity == "replying")
+    await until(lambda: app.screen.chat.activity == "replying")
     app.screen.panes.show("chat")
     await latencies(app, ["up"], selection)
     found["scroll during streaming"] = await latencies(app, ["up", "down"] * (PRESSES // 2), selection)
-    assert app.screen.controls.chat.activity == "replying"
+    assert app.screen.chat.activity == "replying"
     found["megabytes with the SDK"] = peak_megabytes()
 
-    app.screen.controls.chat.stop()
-    await until(lambda: not app.screen.controls.chat.is_working)
+    app.screen.chat.stop()
+    await until(lambda: not app.screen.chat.is_working)
     app.screen.submit("Map the items")
-    await until(lambda: app.screen.controls.chat.activity == "running llm_map")
+    await until(lambda: app.screen.chat.activity == "running llm_map")
     app.screen.panes.show("work", focus=False)
     await asyncio.sleep(1)
     await latencies(app, ["up"], selection)
     found["scroll during a map"] = await latencies(app, ["up", "down"] * (PRESSES // 2), selection)
-    assert app.screen.controls.chat.activity == "running llm_map"
+    assert app.screen.chat.activity == "running llm_map"
 
 
 async def drive_recorded(app, found):
     screen, start = app.screen, time.perf_counter()
     screen.panes.show("chat")
-    found["scroll while findings are sought"] = await latencies(app, ["up"] * PRESSES, lambda: screen.scene.selection)
-    await until(lambda: screen.scene.story.review)
+    found["scroll while findings are sought"] = await latencies(
+        app, ["up"] * PRESSES, lambda: screen.state.scene.selection
+    )
+    await until(lambda: screen.state.scene.overview.review)
     found["seconds"], found["megabytes"] = time.perf_counter() - start, peak_megabytes()
 
 
@@ -138,10 +140,10 @@ async def drive_follow(app, found, path):
     await asyncio.sleep(1)
     found["follow"] = []
     for number in range(30):
-        count, start = app.screen.scene.view.position, time.perf_counter()
+        count, start = app.screen.state.scene.view.position, time.perf_counter()
         with path.open("a") as file:
             file.write(json.dumps({"role": ("user", "assistant")[number % 2], "content": f"Line {number}"}) + "\n")
-        await frame_when(app, lambda count=count: app.screen.scene.view.position > count)
+        await frame_when(app, lambda count=count: app.screen.state.scene.view.position > count)
         found["follow"].append(time.perf_counter() - start)
         await asyncio.sleep(0.2)
 

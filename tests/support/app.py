@@ -24,7 +24,7 @@ class Person:
 
     @property
     def scene(self):
-        return self.screen.scene
+        return self.screen.state.scene
 
     async def press(self, *keys):
         """Each key is given time to take effect, short of an agent's turn or playback."""
@@ -42,7 +42,7 @@ class Person:
         await self.press("enter")
 
     async def until_the_turn_ends(self):
-        await self.until(lambda: not self.screen.controls.chat.is_working)
+        await self.until(lambda: not self.screen.chat.is_working)
         await self.settle()
 
     async def settle(self):
@@ -60,7 +60,7 @@ class Person:
         """Until another look at the session, a layout and a frame change nothing."""
         seen = None
         while seen != (seen := self.screen._compositor.render_strips()):
-            self.screen.poll()
+            self.screen.state.poll()
             await self.pilot.pause()
             await self.settle()
 

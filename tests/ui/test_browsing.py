@@ -6,7 +6,7 @@ from lcm_tui.core.events import Entry
 from lcm_tui.core.messages import Message
 from lcm_tui.core.summaries import Summary
 from lcm_tui.engine.prompt.assembly import build_request
-from lcm_tui.ui.keys import KEYS, PANE_KEYS
+from lcm_tui.ui.keys import KEYS
 from lcm_tui.ui.look.lines import style
 from tests.support.app import NARROW, WIDE, viewing
 from tests.support.sessions import call, human, reply, result, session_with
@@ -36,7 +36,7 @@ async def test_one_selection_drives_every_pane(session):
         await person.press("home")
         assert person.scene.selection.position == 1
         assert f"#1–{view.path(1)[-1].last} " in person.sees("#dag") and "Request 0: look" in person.sees("#detail")
-        await person.press("3")
+        await person.press("4")
         prompt = person.screen.panes.named["prompt"]
         assert view.rows[prompt.cursor].id == view.summaries[0].id
         await person.pilot.click("Icicle", offset=(12, 0))
@@ -74,11 +74,11 @@ async def test_the_inspectors_show_the_step_that_is_chosen(session):
         assert "cached prefix breaks" in person.sees("#diff")
         await person.press("m", "right", "right")
         assert f"Step {step} → {step + 2}" in person.sees("#diff")
-        await person.press("7")
-        assert "Not due" in person.sees("#budget") and "read_file" in person.sees("#budget")
-        await person.press("8", "y")
+        await person.press("5")
+        assert "Not due" in (cost := person.screen.panes.named["cost"].text) and "read_file" in cost
+        await person.press("J", "y")
         assert json.loads(person.app.clipboard) == build_request(session.view(step + 2))
-        await person.press("9", "up", "up")
+        await person.press("E", "up", "up")
         assert person.scene.view.step == step
         assert "compaction" in person.sees("#events")
 
@@ -96,7 +96,7 @@ async def test_a_finding_of_the_audit_leads_to_its_source(session):
 async def test_code_is_highlighted_in_both_themes(store):
     session = session_with(store, [human("Read it"), call("a", path="x.py"), result("a", "def f():\n    return 1")])
     async with viewing(session) as person:
-        await person.press("4")
+        await person.press("D")
         detail = person.screen.panes.named["detail"]
         for dark in (True, False):
             colours = {s.text: s.style.color for y in range(8) for s in detail.render_line(y)}
@@ -108,7 +108,7 @@ async def test_huge_messages_can_be_read_to_their_end(store):
     line = "x" * 1_000_000 + " needle " + "y" * 1_000_000 + " the end"
     session = session_with(store, [human("Go"), call("a", path="a.js"), result("a", line)])
     async with viewing(session) as person:
-        await person.press("4")
+        await person.press("D")
         assert "What the model sees" in person.sees("#detail")
         await person.press("end")
         assert "the end" in person.sees("#detail")
@@ -122,23 +122,25 @@ async def test_every_action_is_in_the_palette_and_the_help(session):
     async with viewing(session) as person:
         titles = {command.title for command in person.app.get_system_commands(person.screen)}
         await person.press("?")
-        help = person.screen.query_one("Document").text
+        help = person.screen.query_one("TextView").text
         assert all(key.title in titles and (key.title in help or not key.keys) for key in KEYS)
         await person.press("escape", "ctrl+p")
-        await person.type("First step")
+        await person.type("The beginning")
         await person.until(lambda: person.screen.query_one("CommandList").option_count == 1)
         await person.press("enter")
-        await person.until(lambda: getattr(person.screen, "scene", None) and person.scene.view.step == 1)
+        await person.until(lambda: hasattr(person.screen, "state") and person.scene.view.step == 1)
 
 
 @pytest.mark.parametrize("size", [NARROW, (20, 6)])
 async def test_an_empty_session_and_a_tiny_screen_survive_every_key(store, size):
     session = session_with(store, [], "simulated")
     async with viewing(session, size) as person:
-        await person.press(*PANE_KEYS.values(), "1", "down", "enter", "end", "pageup")
+        await person.press(*"12345DdJSEag", "escape", "1", "down", "enter", "end", "pageup")
         await person.press(*"[]{}xerRpvuyczm$Z2Z", "space", "left", "right")
         await person.pilot.resize_terminal(*WIDE)
         await person.settle()
+        await person.press("2")
+        await person.until_still()
         assert "No messages yet" in person.sees("#dag")
         assert session.ledger.head().step == 1
 
@@ -150,5 +152,5 @@ async def test_a_session_that_another_writer_grows_is_followed_unless_one_looks_
         await person.until_seeing("Three", "#chat")
         await person.press("left")
         session.append(Message.of("assistant", "Four"))
-        await person.until_seeing("step 3/5")
+        await person.until_seeing("#2 of 4")
         assert "Three" not in person.sees("#chat")

@@ -31,7 +31,7 @@ async def test_a_reply_streams_can_be_stopped_and_a_message_typed_meanwhile_is_k
             await person.press("ctrl+r")
             await person.until_the_turn_ends()
             assert "All done" in person.sees("#chat") and "Second" in server.requests[-1].last_text
-            await person.press("escape", "left", "8")
+            await person.press("escape", "left", "J")
             assert "Exactly what was sent" in person.sees("#request")
 
 
@@ -48,7 +48,7 @@ async def test_without_credentials_the_box_says_how_to_connect_and_keeps_the_tex
     async with chatting(store, folder) as person:
         await person.until_seeing("set ANTHROPIC_API_KEY", "ChatBox")
         await person.say("Hello")
-        assert person.screen.controls.chat.box.text == "Hello" and person.scene.view.position == 0
+        assert person.screen.chat.box.text == "Hello" and person.scene.view.position == 0
 
 
 async def test_the_preset_the_model_and_the_system_prompt_reach_the_server(store, folder):
@@ -88,7 +88,7 @@ async def test_an_agent_fixes_a_failing_test_across_compactions_with_approvals(s
                 await person.press(answer)
             await person.until_the_turn_ends()
             assert "Result: 1 passed" in person.sees("#chat")
-            assert len(person.screen.ledger.mark_steps("compaction")) >= 3
+            assert len(person.screen.state.ledger.mark_steps("compaction")) >= 3
     assert "assert add" in (folder / "check.py").read_text() and not server.refusals
 
 
@@ -113,22 +113,22 @@ async def test_sub_agents_maps_and_state_are_listed_and_a_child_opens(store, fol
     main = in_order(
         tool("task", prompt="Count the geese"),
         "Seven geese",
-        tool("commit_state", key="geese", value="7", reason="counted"),
+        tool("commit_state", key="geese", value="5", reason="counted"),
         tool("llm_map", input_path="in.jsonl", prompt="Echo", output_schema={"type": "object"}, output_path="o.jsonl"),
     )
     with Server(lambda request: main(request) if request.tool_names else release.wait(60) and "{}"):
         async with chatting(store, folder, yes=True) as person:
             await person.say("Go")
-            await person.press("escape", "0")
+            await person.press("escape", "S")
             await person.until_seeing("running", "#work")
             release.set()
             await person.until_the_turn_ends()
             await person.until_seeing("2/2 · 1 failed", "#work")
             assert "geese step" in person.sees("#work")
             await person.press("enter")
-            assert person.screen.info.relation == "subagent" and "Seven geese" in person.sees("#chat")
+            assert person.screen.state.info.relation == "subagent" and "Seven geese" in person.sees("#chat")
             await person.press("escape")
-            assert person.screen.info.relation == ""
+            assert person.screen.state.info.relation == ""
 
 
 async def test_a_fork_from_the_past_goes_live_and_leaves_the_original_alone(store, folder):
@@ -155,7 +155,7 @@ async def test_a_session_that_another_process_drives_is_read_only(store, folder)
             session.append(reply("Still visible"))
             await person.until_seeing("Still visible", "#chat")
         await person.press("i")
-        assert person.screen.controls.chat.has_focus
+        assert person.screen.chat.has_focus
 
 
 async def test_going_back_to_an_open_session_never_closes_a_working_agent(store, folder):
@@ -167,7 +167,7 @@ async def test_going_back_to_an_open_session_never_closes_a_working_agent(store,
             await person.until_seeing("Still going", "#chat")
             person.app.navigator.open(original.ledger)
             await person.settle()
-            assert person.screen.controls.chat.is_working and "stop it first" in person.toasts
+            assert person.screen.chat.is_working and "stop it first" in person.toasts
 
 
 def test_unsent_text_is_printed_on_quitting(store):

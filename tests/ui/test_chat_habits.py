@@ -10,7 +10,7 @@ from textual.events import Key
 
 from lcm_tui.agent.events import SubagentChanged, ToolOutput
 from lcm_tui.ui.chat import completed
-from lcm_tui.ui.control.chat import Turn
+from lcm_tui.ui.control.chat import TurnInProgress
 from lcm_tui.ui.look.highlight import rendered
 from lcm_tui.ui.look.lines import plain, width_of
 from tests.support.app import chatting, viewing
@@ -37,13 +37,13 @@ async def test_slash_commands_act_and_never_reach_the_model(store, folder):
             await person.say("/pin 1")
             await person.say("/model second")
             await person.say("/nonsense")
-            assert "no command /nonsense" in person.toasts and person.screen.chat_box.text == "/nonsense"
+            assert "no command /nonsense" in person.toasts and person.screen.chat.box.text == "/nonsense"
             await person.press("ctrl+u")
             await person.say("/help")
             assert "Next pane" in person.sees()
             await person.press("escape")
             await person.say("/fork")
-            assert person.screen.info.parent == session.id
+            assert person.screen.state.info.parent == session.id
     assert server.requests == [] and session.ledger.head().position == 24
     assert (session.layout.pins, session.settings.model) == ((1,), "second")
     assert session.ledger.marks("compaction")[0].data["focus"] == "the worker"
@@ -55,10 +55,10 @@ async def test_fast_input_keeps_its_order_and_a_path_is_a_message(store, folder)
         async with chatting(store, folder) as person:
             for key in keys:
                 person.app.post_message(Key(key, " " if key == "space" else key if len(key) == 1 else None))
-            await person.until(lambda: person.screen.chat_box.text == "f src/f")
+            await person.until(lambda: person.screen.chat.box.text == "f src/f")
             await person.until(lambda: server.calls and "e" in server.calls[-1].text.split())
             await person.until_the_turn_ends()
-            assert [text for _, text in person.screen.ledger.typed()] == ["/a/b\ncd", "e"]
+            assert [text for _, text in person.screen.state.ledger.typed()] == ["/a/b\ncd", "e"]
 
 
 async def test_up_recalls_earlier_input_and_down_brings_back_the_draft(store, folder):
@@ -67,7 +67,7 @@ async def test_up_recalls_earlier_input_and_down_brings_back_the_draft(store, fo
         seen = []
         for key in ("up", "up", "up", "down", "down"):
             await person.press(key)
-            seen.append(person.screen.chat_box.text)
+            seen.append(person.screen.chat.box.text)
     assert seen == ["Two", "One", "One", "Two", "x"]
 
 
@@ -102,7 +102,7 @@ async def test_an_approval_can_wait_allow_one_program_and_take_a_reason(store, f
             await person.until_seeing("Always allow echo")
             await person.press("l")
             await person.until_seeing("Press i to give it")
-            await person.press("8", "i")
+            await person.press("J", "i")
             await person.until_seeing("Always allow echo")
             await person.press("p")
             await person.until(lambda: "touch" in getattr(getattr(person.screen, "approval", 0), "detail", ""))
@@ -121,7 +121,7 @@ async def test_an_approval_can_wait_allow_one_program_and_take_a_reason(store, f
 async def test_what_was_typed_is_kept_when_the_store_is_deleted(store, folder):
     with Server() as server:
         async with chatting(store, folder) as person:
-            box = person.screen.chat_box
+            box = person.screen.chat.box
             await person.type("A long thought")
             store.path.unlink()
             box._send()
@@ -140,7 +140,7 @@ async def test_unanswered_messages_come_back_when_the_store_is_replaced_during_a
             await person.say("Second")
             shutil.copy(store.path, folder / "backup").replace(store.path)
             may_answer.set()
-            await person.until(lambda: person.screen.chat_box.text == "First\nSecond")
+            await person.until(lambda: person.screen.chat.box.text == "First\nSecond")
             await person.until_seeing("replaced by another file", "#chat")
             assert "ctrl+r" not in person.sees() and "waiting" not in person.sees("#status")
 
@@ -151,7 +151,7 @@ async def test_an_approval_waits_for_typing_to_end_so_that_no_letter_answers_it(
     with Server(lambda _: may_answer.wait(60) and tool("bash", command="touch made")):
         async with chatting(store, folder) as person:
             await person.say("Go")
-            chat = person.screen.controls.chat
+            chat = person.screen.chat
             await person.press(*keys)
             chat.approvals.typed_at = 0  # However long ago the last letter was.
             may_answer.set()
@@ -166,7 +166,7 @@ async def test_sub_agents_keep_their_state_and_cost_after_the_turn(store, folder
         async with chatting(store, folder) as person:
             await person.say("Go")
             await person.until_the_turn_ends()
-            await person.press("escape", "0")
+            await person.press("escape", "S")
             await person.until(lambda: re.search(r"» Count the geese done · <?\$0\.0", person.sees("#work")))
 
 
@@ -177,7 +177,7 @@ async def test_a_reply_has_the_whole_width_of_the_conversation(store, folder):
 
 
 def test_sub_agents_show_their_state_and_cost_and_a_progress_bar_its_last_state():
-    turn = Turn("own")
+    turn = TurnInProgress("own")
     turn.take(SubagentChanged("child", "Count the geese", 1, "working", 1, 900, None))
     turn.take(SubagentChanged("child", "Count the geese", 1, "done", 2, 1800, 0.25))
     turn.take(ToolOutput("own", "id", "\x1b[32mok\x1b[0m\n10%\r90%"))

@@ -2,8 +2,7 @@ import gc
 
 import pytest
 
-from lcm_tui.ui.control.finder import Finder
-from lcm_tui.ui.panes.prompt import Prompt
+from lcm_tui.ui.panes.prompt import PromptPane
 from lcm_tui.ui.screens.session import SessionScreen
 from lcm_tui.ui.work import Latest
 from tests.support.app import viewing
@@ -19,10 +18,10 @@ def broken(*_):
 @pytest.mark.parametrize(
     ("target", "keys"),
     [
-        ((Finder, "copy"), ["y"]),
+        ((SessionScreen, "copy"), ["y"]),
         ((SessionScreen, "on_select"), ["1", "home"]),
-        ((Prompt, "moved_to"), ["3", "down"]),
-        ((Prompt, "paint"), ["3", "left", "right"]),
+        ((PromptPane, "moved_to"), ["4", "down"]),
+        ((PromptPane, "paint"), ["4", "left", "right"]),
         (("lcm_tui.ui.panes.prompt.diff",), ["d"]),
         (("lcm_tui.engine.steering.compact",), ["c"]),
         (("lcm_tui.engine.steering.plan_compaction",), ["C", "enter", "escape"]),
@@ -36,7 +35,7 @@ async def test_an_unexpected_error_is_one_line_and_the_app_goes_on(store, monkey
             await person.press(*keys)
             await person.until(lambda: "Unexpected ZeroDivisionError in " in person.toasts)
         assert "\n" not in person.toasts and "a local value" not in person.toasts
-        await person.press("3", "end")
+        await person.press("4", "end")
         assert person.scene.selection.position == 2
         person.app.faults.clear()
 
@@ -44,7 +43,7 @@ async def test_an_unexpected_error_is_one_line_and_the_app_goes_on(store, monkey
 async def test_quitting_before_a_job_has_begun_prints_no_warning(store, recwarn):
     async with viewing(session_with(store, [human("One"), reply("Two")], "simulated")) as person:
         Latest(person.screen).run("key", broken, broken)
-        person.screen.controls.player.attempt("working", broken, broken)
+        person.screen.state.attempt("working", broken, broken)
         person.app.workers.cancel_all()
     del person
     gc.collect()

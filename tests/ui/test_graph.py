@@ -72,11 +72,11 @@ async def test_arrows_and_the_mouse_walk_the_graph(store):
         for key in ("right", "down", "down", "left", "up", "right"):
             await person.press(key)
             visited.append(getattr(person.scene.selection, "position", "summary"))
-        assert visited == [1, 7, 13, 13, "summary", 1] and person.screen.is_at_newest
+        assert visited == [1, 7, 13, 13, "summary", 1] and person.screen.state.is_at_newest
         await person.click_on("add a test for", "#dag")
         assert isinstance(person.scene.selection, Entry) and person.scene.selection.position == 7
         await person.press("shift+left")
-        assert not person.screen.is_at_newest
+        assert not person.screen.state.is_at_newest
 
 
 async def test_a_compaction_is_seen_as_a_span_and_then_as_a_new_node(store, monkeypatch):

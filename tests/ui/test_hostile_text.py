@@ -31,7 +31,7 @@ async def test_markup_stays_text_in_every_pane_and_dialog(store):
 def test_no_escape_from_a_transcript_reaches_a_real_terminal(store):
     session = hostile_session(store)
     steps = [
-        ("", "PWNED"), ("\x1b[H", "left the prompt"), ("8", "would be sent"), ("9", "error"), ("7", "Heaviest"),
+        ("", "PWNED"), ("\x1b[H", "left the prompt"), ("J", "would be sent"), ("E", "error"), ("5", "Heaviest"),
         ("t", "Your instructions"), ("\r", "First appears"), (",", "System prompt"),
     ]  # fmt: skip
     with Terminal("lcm_tui", "--db", store.path, "open", session.id) as terminal:

@@ -41,7 +41,7 @@ async def test_the_picker_starts_the_demo_and_a_small_chat(store, tmp_path):
         assert person.scene.view.layout.settings.window == 16_000
         await person.press("escape", "escape", "down", "enter")
         await person.until(lambda: person.scene.view.position > 1)
-        assert "scripted" in person.screen.info.title
+        assert "scripted" in person.screen.state.info.title
 
 
 async def test_the_demo_leads_from_key_to_key_and_its_trace_begins_with_the_verdict(store):
@@ -104,7 +104,7 @@ async def test_a_real_transcript_shows_its_own_compactions_and_what_they_dropped
     ledger = catalog.find(store, import_file(store, SHARED / "transcripts/pi/v1-compact.jsonl").session)
     async with using(store, lambda navigator: navigator.open(ledger)) as person:
         await person.press("2", "enter", "a")
-        assert person.sees("#dag").count("→") >= 2 and "Refactor coding-agent" in person.sees("#dag")
+        assert person.sees("#dag").count("tokens") >= 2 and "Refactor coding-agent" in person.sees("#dag")
         assert "Dropped, then used by the agent" in person.sees("#loss")
 
 
@@ -117,11 +117,11 @@ async def test_sub_agents_open_from_the_message_at_which_they_began(store):
     async with viewing(parent) as person:
         assert "» subagent Count the geese" in person.sees("#chat")
         await person.press("1", "enter", "down", "enter")
-        assert person.screen.info.title == "Count the ducks"
+        assert person.screen.state.info.title == "Count the ducks"
 
 
 async def test_a_key_that_reaches_a_screen_before_its_widgets_exist_does_nothing(store):
     async with viewing(session_with(store, turns(1))) as person:
         opening = person.app.navigator.open(session_with(store, turns(2)).ledger)
-        assert not await person.app.run_action("pane('dag')", opening)
+        assert not await person.app.run_action("perform('show:dag', False)", opening.screen)
         await person.until_seeing("Request 1")

@@ -44,7 +44,7 @@ async def test_what_was_said_is_found_without_importing_and_opens_at_that_messag
         assert "A Zebra ate the ladder." in listed and "plums" in listed and "apples" not in listed
         assert len(catalog.sessions(store)) == 1
         await person.press("enter")
-        assert (person.screen.info.title, person.scene.selection.position) == ("Count the pears", 2)
+        assert (person.screen.state.info.title, person.scene.selection.position) == ("Count the pears", 2)
         assert "A Zebra ate the ladder." in person.sees("#chat")
 
 
@@ -71,7 +71,7 @@ async def test_a_change_to_a_transcript_that_is_given_up_leaves_no_fork(store):
             await person.until_seeing("Compact the oldest messages")
             await person.press(*keys)
             await person.until(lambda: len(catalog.sessions(store)) == 1)
-            assert person.screen.info.id == session.id
+            assert person.screen.state.info.id == session.id
 
 
 async def test_a_running_agent_comes_first(store):
@@ -81,5 +81,5 @@ async def test_a_running_agent_comes_first(store):
     async with using(store, Navigator.pick) as person:
         assert person.sees("Choices").startswith("Running now")
         await person.press("enter")
-        assert person.screen.info.id == running.id
+        assert person.screen.state.info.id == running.id
     withdraw()

@@ -13,7 +13,7 @@ def paused_replay(store, messages, **settings):
 
 async def test_a_replay_is_computed_as_it_is_stepped_jumped_clicked_and_played(store):
     async with paused_replay(store, turns(30)) as person:
-        ledger = person.screen.ledger
+        ledger = person.screen.state.ledger
         await person.press("right")
         assert (person.scene.view.step, ledger.head().position) == (2, 1)
         await person.press("]")
@@ -21,7 +21,7 @@ async def test_a_replay_is_computed_as_it_is_stepped_jumped_clicked_and_played(s
         assert ledger.event(first).kind == "compaction" and ledger.head().position < 60
         await person.press("left")
         assert not person.scene.view.summaries and "Being summarized" in person.sees("#dag")
-        await person.pilot.click("Timeline", offset=(120, 1))
+        await person.pilot.click("Chart", offset=(120, 1))
         await person.settle()
         assert 120 < person.scene.view.step < 160
         await person.press("{", "]")
@@ -29,9 +29,9 @@ async def test_a_replay_is_computed_as_it_is_stepped_jumped_clicked_and_played(s
         await person.press("space")
         await person.until(lambda: person.scene.view.step > first + 2)
         await person.press("space", "+", "+", "+", "+", "+", "-")
-        assert not person.screen.playback.is_playing and "paused 100/s" in person.sees("#status")
+        assert not person.screen.state.playback.is_playing and "paused 100/s" in person.sees("#status")
         await person.press("space")
-        await person.until(lambda: not person.screen.playback.is_playing)
+        await person.until(lambda: not person.screen.state.playback.is_playing)
         assert person.scene.view.position == 120
         assert person.scene.view.layout.summaries == replayed(store, turns(30)).layout.summaries
 
@@ -62,7 +62,7 @@ async def test_the_tutorial_goes_from_a_lost_rule_to_a_replay_that_keeps_it(stor
         dropped = person.scene.view
         assert dropped.event.kind == "compaction" and not prompt_holds(dropped, samples.DEMO_RULE)
         await person.press("L", "enter")
-        await person.until(lambda: getattr(getattr(person.screen, "info", None), "parent", "") == demo.id)
+        await person.until(lambda: hasattr(person.screen, "state") and person.screen.state.info.parent == demo.id)
         await person.press("}")
         await person.until(lambda: person.scene.view.position == 116)
         assert person.scene.view.layout.settings.window == samples.DEMO_WINDOW

@@ -49,7 +49,7 @@ def snapshot(screen):
 async def test_a_view_looks_as_it_did(store, name):
     size, keys = VIEWS[name]
     async with viewing(recorded_story(store), size) as person:
-        await person.until(lambda: person.scene.story.review)
+        await person.until(lambda: person.scene.overview.review)
         await person.press(*keys)
         await person.until_still()
         found, path = snapshot(person.screen), FOLDER / f"{name}.txt"

@@ -67,7 +67,7 @@ async def test_unfolding_too_much_is_refused_with_the_numbers(session):
         assert top not in session.view().summaries
         for _ in range(12):
             await person.press("home" if person.scene.selection else "down")
-            person.screen.select(session.view().summaries[0])
+            person.screen.state.select(session.view().summaries[0])
             await person.press("x")
             if "over the limit of 6,000" in person.toasts:
                 break
@@ -76,7 +76,7 @@ async def test_unfolding_too_much_is_refused_with_the_numbers(session):
 
 async def test_pin_and_unpin(session):
     async with viewing(session) as person:
-        await person.press("home", "down", "down", "p", "3")
+        await person.press("home", "down", "down", "p", "4")
         assert prompt_holds(session.view(), "def handler_0():") and "pinned #3" in person.sees("#prompt")
         await person.press("p")
         assert session.layout.pins == ()
@@ -101,7 +101,7 @@ async def test_steering_a_transcript_forks_it(store):
     async with viewing(session) as person:
         await person.press("c")
         await person.until(lambda: person.scene.view.summaries)
-        assert person.screen.info.parent == session.id and session.ledger.head() == before
+        assert person.screen.state.info.parent == session.id and session.ledger.head() == before
 
 
 async def test_a_summary_that_has_been_replaced_is_not_offered_for_editing(store):

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from lcm_tui.core.messages import Message
-from lcm_tui.ui.timeline import Scale, column
+from lcm_tui.ui.widgets.chart import Scale, column
 from tests.support.app import NARROW, viewing
 from tests.support.sessions import human, reply, session_with
 from tests.support.story import RULE, recorded_story
@@ -15,31 +15,31 @@ async def test_a_transcript_opens_on_its_findings_and_one_key_shows_evidence_and
     session = recorded_story(store)
     async with viewing(session, NARROW) as person:
         await person.until_seeing("15 calls", "#findings")
-        story = person.scene.story
-        assert all(line.title in person.sees("#findings") for line in story.headlines)
-        rank, lost = next((rank, line) for rank, line in enumerate(story.headlines) if line.kind == "lost_words")
+        overview = person.scene.overview
+        assert all(line.title in person.sees("#findings") for line in overview.headlines)
+        rank, lost = next((rank, line) for rank, line in enumerate(overview.headlines) if line.kind == "lost_words")
         await person.press(*["down"] * rank, "enter")
         assert "`" in lost.remedy and lost.remedy.replace("`", "") in person.sees("#findings")
-        assert (person.scene.view.step, person.scene.selection.position) == (story.steps[0], 1)
+        assert (person.scene.view.step, person.scene.selection.position) == (overview.steps[0], 1)
         assert person.scene.needle == RULE
 
 
 async def test_the_chart_says_what_is_under_the_pointer_and_can_show_cost(store):
     session = recorded_story(store)
     async with viewing(session) as person:
-        await person.until_seeing("cache miss", "Timeline")
-        await person.click_on("▲─", "Timeline", hover=True)
-        assert "▲ compacted" in person.sees("Timeline") and person.screen.is_at_newest
-        await person.click_on("◇─", "Timeline")
-        assert "paid again" in person.sees("Timeline") and person.scene.view.event.kind == "call"
+        await person.until_seeing("cache miss", "Chart")
+        await person.click_on("▲─", "Chart", hover=True)
+        assert "▲ compacted" in person.sees("Chart") and person.screen.state.is_at_newest
+        await person.click_on("◇─", "Chart")
+        assert "paid again" in person.sees("Chart") and person.scene.view.event.kind == "call"
         await person.press("$")
-        [call] = [call for call in person.scene.story.review.calls if call.step == person.scene.view.step]
-        assert f"call {call.number} cost ${call.cost:.3f}" in person.sees("Timeline")
+        [call] = [call for call in person.scene.overview.review.calls if call.step == person.scene.view.step]
+        assert f"call {call.number} cost ${call.cost:.3f}" in person.sees("Chart")
 
 
 async def test_any_pane_and_the_chart_zoom_and_come_back(store):
     async with viewing(recorded_story(store)) as person:
-        for keys, selector in [(["2"], "#dag"), (["8"], "#request"), (["tab"], "Timeline")]:
+        for keys, selector in [(["2"], "#dag"), (["J"], "#request"), (["tab"], "Chart")]:
             await person.press(*keys)
             before = person.screen.query_one(selector).size
             await person.press("Z")
@@ -53,7 +53,7 @@ async def test_any_pane_and_the_chart_zoom_and_come_back(store):
 async def test_an_image_is_shown_as_its_type_and_size_and_copied_whole(store):
     image = {"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "QUJD" * 10_000}}
     async with viewing(session_with(store, [Message.of("user", [image]), reply("A cat.")])) as person:
-        await person.press("8", "y")
+        await person.press("J", "y")
         assert '"(image/png, 30kB)"' in person.sees("#request") and "QUJD" not in person.sees()
         assert json.loads(person.app.clipboard)["messages"][0]["content"][0]["source"] == image["source"]
 
@@ -81,7 +81,7 @@ async def test_the_open_finding_keeps_the_cursor_when_the_terminal_shrinks(store
         await person.press("down", "enter")
         await person.pilot.resize_terminal(*NARROW)
         await person.until_still()
-        assert person.scene.story.headlines[1].remedy.replace("`", "") in person.sees("#findings")
+        assert person.scene.overview.headlines[1].remedy.replace("`", "") in person.sees("#findings")
         await person.press("enter")
         assert "▾" not in person.sees("#findings")
 
@@ -95,7 +95,7 @@ async def test_a_brief_message_shows_what_was_found_in_it_and_no_marks_of_markdo
         await person.press("1")
         assert "Done Both tests of tax.py pass." in person.sees("#chat") and "Never edit" not in person.sees("#chat")
         assert "Keep **a, **b." in person.sees("#chat")
-        person.screen.change(needle=RULE)
+        person.screen.state.change(needle=RULE)
         await person.until_seeing("Never edit", "#chat")
 
 

@@ -28,7 +28,7 @@ async def test_eight_clients_write_while_the_app_watches(store):
         async with using(store, lambda navigator: navigator.open(catalog.find(store, sessions[0]))) as person:
             await asyncio.gather(*(asyncio.to_thread(write, session, seed) for seed, session in enumerate(sessions)))
             await person.until_seeing("Fixed handler_7", "#chat")
-            assert "→" in person.sees("#dag") and not person.toasts
+            assert "in the prompt ━" in person.sees("#dag") and not person.toasts
     for seed, session in enumerate(sessions):
         assert [original.message for original in catalog.find(store, session).originals()] == list(turns(8, seed))
     assert verify(store) == []
@@ -48,7 +48,7 @@ async def test_a_file_that_grows_is_followed_unasked_and_its_compaction_is_annou
     log.part("m1", text("Looking."))
     _, ledger = imported(store, path, log)
     async with using(store, lambda navigator: navigator.open(ledger)) as person:
-        await person.until(lambda: person.scene.story.review)
+        await person.until(lambda: person.scene.overview.review)
         assert "following" not in person.sees("#status")
         log.user("Go on")
         log.part("m2", text("Nearly there."), prompt=165_000)
@@ -82,7 +82,7 @@ async def test_a_wrapped_agent_is_followed_and_steered_in_place(store):
     async with viewing(session) as person:
         await person.until_seeing("following", "#status")
         await person.press("c")
-        assert person.screen.ledger.id == session.id and session.view().summaries
+        assert person.screen.state.ledger.id == session.id and session.view().summaries
         session.record("error", message="The store was locked, so this call went on unchanged.")
         await person.until(lambda: "went on unchanged" in person.toasts)
         disconnect()
@@ -95,11 +95,11 @@ async def test_breakpoints_follow_a_wrapped_agent_into_its_branches(store, keys)
     ledger, disconnect = session.ledger, announce(session.ledger)
     async with viewing(session) as person:
         await person.until_seeing("following", "#status")
-        person.screen.playback.breakpoints.before_call = True
-        person.screen.playback.breakpoints.share()
+        person.screen.state.playback.breakpoints.before_call = True
+        person.screen.state.playback.breakpoints.share()
         first = person.screen
         await person.press(*keys)
-        assert bool(keys) != (first.is_at_newest and first.is_active)
+        assert bool(keys) != (first.state.is_at_newest and first.is_active)
         dialog = None if first.is_active else person.screen
         for _ in range(2):
             left, leave = ledger, disconnect
@@ -114,7 +114,7 @@ async def test_breakpoints_follow_a_wrapped_agent_into_its_branches(store, keys)
             assert person.screen is dialog
             await person.press("escape")
             await person.until(lambda: person.screen not in (dialog, first))
-        assert person.screen.ledger.id == ledger.id and person.screen.playback.breakpoints.before_call
+        assert person.screen.state.ledger.id == ledger.id and person.screen.state.playback.breakpoints.before_call
         disconnect()
     assert not Breakpoints(ledger).armed
 

@@ -17,19 +17,20 @@ from lcm_tui.agent.approvals import Answer, Approval
 from lcm_tui.agent.options import SMALL_WINDOW, ChatOptions
 from lcm_tui.analysis.prices import dollars
 from lcm_tui.core.errors import BadInput, Busy, StoreError
+from lcm_tui.core.events import SessionInfo
 from lcm_tui.core.strings import compact_number, counted, one_line
 from lcm_tui.llm.credentials import has_credentials, how_to_connect
 from lcm_tui.store import catalog
 from lcm_tui.store.processes import driving
-from lcm_tui.ui import faults
-from lcm_tui.ui.control.base import Controller
-from lcm_tui.ui.screens.stage import Stage
-from lcm_tui.ui.work import Latest, in_thread, start_worker, tell
+from lcm_tui.ui.panes.conversation import ConversationPane
+from lcm_tui.ui.scene import ShowPane
+from lcm_tui.ui.state import Navigation, SessionState
+from lcm_tui.ui.work import Latest, explained, in_thread, start_worker
 
 if TYPE_CHECKING:
-    from lcm_tui.ui.dialogs.approval import Choice
-if TYPE_CHECKING:
     from lcm_tui.agent.loop import Agent
+    from lcm_tui.ui.chat import ChatBox
+    from lcm_tui.ui.dialogs.approval import Choice
 
 # What shows of a turn under way, until the ledger holds it.
 
@@ -40,7 +41,7 @@ _SIGNS = {"working": "●", "done": "✓", "failed": "✗", "stopped": "■"}
 
 
 @dataclass
-class Turn:
+class TurnInProgress:
     session: str
     activity: str = ""
     """What the agent is doing; empty between turns."""
@@ -91,7 +92,7 @@ class Turn:
         rows = [("agent", self._reply) if self._reply else ("thinking", self._thinking), ("output", self._last_output)]
         children = sorted(self._children.values(), key=lambda child: child.state == "working")
         if len(children) > _OUTPUT_LINES:
-            rows.append(("done", f"{counted(len(children) - _OUTPUT_LINES, 'more sub-agent')}: press 0 to list them"))
+            rows.append(("done", f"{counted(len(children) - _OUTPUT_LINES, 'more sub-agent')}: press S to list them"))
         rows += [(child.state, _described(child)) for child in children[-_OUTPUT_LINES:]]
         rows += [("queued", f"(queued) {text}") for text in self.queued]
         return [row for row in rows if row[1]] + self.notice
@@ -114,9 +115,12 @@ def _described(child: events.SubagentChanged) -> str:
 _TYPING_PAUSE_SECONDS = 1.0
 
 
-class Approvals(Controller):
-    def __init__(self, screen: Stage, turn: Callable[[], Turn], redraw: Callable[[], None]) -> None:
-        super().__init__(screen)
+class ApprovalAsker:
+    def __init__(
+        self, state: SessionState, box: "ChatBox | None", turn: Callable[[], TurnInProgress], redraw: Callable[[], None]
+    ) -> None:
+        self._box = box
+        self.state = state
         self._turn, self._redraw = turn, redraw
         self._is_back = asyncio.Event()
         self._is_back.set()
@@ -138,7 +142,7 @@ class Approvals(Controller):
             while (choice := await self._ask(approval)) == "later":
                 self._is_back.clear()
                 self._turn().notice = [("stopped", f"Waiting for your answer: {approval.title}. Press i to give it.")]
-                self.screen.set_focus(self.screen.panes.conversation)
+                self.state.post(ShowPane("chat"))
                 self._redraw()
                 await self._is_back.wait()
             return choice
@@ -148,16 +152,16 @@ class Approvals(Controller):
 
     @property
     def _is_typing(self) -> bool:
-        focused = self.screen.app.focused
-        if (box := self.screen.chat_box) and focused is box:
+        focused = self.state.screen.app.focused
+        if (box := self._box) and focused is box:
             return bool(box.text) or time.monotonic() - self.typed_at < _TYPING_PAUSE_SECONDS
         return isinstance(focused, Input | TextArea)
 
     async def _let_typing_end(self, approval: Approval) -> None:
         """The next letter of a message or a search would count as the answer, and `a` allows everything."""
         waiting = f"Waiting for your answer: {approval.title}."
-        if self._is_typing and self.screen.focused is not self.screen.chat_box:
-            tell(self.screen, waiting)
+        if self._is_typing and self.state.screen.focused is not self._box:
+            self.state.tell(waiting)
         while self._is_typing:
             self._turn().notice = [("stopped", f"{waiting} Send your message, or press esc, to give it.")]
             self._redraw()
@@ -170,8 +174,8 @@ class Approvals(Controller):
 
         answer: asyncio.Future[Choice | None] = asyncio.get_running_loop().create_future()
         dialog = ApprovalDialog(approval)
-        self.screen.app.clear_notifications()  # They would cover its buttons.
-        self.screen.app.push_screen(dialog, lambda result: None if answer.done() else answer.set_result(result))
+        self.state.screen.app.clear_notifications()  # They would cover its buttons.
+        self.state.screen.app.push_screen(dialog, lambda result: None if answer.done() else answer.set_result(result))
         try:
             return await answer or "no"
         finally:
@@ -191,21 +195,24 @@ _FRAME_SECONDS = 0.06
 _RECALLED_MESSAGES = 5000
 
 
-class Chat(Controller):
-    def __init__(self, screen: Stage) -> None:
-        super().__init__(screen)
-        self.box = screen.chat_box
+class Chat:
+    def __init__(self, state: SessionState, navigator: Navigation, conversation: ConversationPane) -> None:
+        self.state = state
+        self.box = _box_for(state.info)
+        self._conversation, self._unsent = conversation, navigator.unsent
         self.agent: Agent | None = None
-        self.turn = Turn(screen.ledger.id)
-        self._options = screen.navigator.options
+        self.turn = TurnInProgress(state.ledger.id)
+        self._options = navigator.options
         self._held = ExitStack()
         self._task: asyncio.Task[str] | None = None
         self._early: list[str] = []
         """Sent while the agent was still being made."""
         self._is_redraw_due = False
         self._can_connect = True
-        self.approvals = Approvals(screen, lambda: self.turn, self.redraw)
-        screen.after_change.append(self.redraw)
+        self._pause: object = None
+        self.approvals = ApprovalAsker(state, self.box, lambda: self.turn, self.redraw)
+        state.after_change.append(self.redraw)
+        state.after_poll.append(self._leave_box_at_a_pause)
 
     @property
     def activity(self) -> str:
@@ -217,49 +224,63 @@ class Chat(Controller):
 
     @property
     def has_focus(self) -> bool:
-        return self.box is not None and self.screen.focused is self.box
+        return self.box is not None and self.state.screen.focused is self.box
 
     @property
     def _provider(self) -> str:
         """A fork takes the chosen one when it goes live."""
-        layout = self.session.layout
+        layout = self.state.session.layout
         return layout.settings.provider if layout.truth.can_carry_on else self._options.provider or "anthropic"
 
-    def start(self, chatting: bool) -> None:
-        """Without `chatting` the session is only watched, so it stays free for another process to drive."""
+    def start(self) -> None:
+        """Until `focus`, the session is only watched, so it stays free for another process to drive."""
         if self.box:
-            self.box.text = self.screen.navigator.unsent.pop(self.screen.ledger.id, "")
+            self.box.text = self._unsent.pop(self.state.ledger.id, "")
             self.box.folder, self.box.earlier = self._options.folder, self._typed_before
-            self.screen.panes.conversation.empty = _WELCOME
-            self.screen.panes.conversation.is_brief = False
-            if chatting:
-                self.focus()
+            self._conversation.empty = _WELCOME
+            self._conversation.is_brief = False
 
     def close(self) -> None:
         if self.box and self.box.text.strip():
-            self.screen.navigator.unsent[self.screen.ledger.id] = self.box.text
+            self._unsent[self.state.ledger.id] = self.box.text
         if self.agent:
             self.agent.driver.interrupted.set()
         self._held.close()
 
     def focus(self) -> None:
         if self.box is None:
-            tell(self.screen, "This session is not live. Press f to fork it from this step and carry on.")
+            self.state.tell("This session is not live. Press f to fork it from this step and carry on.")
             return
         self.approvals.come_back()
-        self.screen.panes.show("chat")
         if self._claim():
             self.box.focus()
-            Latest(self.screen).run("credentials", lambda _: has_credentials(self._provider), self._knows_credentials)
+            self._say_who_answers()
+            Latest(self.state.screen).run(
+                "credentials", lambda _: has_credentials(self._provider), self._knows_credentials
+            )
+
+    def _say_who_answers(self) -> None:
+        from lcm_tui.agent.setup import takeover_notice
+
+        if not self.is_working and (notice := takeover_notice(self.state.session, self._options.model)):
+            self.turn.notice = [("stopped", notice)]
+            self.redraw()
+
+    def _leave_box_at_a_pause(self) -> None:
+        """So that the keys of a breakpoint are not typed into it."""
+        if self.state.pause is not self._pause:
+            self._pause = self.state.pause
+            if self._pause and self.box and self.has_focus and not self.box.text:
+                self.state.screen.set_focus(self._conversation)
 
     def _claim(self) -> bool:
         """Hold the session until the screen closes."""
         assert self.box
         try:
-            self._held.enter_context(driving(self.screen.ledger))
+            self._held.enter_context(driving(self.state.ledger))
         except (Busy, StoreError) as error:
             self.box.placeholder = _READ_ONLY if isinstance(error, Busy) else "Read-only."
-            tell(self.screen, str(error), failed=True)
+            self.state.tell(str(error), failed=True)
             return False
         self.box.placeholder = "Message the agent, or / for commands"
         return True
@@ -277,22 +298,22 @@ class Chat(Controller):
 
         if self.agent is None:
             # The settings of a session that is live already are its own, whatever the defaults for new ones are.
-            is_live = self.session.layout.truth.can_carry_on
+            is_live = self.state.session.layout.truth.can_carry_on
             given = ChatOptions(self._options.folder) if is_live else replace(self._options, window=None)
             agent = Agent(
-                open_chat(self.session.store, given, self.session),
+                open_chat(self.state.session.store, given, self.state.session),
                 self._options,
                 self._on_event,
                 self.approvals.approve,
             )
-            agent.driver.breakpoints = self.screen.playback.breakpoints
+            agent.driver.breakpoints = self.state.playback.breakpoints
             self.agent = agent
         return self.agent
 
     def send(self, text: str) -> None:
         """Raises an LcmError if the text was not taken."""
-        self.screen.ledger.store.check_file()
-        self._held.enter_context(driving(self.screen.ledger))
+        self.state.ledger.store.check_file()
+        self._held.enter_context(driving(self.state.ledger))
         self.approvals.typed_at = 0.0
         if not self._can_connect:
             raise BadInput(how_to_connect(self._provider))
@@ -320,17 +341,17 @@ class Chat(Controller):
         elif self.box and self.has_focus and self.box.selected_text:
             self.box.action_copy()
         else:
-            tell(self.screen, "The agent is not working. Press ctrl+q to quit.")
+            self.state.tell("The agent is not working. Press ctrl+q to quit.")
 
     def _begin(self, text: str | None) -> None:
-        self.turn = Turn(self.screen.ledger.id, "starting")
-        self.screen.change(selection=None, needle="", range_start=None)
-        self.screen.go_to(None)
-        self.screen.panes.conversation.at_end = True
-        start_worker(self.screen, partial(self._run, text), group="agent")
+        self.turn = TurnInProgress(self.state.ledger.id, "starting")
+        self.state.change(selection=None, needle="", range_start=None)
+        self.state.go_to(None)
+        self._conversation.at_end = True
+        start_worker(self.state.screen, partial(self._run, text), group="agent")
 
     async def _run(self, text: str | None) -> None:
-        before, is_lost = self.screen.ledger.head().position, False
+        before, is_lost = self.state.ledger.head().position, False
 
         async def turn() -> str:
             return await (await in_thread(self.make_agent)).turn(text)
@@ -343,19 +364,19 @@ class Chat(Controller):
                 raise
             self.turn.notice = [("stopped", "Stopped. ctrl+r carries on.")]
         except Exception as error:
-            self.screen.poll()
-            is_lost = self.screen.is_lost
-            self.turn.notice = [("error", faults.explained(error) + " (ctrl+r tries again.)" * (not is_lost))]
+            self.state.poll()
+            is_lost = bool(self.state.why_lost)
+            self.turn.notice = [("error", explained(error) + " (ctrl+r tries again.)" * (not is_lost))]
             if is_lost:
                 self._early = self.turn.queued
         finally:
             self.turn.end()
-        unsent = [text] if text and (is_lost or self.screen.ledger.head().position == before) else []
+        unsent = [text] if text and (is_lost or self.state.ledger.head().position == before) else []
         if unsent := unsent + self._early:
             self._early = []
             self.give_back("\n".join(unsent))
         self.redraw()
-        self.screen.poll()
+        self.state.poll()
 
     def _on_event(self, event: events.AgentEvent) -> None:
         self.turn.take(event)
@@ -364,22 +385,30 @@ class Chat(Controller):
                 self.agent.queue(self._early[0])
                 del self._early[0]
         elif isinstance(event, events.Notice) and event.session == self.turn.session:
-            tell(self.screen, event.message, failed=True)
+            self.state.tell(event.message, failed=True)
         elif isinstance(event, events.Stored):
-            self.screen.poll_soon()
+            self.state.poll_soon()
         if not self._is_redraw_due:
             self._is_redraw_due = True
-            self.screen.set_timer(_FRAME_SECONDS, self.redraw)
+            self.state.screen.set_timer(_FRAME_SECONDS, self.redraw)
 
     def redraw(self) -> None:
         self._is_redraw_due = False
-        self.screen.panes.conversation.set_pending(self.turn.pending if self.screen.is_at_newest else [])
+        self._conversation.set_pending(self.turn.pending if self.state.is_at_newest else [])
 
     def _typed_before(self) -> list[str]:
         """In this session, and before that in the last other one of its folder."""
         from lcm_tui.agent.setup import chats_in
 
-        ledger = self.screen.ledger
+        ledger = self.state.ledger
         others = (info for info in chats_in(ledger.store, self._options.folder) if info.id != ledger.id)
         ledgers = [*(catalog.find(ledger.store, info.id) for info in islice(others, 1)), ledger]
         return [text for each in ledgers for _, text in each.typed(each.head().position - _RECALLED_MESSAGES)]
+
+
+def _box_for(info: SessionInfo) -> "ChatBox | None":
+    if not info.truth.can_carry_on or info.is_part:
+        return None
+    from lcm_tui.ui.chat import ChatBox
+
+    return ChatBox()

@@ -7,10 +7,9 @@ from collections.abc import Callable
 from lcm_tui.core.errors import Interrupted, LcmError
 from lcm_tui.engine.replay import Replay
 from lcm_tui.store.processes import driving
-from lcm_tui.ui.control.base import Controller
 from lcm_tui.ui.scene import COMPACTIONS
-from lcm_tui.ui.screens.stage import Stage
-from lcm_tui.ui.work import in_thread, start_worker, tell
+from lcm_tui.ui.state import SessionState
+from lcm_tui.ui.work import in_thread, start_worker
 
 SPEEDS = (1, 2, 4, 8, 16, 40, 100, 400)
 _SHORTEST_FRAME = 0.12
@@ -19,24 +18,25 @@ _FASTEST_WATCHED = 16
 _DWELL_SECONDS = 0.6
 
 
-class Player(Controller):
-    def __init__(self, screen: Stage) -> None:
-        super().__init__(screen)
-        self.playback = screen.playback
+class Player:
+    def __init__(self, state: SessionState, shows_graph: Callable[[], bool]) -> None:
+        self._shows_graph = shows_graph
+        self.state = state
+        self.playback = state.playback
         self._is_looping = False
         self._computing = asyncio.Lock()
 
     def toggle(self, step: bool = False) -> None:
-        screen = self.screen
+        state = self.state
         if self.playback.breakpoints.paused:
             self.playback.breakpoints.resume(step=step)
-            screen.poll()
+            state.poll()
             if self.playback.has_more:
                 self.play()
         elif self.playback.is_playing:
             self.playback.pause()
-        elif screen.is_at_newest and not self.playback.has_more:
-            screen.go_to(1)
+        elif state.is_at_newest and not self.playback.has_more:
+            state.go_to(1)
             self.play()
         else:
             self.play()
@@ -46,23 +46,23 @@ class Player(Controller):
         self.playback.is_playing = True
         if not self._is_looping:
             self._is_looping = True
-            start_worker(self.screen, self._play, group="playback")
+            start_worker(self.state.screen, self._play, group="playback")
 
     async def _play(self) -> None:
-        screen, owed, last = self.screen, 1.0, time.monotonic()
+        state, owed, last = self.state, 1.0, time.monotonic()
         try:
-            while self.playback.is_playing and (self.playback.has_more or not screen.is_at_newest):
+            while self.playback.is_playing and (self.playback.has_more or not state.is_at_newest):
                 count, owed = int(owed), owed % 1
-                wanted = screen.scene.view.position + count
-                if (missing := wanted - screen.ledger.head().position) > 0 and self.playback.has_more:
+                wanted = state.scene.view.position + count
+                if (missing := wanted - state.ledger.head().position) > 0 and self.playback.has_more:
                     await self._compute(missing)
                 if self.playback.is_playing and count:
-                    is_last = wanted >= screen.ledger.head().position
-                    step = screen.ledger.head().step if is_last else screen.ledger.entry(wanted).step
+                    is_last = wanted >= state.ledger.head().position
+                    step = state.ledger.head().step if is_last else state.ledger.entry(wanted).step
                     if await self._show_compaction_by(step):
                         last = time.monotonic()
                     if self.playback.is_playing:
-                        screen.go_to(None if is_last else step)
+                        state.go_to(None if is_last else step)
                 await asyncio.sleep(
                     max(0.01, max(_SHORTEST_FRAME, (1 - owed) / self.playback.speed) - (time.monotonic() - last))
                 )
@@ -73,13 +73,13 @@ class Player(Controller):
 
     async def _show_compaction_by(self, step: int) -> bool:
         """At a speed that the eye can follow, dwell on the span being summarized, and then on the new node."""
-        screen = self.screen
-        passed = screen.ledger.marks("compaction", first=screen.scene.view.step + 1, last=step)
-        if not passed or self.playback.speed > _FASTEST_WATCHED or not screen.panes.is_shown("dag"):
+        state = self.state
+        passed = state.ledger.marks("compaction", first=state.scene.view.step + 1, last=step)
+        if not passed or self.playback.speed > _FASTEST_WATCHED or not self._shows_graph():
             return False
         for at in (passed[0].step - 1, passed[0].step):
             if self.playback.is_playing:
-                screen.go_to(at)
+                state.go_to(at)
                 await asyncio.sleep(_DWELL_SECONDS)
         return True
 
@@ -95,7 +95,7 @@ class Player(Controller):
             except LcmError as error:
                 self.playback.pause()
                 if not isinstance(error, Interrupted):
-                    tell(self.screen, str(error), failed=True)
+                    self.state.tell(str(error), failed=True)
 
     def _travel(self, arrived: Callable[[], int | None], batch: int) -> None:
         """Compute more of the replay until `arrived` names a step, then go there."""
@@ -104,26 +104,26 @@ class Player(Controller):
 
         async def travel() -> None:
             while (step := arrived()) is None and self.playback.has_more and pauses == self.playback.pauses:
-                self.screen.go_to(None)
+                self.state.go_to(None)
                 await self._compute(batch)
             if pauses == self.playback.pauses:
-                self.screen.go_to(step)
+                self.state.go_to(step)
 
         if (step := arrived()) is not None or not self.playback.has_more or self.playback.breakpoints.paused:
-            self.screen.go_to(step)
+            self.state.go_to(step)
         else:
-            start_worker(self.screen, travel)
+            start_worker(self.state.screen, travel)
 
     def seek(self, step: int) -> None:
-        ledger = self.screen.ledger
+        ledger = self.state.ledger
         distance = step - ledger.head().step
         self._travel(lambda: max(1, step) if step <= ledger.head().step else None, max(1, min(_BATCH, distance // 4)))
 
     def back(self) -> None:
-        self.seek(self.screen.scene.view.step - 1)
+        self.seek(self.state.scene.view.step - 1)
 
     def forward(self) -> None:
-        self.seek(self.screen.scene.view.step + 1)
+        self.seek(self.state.scene.view.step + 1)
 
     def first(self) -> None:
         self.seek(1)
@@ -132,20 +132,20 @@ class Player(Controller):
         self._travel(lambda: None, _BATCH)
 
     def previous_compaction(self) -> None:
-        here = self.screen.scene.view.step
-        if earlier := [step for step in self.screen.scene.story.steps if step < here]:
+        here = self.state.scene.view.step
+        if earlier := [step for step in self.state.scene.overview.steps if step < here]:
             self.seek(earlier[-1])
         else:
-            tell(self.screen, "There is no earlier compaction.")
+            self.state.tell("There is no earlier compaction.")
 
     def next_compaction(self) -> None:
-        here, ledger = self.screen.scene.view.step, self.screen.ledger
+        here, ledger = self.state.scene.view.step, self.state.ledger
 
         def later() -> int | None:
             return min((step for kind in COMPACTIONS for step in ledger.mark_steps(kind) if step > here), default=None)
 
         if later() is None and not self.playback.has_more:
-            tell(self.screen, "There is no later compaction.")
+            self.state.tell("There is no later compaction.")
         else:
             self._travel(later, 2)
 
@@ -161,16 +161,16 @@ class Player(Controller):
         if self.playback.breakpoints.paused:
             self.toggle(step=True)
         else:
-            tell(self.screen, "Nothing is paused. Press b to set a breakpoint.")
+            self.state.tell("Nothing is paused. Press b to set a breakpoint.")
 
     def set_breakpoints(self) -> None:
         from lcm_tui.ui.dialogs.base import Answers, Field, Form
 
         points = self.playback.breakpoints
-        truth = self.screen.info.truth
+        truth = self.state.info.truth
         may_run_elsewhere = truth.can_carry_on or truth.is_proxied
-        if not (self.playback.has_more or self.screen.chat_box or may_run_elsewhere):
-            tell(self.screen, "Breakpoints hold a live agent or a replay. Press L to replay this, or f to fork it.")
+        if not (self.playback.has_more or may_run_elsewhere):
+            self.state.tell("Breakpoints hold a live agent or a replay. Press L to replay this, or f to fork it.")
             return
 
         def accept(answers: Answers) -> bool:
@@ -193,6 +193,6 @@ class Player(Controller):
             Field("call", "Pause", points.before_call, "before each model call"),
             Field("compaction", "Pause", points.before_compaction, "before each compaction"),
         ]
-        self.screen.app.push_screen(
+        self.state.screen.app.push_screen(
             Form("Breakpoints", fields, accept, "Set"), lambda _: self.play() if was_playing else None
         )

@@ -1,68 +1,87 @@
 """Changing the prompt by hand. Each change is a new event after the newest step."""
 
 from collections.abc import Callable
+from functools import partial
 
+from lcm_tui.core.errors import BadInput
 from lcm_tui.core.events import Entry
-from lcm_tui.core.strings import span_label
+from lcm_tui.core.strings import counted, span_label
 from lcm_tui.core.summaries import Summary
 from lcm_tui.engine import steering
 from lcm_tui.engine.compaction.draft import Draft
 from lcm_tui.engine.session import Outcome
-from lcm_tui.present.changes import last_change
+from lcm_tui.engine.words import edits_at
+from lcm_tui.present.words import FOR_THE_NOTE
 from lcm_tui.store import catalog
-from lcm_tui.ui.control.base import Controller
-from lcm_tui.ui.work import tell
+from lcm_tui.text.kept_words import Edit, Mark
+from lcm_tui.text.typed import sentences_of
+from lcm_tui.ui.scene import Perform, TraceText
+from lcm_tui.ui.state import SessionState
 
 FORKED_TO_STEER = "a fork: the transcript stays as it was"
 
 
-class Steering(Controller):
+class Steering:
+    def __init__(self, state: SessionState) -> None:
+        self.state = state
+
     def compact(self, focus: str = "") -> None:
-        if self.screen.scene.range_start and self.screen.scene.span:
+        if self.state.scene.range_start and self.state.scene.span:
             self.preview()
-        elif "compacting" not in self.screen.doing:
-            self._apply("compacting", lambda: steering.compact(self.session, focus))
+        elif "compacting" not in self.state.doing:
+            self._apply("compacting", lambda: steering.compact(self.state.session, focus))
 
     def preview(self) -> None:
         from lcm_tui.ui.dialogs.base import Answers, Field, Form
 
-        scene, session = self.screen.scene, self.session
+        scene, session = self.state.scene, self.state.session
         span = scene.span if scene.range_start else None
 
         def plan(answers: Answers) -> Draft | Outcome:
             return steering.plan_compaction(session, answers.texts["focus"].strip(), span)
 
-        self.screen.playback.pause()
+        self.state.playback.pause()
         fields = [Field("focus", "Focus", "", "Optional: what the summary must keep")]
         heading = f"Compact {span_label(*span) if span else 'the oldest messages'}"
-        self.screen.app.push_screen(Form(heading, fields, plan, "Preview"), self._offer)
+        self.state.screen.app.push_screen(Form(heading, fields, plan, "Preview"), self._offer)
 
     def mark_range(self) -> None:
-        scene = self.screen.scene
+        scene = self.state.scene
         if scene.range_start is None and scene.span is None:
-            tell(self.screen, "Select the message or summary at which the range starts.")
+            self.state.tell("Select the message or summary at which the range starts.")
         else:
-            self.screen.change(range_start=None if scene.range_start else scene.span)
+            self.state.change(range_start=None if scene.range_start else scene.span)
 
     def undo(self) -> None:
-        self._apply("undoing", lambda: steering.undo(self.session))
+        self._apply("undoing", lambda: steering.undo(self.state.session))
 
     def unfold(self) -> None:
         if summary := self._summary():
-            self._apply("unfolding", lambda: steering.unfold(self.session, summary))
+            self._apply("unfolding", lambda: steering.unfold(self.state.session, summary))
 
     def edit(self) -> None:
         from lcm_tui.ui.dialogs.base import Field, Form
 
-        if summary := self._summary():
+        entry, state = self.state.scene.selection, self.state
+        if isinstance(entry, Entry) and not state.scene.view.covering(entry.position):
+            fields = [Field("text", "", state.ledger.message(entry).text, is_long=True)]
+            form = Form(f"Edit #{entry.position}", fields, lambda answers: answers.texts["text"], "Put in the prompt")
+            state.screen.app.push_screen(form, partial(self._reword, entry))
+        elif summary := self._summary():
             fields = [Field("text", "", summary.text, is_long=True)]
-            form = Form(
-                f"Edit {summary.id}",
+            plan = Form(
+                f"Edit the summary of {span_label(summary.first, summary.last)}",
                 fields,
-                lambda answers: steering.plan_edit(self.session, summary, answers.texts["text"]),
+                lambda answers: steering.plan_edit(self.state.session, summary, answers.texts["text"]),
                 "Preview",
             )
-            self.screen.app.push_screen(form, self._offer)
+            self.state.screen.app.push_screen(plan, self._offer)
+
+    def _reword(self, entry: Entry, text: str | None) -> None:
+        if text is None:
+            self._give_up()
+        else:
+            self._apply("editing", lambda: steering.drop(self.state.session, entry, text), entry)
 
     def redo(self) -> None:
         from lcm_tui.ui.dialogs.base import Answers, Field, Form
@@ -72,65 +91,96 @@ class Steering(Controller):
 
         def plan(answers: Answers) -> Draft | Outcome:
             return steering.plan_redo(
-                self.session, summary, answers.texts["focus"].strip(), answers.texts["summarizer"].strip() or None
+                self.state.session, summary, answers.texts["focus"].strip(), answers.texts["summarizer"].strip() or None
             )
 
         fields = [
             Field("focus", "Focus", summary.focus, "Optional: what the summary must keep"),
-            Field("summarizer", "Summarizer", self.session.settings.summarizer, "offline, or a model id"),
+            Field("summarizer", "Summarizer", self.state.session.settings.summarizer, "offline, or a model id"),
         ]
-        self.screen.app.push_screen(Form(f"Redo {summary.id}", fields, plan, "Preview"), self._offer)
+        self.state.screen.app.push_screen(Form(f"Redo {summary.id}", fields, plan, "Preview"), self._offer)
 
     def redo_all(self) -> None:
-        self.screen.playback.pause()
-        self.attempt("summarizing", lambda: steering.plan_redo(self.session), self._offer)
+        self.state.playback.pause()
+        self.state.attempt("summarizing", lambda: steering.plan_redo(self.state.session), self._offer)
 
-    @property
-    def to_pin(self) -> Entry | None:
-        """The selected message, or else the source of the traced text."""
-        selection = self.screen.scene.selection
-        trace = self.screen.panes.trace
-        entry = selection if isinstance(selection, Entry) else None
-        return (trace.source or entry) if trace.has_focus else (entry or trace.source)
-
-    def pin(self) -> None:
-        if (entry := self.to_pin) is None:
+    def pin(self, entry: Entry | None, marked: str = "") -> None:
+        """`marked` is the text in it that is meant, if any."""
+        state = self.state
+        if entry is None:
             self._give_up("Select a message to pin, or press t to trace a text to its source.")
-            return
+        elif not state.info.truth.is_ours and (texts := self._typed(entry, marked)):
+            state.attempt("pinning", lambda: self._pin_for_the_note(entry, texts), state.tell)
+        elif state.info.truth.is_imported:
+            state.post(Perform("pin", in_fork=True))
+        else:
+            self._apply("pinning", lambda: self._toggle_pin(entry), entry)
 
-        def toggle() -> Outcome:
-            return (steering.unpin if entry.position in self.session.layout.pins else steering.pin)(self.session, entry)
+    def _toggle_pin(self, entry: Entry) -> Outcome:
+        session = self.state.session
+        return (steering.unpin if entry.position in session.layout.pins else steering.pin)(session, entry)
 
-        self._apply("pinning", toggle, entry)
+    def _typed(self, entry: Entry, marked: str) -> list[str]:
+        texts = [each.text for each in sentences_of(self.state.ledger.message(entry).typed) if each.kind != "cut"]
+        return [text for text in texts if marked and (text in marked or marked in text)] or texts
 
-    def keep(self, entry: Entry) -> None:
-        self._apply("pinning", lambda: steering.pin(self.session, entry), entry)
+    def _pin_for_the_note(self, entry: Entry, texts: list[str]) -> str:
+        ledger = self.state.ledger
+        pinned = {edit.text for edit in edits_at(ledger) if edit.mark == "pinned"}
+        mark: Mark = "plain" if pinned.issuperset(texts) else "pinned"
+        with ledger.store.transaction():
+            for text in texts:
+                steering.edit_words(self.state.session, Edit(mark, text, entry.position))
+        verb = "Pinned" if mark == "pinned" else "Unpinned"
+        return f"{verb} {counted(len(texts), 'sentence')} of #{entry.position}. {FOR_THE_NOTE}"
+
+    def copy_note(self) -> None:
+        from lcm_tui.ui.dialogs.words import NoteDialog, forms_of
+
+        state, ledger = self.state, self.state.ledger
+        state.attempt("writing the note", lambda: forms_of(ledger), lambda forms: state.ask(NoteDialog(ledger, forms)))
+
+    def drop(self) -> None:
+        if isinstance(entry := self.state.scene.selection, Entry):
+            self._apply("dropping", lambda: steering.drop(self.state.session, entry), entry)
+        else:
+            self._give_up("Select a message to drop.")
+
+    def keep(self, number: str) -> None:
+        """Pin the message of that number, or else the person's last."""
+        ledger, is_number = self.state.ledger, number.isdecimal() and len(number) < 12
+        entry = ledger.entry(int(number)) if is_number else None if number else ledger.newest_human()
+        if entry is None:
+            raise BadInput(
+                "Give a message's number, as in /pin 12. To add a rule in your own words, press esc, then w."
+            )
+        self._apply("pinning", lambda: steering.pin(self.state.session, entry), entry)
 
     def words(self) -> None:
         from lcm_tui.ui.dialogs.words import WordsDialog
 
-        screen, step = self.screen, self.screen.ledger.head().step
+        state, step = self.state, self.state.ledger.head().step
 
         def closed(sentence: str | None) -> None:
-            if screen.ledger.head().step != step:
-                screen.go_to(None)
+            if state.ledger.head().step != step:
+                state.go_to(None)
             if sentence:
-                screen.trace(sentence)
+                state.post(TraceText(sentence))
 
-        screen.playback.pause()
-        selection = screen.scene.selection
+        state.playback.pause()
+        selection = state.scene.selection
         start = selection.first if isinstance(selection, Entry | Summary) else 0
-        screen.app.push_screen(WordsDialog(self.session, start), closed)
+        state.screen.app.push_screen(WordsDialog(self.state.session, start), closed)
 
     def _summary(self) -> Summary | None:
-        self.screen.playback.pause()
-        scene = self.screen.scene
+        self.state.playback.pause()
+        scene = self.state.scene
         subject = scene.subject
         summary = scene.view.covering(subject.position) if isinstance(subject, Entry) else subject
         if not isinstance(summary, Summary):
             self._give_up("Select a summary first.")
-        elif summary not in self.session.view().path(summary.first):
-            tell(self.screen, "That summary has been replaced since. Press f to fork here, and change it in the fork.")
+        elif summary not in self.state.session.view().path(summary.first):
+            self.state.tell("That summary has been replaced since. Press f to fork here, and change it in the fork.")
         else:
             return summary
         return None
@@ -140,42 +190,41 @@ class Steering(Controller):
 
         def decided(draft: Draft | None) -> None:
             if draft:
-                self._apply("applying", lambda: steering.commit(self.session, draft))
+                self._apply("applying", lambda: steering.commit(self.state.session, draft))
             else:
                 self._give_up()
 
         if isinstance(plan, Draft):
-            self.screen.app.push_screen(Preview(plan), decided)
+            self.state.screen.app.push_screen(Preview(plan), decided)
         else:
             self._give_up(plan.reason if plan else "")
 
     def _give_up(self, why: str = "") -> None:
         """Nothing was changed. So a fork that was made only to take the change is closed and deleted."""
-        screen = self.screen
+        state = self.state
         if why:
-            tell(screen, why)
+            state.tell(why)
 
         async def leave() -> None:
-            if screen.is_active and screen.remark == FORKED_TO_STEER and catalog.info(screen.ledger).is_unused_fork:
-                await screen.app.pop_screen()
-                catalog.drop_if_unused(screen.ledger)
+            if state.screen.is_active and state.remark == FORKED_TO_STEER and catalog.info(state.ledger).is_unused_fork:
+                await state.screen.app.pop_screen()
+                catalog.drop_if_unused(state.ledger)
 
-        screen.app.call_later(leave)
+        state.screen.app.call_later(leave)
 
     def _apply(self, doing: str, change: Callable[[], Outcome], select: Entry | None = None) -> None:
-        screen = self.screen
+        state = self.state
 
         def report(outcome: Outcome) -> None:
             if not outcome.changed:
                 self._give_up(outcome.reason)
                 return
-            screen.go_to(None)
-            made = screen.scene.view.event.data.get("summaries")
-            screen.change(selection=select or (screen.scene.view.dag.get(made[-1]) if made else None), range_start=None)
+            state.go_to(None)
+            made = state.scene.view.event.data.get("summaries")
+            state.change(selection=select or (state.scene.view.dag.get(made[-1]) if made else None), range_start=None)
             is_resized = outcome.before != outcome.after
-            items = last_change(screen.ledger) if is_resized else []
-            said = "\n".join([outcome.reason, *map(str, items if len(items) > 1 else ())])
-            tell(screen, said, title=f"{outcome.before:,} → {outcome.after:,} tokens" * is_resized)
+            title = f"{outcome.before:,} → {outcome.after:,} tokens · d shows what changed"
+            state.tell(outcome.reason, title=title * is_resized)
 
-        screen.playback.pause()
-        self.attempt(doing, change, report)
+        state.playback.pause()
+        self.state.attempt(doing, change, report)

@@ -9,8 +9,8 @@ from lcm_tui.agent.approvals import Answer, Approval, No
 from lcm_tui.core.strings import one_line
 from lcm_tui.ui.dialogs.base import Dialog, Field, Form
 from lcm_tui.ui.look.highlight import Body, Section, markdown
-from lcm_tui.ui.widgets.canvas import Paragraph
-from lcm_tui.ui.widgets.document import Document
+from lcm_tui.ui.widgets.canvas import Caption
+from lcm_tui.ui.widgets.text_view import TextView
 
 Choice = Answer | Literal["later"]
 
@@ -50,12 +50,10 @@ class ApprovalDialog(Dialog[Choice]):
     def body(self) -> ComposeResult:
         kind, detail = self.approval.kind, self.approval.detail
         if self.approval.asker:
-            yield Paragraph(
-                [("Asked by the sub-agent for: ", "dim"), (one_line(self.approval.asker, 110), "")], "about"
-            )
+            yield Caption([("Asked by the sub-agent for: ", "dim"), (one_line(self.approval.asker, 110), "")], "about")
         language = {"diff": "diff", "command": "bash"}.get(kind, "")
         sections: list[Section] = markdown(detail) if kind == "plan" else [Body(detail, language)]
-        document = Document()
+        document = TextView()
         document.set_sections(sections)
         rows = sum(len(line) // 50 + 1 for line in detail.split("\n"))
         document.styles.height = min(rows, max(3, self.app.size.height - 13))

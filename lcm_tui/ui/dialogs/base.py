@@ -18,15 +18,15 @@ from lcm_tui.core.strings import displayable, one_line
 from lcm_tui.ui.look.highlight import Section
 from lcm_tui.ui.look.labels import child_label
 from lcm_tui.ui.look.lines import clean
-from lcm_tui.ui.widgets.canvas import Bar, Paragraph
-from lcm_tui.ui.widgets.document import Document
-from lcm_tui.ui.widgets.rows import Point, Report
-from lcm_tui.ui.work import in_thread, start_worker
+from lcm_tui.ui.widgets.canvas import Bar, Caption
+from lcm_tui.ui.widgets.rows import Point, PointList
+from lcm_tui.ui.widgets.text_view import TextView
+from lcm_tui.ui.work import Guarded, in_thread, start_worker
 
 T = TypeVar("T")
 
 
-class Dialog(ModalScreen[T | None]):
+class Dialog(Guarded, ModalScreen[T | None]):
     """Closes with None when cancelled."""
 
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "cancel")]
@@ -105,14 +105,14 @@ class Form(Dialog[T]):
 
     def body(self) -> ComposeResult:
         if self._about:
-            yield Paragraph([(self._about, "dim")], "about")
+            yield Caption([(self._about, "dim")], "about")
         with VerticalScroll(id="fields", can_focus=False):
             for field in self._fields:
                 with Horizontal(classes="field long" if field.is_long else "field"):
                     if field.label:
                         yield Bar([(field.label, "")])
                     yield _control(field)
-        yield Paragraph(id="problem")
+        yield Caption(id="problem")
 
     def on_input_submitted(self) -> None:
         self.action_submit()
@@ -124,7 +124,7 @@ class Form(Dialog[T]):
 
     async def _submit(self) -> None:
         answers = self._answers()
-        problem = self.query_one("#problem", Paragraph)
+        problem = self.query_one("#problem", Caption)
         problem.set([("Working…", "dim")])
         try:
             self.close(await in_thread(lambda: self._accept(answers)))
@@ -177,13 +177,13 @@ def token_count(text: str) -> int:
 # A text to read.
 
 
-class Reader(Dialog[None]):
+class TextDialog(Dialog[None]):
     def __init__(self, heading: str, sections: Sequence[Section]) -> None:
         super().__init__(heading, "large")
         self._sections = sections
 
     def body(self) -> ComposeResult:
-        document = Document()
+        document = TextView()
         document.set_sections(self._sections)
         yield document
 
@@ -197,7 +197,7 @@ class Children(Dialog[str]):
         self._sessions = sessions
 
     def body(self) -> ComposeResult:
-        report = Report()
+        report = PointList()
         report.set_points([Point(*child_label(info), partial(self.close, info.id)) for info in self._sessions])
         report.cursor, report.styles.height = 0, min(12, len(self._sessions))
         yield report

@@ -9,7 +9,7 @@ from textual.binding import Binding, BindingType
 from lcm_tui.ui.dialogs.base import Dialog
 from lcm_tui.ui.look.highlight import Section
 from lcm_tui.ui.look.lines import Line, fit, key_hints
-from lcm_tui.ui.widgets.document import Document
+from lcm_tui.ui.widgets.text_view import TextView
 
 _COLUMN = 58
 _MOVING = [
@@ -46,13 +46,13 @@ class Help(Dialog[None]):
         left = _group("Move", _MOVING) + keys.pop("Time") + keys.pop("Look")
         right = [line for group in [_group("Signs", _SIGNS), *keys.values()] for line in group]
         how = key_hints(("t", "traces a text,"), ("p", "pins its source,"), ("f", "forks and carries on."))
-        story: list[Section] = [[("Why did the agent forget?  ", "bold"), *how]]
+        overview: list[Section] = [[("Why did the agent forget?  ", "bold"), *how]]
         side_by_side = self.app.size.width >= 2 * _COLUMN + 12
         rows = (
             [fit(a or [], _COLUMN) + (b or []) for a, b in zip_longest(left, right)] if side_by_side else left + right
         )
-        document = Document()
-        document.set_sections([*story, *rows])
+        document = TextView()
+        document.set_sections([*overview, *rows])
         yield document
 
 

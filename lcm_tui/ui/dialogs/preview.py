@@ -19,9 +19,9 @@ from lcm_tui.ui.look.highlight import BLANK, Body, Section, markdown
 from lcm_tui.ui.look.labels import summary_label
 from lcm_tui.ui.look.lines import Line, flowed
 from lcm_tui.ui.panes.trace import audit_points
-from lcm_tui.ui.widgets.canvas import Paragraph
-from lcm_tui.ui.widgets.document import Document
-from lcm_tui.ui.widgets.rows import Report
+from lcm_tui.ui.widgets.canvas import Caption
+from lcm_tui.ui.widgets.rows import PointList
+from lcm_tui.ui.widgets.text_view import TextView
 from lcm_tui.ui.work import Latest
 
 _WIDEST, _MARGINS = 130, 6
@@ -51,10 +51,10 @@ class Preview(Dialog[Draft]):
         return sorted(written, key=lambda summary: summary not in self._draft.summaries)
 
     def body(self) -> ComposeResult:
-        yield Paragraph(id="about")
+        yield Caption(id="about")
         with Container(id="sides"):
-            yield Document()
-            report = Report()
+            yield TextView()
+            report = PointList()
             report.has_cursor = False
             yield report
 
@@ -71,7 +71,7 @@ class Preview(Dialog[Draft]):
             [(f"{item.what}: ", "dim"), (signed(item.tokens), "")] for item in itemized(draft.basis, draft.preview())
         ]
         parts = [figures, *(items or [[(draft.data["reason"], "dim")]])]
-        self.query_one("#about", Paragraph).set(*flowed(parts, min(self.app.size.width, _WIDEST) - _MARGINS))
+        self.query_one("#about", Caption).set(*flowed(parts, min(self.app.size.width, _WIDEST) - _MARGINS))
         if not summaries:
             return
         self._index = (self._index + by) % len(summaries)
@@ -80,10 +80,10 @@ class Preview(Dialog[Draft]):
             f" · {self._index + 1} of {len(summaries)}" if len(summaries) > 1 else ""
         )
         failures: list[Section] = [[(f"⚠ {failure}", "warn")] for failure in summary.failures]
-        self.query_one(Document).set_sections(
+        self.query_one(TextView).set_sections(
             [[*summary_label(draft.dag, summary), (which, "dim")], *failures, BLANK, *self._text(summary)]
         )
-        report = self.query_one(Report)
+        report = self.query_one(PointList)
         self._audit.run(
             summary.id, partial(audit, draft.preview(), summary), lambda found: report.set_points(audit_points(found))
         )

@@ -1,34 +1,50 @@
-"""Search as you type, over every original message of the session."""
+"""Search as you type: in every message of the session, in one prompt, or for a text to trace."""
 
+import re
 from collections.abc import Hashable
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, TypeVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Input
 
 from lcm_tui.analysis.instructions import Asked, asked_so_far
+from lcm_tui.core.events import Entry
 from lcm_tui.core.progress import Progress
-from lcm_tui.core.strings import counted
-from lcm_tui.engine.prompt.view import View
+from lcm_tui.core.strings import counted, one_line, span_label
+from lcm_tui.core.summaries import Summary
+from lcm_tui.engine.prompt.presence import Prompt
+from lcm_tui.engine.prompt.view import Row, View
 from lcm_tui.engine.search import finding
-from lcm_tui.present.kinds import SPEAKERS
+from lcm_tui.present.kinds import SPEAKERS, kind_name
 from lcm_tui.ui.dialogs.base import Dialog
 from lcm_tui.ui.look.lines import Line, clean, joined, mark, spread
+from lcm_tui.ui.panes.base import selectable
+from lcm_tui.ui.scene import Select, TraceText
 from lcm_tui.ui.widgets.canvas import Bar
-from lcm_tui.ui.widgets.rows import Point, Report, Rows, title
+from lcm_tui.ui.widgets.rows import GAP, Point, PointList, Rows, remark, title
 from lcm_tui.ui.work import Latest
 
+T = TypeVar("T")
 _MOST_RANKED = 200
 _BEFORE_MATCH = 30
+_SOURCES = {
+    "human": "Your messages",
+    "agent": "The agent's replies",
+    "tool": "Tool results",
+    "injected": "Added by the client",
+}
 
 
-class Results(NamedTuple):
+class Matches(NamedTuple):
     pattern: str = ""
     mode: str = "text"
     positions: tuple[int, ...] = ()
     chosen: int = 0
+
+    def hit(self, view: View, index: int) -> finding.Hit:
+        return finding.hits(view, [self.positions[index]], self.pattern, self.mode)[0]
 
 
 class _Hits(Rows, can_focus=False):
@@ -37,7 +53,7 @@ class _Hits(Rows, can_focus=False):
     def __init__(self, view: View) -> None:
         super().__init__()
         self._view = view
-        self.results = Results()
+        self.results = Matches()
 
     @property
     def count(self) -> int:
@@ -47,8 +63,7 @@ class _Hits(Rows, can_focus=False):
         return self.results[:2], index
 
     def lay_out(self, index: int, width: int) -> list[Line]:
-        pattern, mode, positions, _ = self.results
-        [hit] = finding.hits(self._view, [positions[index]], pattern, mode)
+        hit = self.results.hit(self._view, index)
         snippet, match = " ".join(hit.snippet.split()), " ".join(hit.match.split())
         if (start := snippet.find(match) - _BEFORE_MATCH) > 0:
             snippet = "…" + snippet[start:]
@@ -66,7 +81,7 @@ class _Hits(Rows, can_focus=False):
         self.screen.dismiss(self.results._replace(chosen=index))
 
 
-class Search(Dialog[Results]):
+class SearchDialog(Dialog[Matches]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up", "move(-1)"),
         Binding("down", "move(1)"),
@@ -76,8 +91,8 @@ class Search(Dialog[Results]):
     ]
     buttons = (("⏎", "Go to the hit", "go"), ("tab", "Mode", "next_mode"), ("esc", "Close", "cancel"))
 
-    def __init__(self, view: View, previous: Results) -> None:
-        super().__init__("Search", "large")
+    def __init__(self, view: View, previous: Matches) -> None:
+        super().__init__("Search every message", "large")
         self._view = view
         self._mode = previous.mode
         self._input = Input(previous.pattern, placeholder="Text to find", compact=True)
@@ -119,14 +134,14 @@ class Search(Dialog[Results]):
             return
         # Passing through the hybrid mode must not start a download.
         self._job.drop()
-        self._list(Results())
+        self._list(Matches())
         self._say([("press enter to search by meaning" if pattern else "", "dim")])
 
-    def _find(self, pattern: str, mode: str, progress: Progress) -> Results:
+    def _find(self, pattern: str, mode: str, progress: Progress) -> Matches:
         limit = {} if mode in ("text", "regex") else {"limit": _MOST_RANKED}
-        return Results(pattern, mode, tuple(finding.find(self._view.ledger, pattern, mode, progress=progress, **limit)))
+        return Matches(pattern, mode, tuple(finding.find(self._view.ledger, pattern, mode, progress=progress, **limit)))
 
-    def _found(self, results: Results) -> None:
+    def _found(self, results: Matches) -> None:
         self._list(results)
         self._say([(counted(len(results.positions), "message"), "good" if results.positions else "warn")])
         if self._go_when_found and results[:2] == (self._input.value, self._mode):
@@ -134,7 +149,7 @@ class Search(Dialog[Results]):
             if results.mode != "hybrid":
                 self._hits.action_enter()
 
-    def _list(self, results: Results) -> None:
+    def _list(self, results: Matches) -> None:
         self._hits.results, self._hits.cursor = results, 0 if results.positions else None
         self._hits.rewind()
         self._hits.repaint()
@@ -144,7 +159,7 @@ class Search(Dialog[Results]):
 
     def _show_error(self, text: str) -> None:
         self._go_when_found = False
-        self._list(Results())
+        self._list(Matches())
         self._say([("no search made", "bad")], text)
 
     def _say(self, status: Line, without_hits: str = _Hits.empty) -> None:
@@ -154,24 +169,86 @@ class Search(Dialog[Results]):
         self._status.set(joined(modes, ("  ", "")), status)
 
 
-# Asks what to trace. People seldom recall their exact words, so it offers their own instructions.
+class _ListDialog(Dialog[T]):
+    """What is typed fills a list, in which the arrows move."""
 
-
-class TraceDialog(Dialog[str]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("up", "move(-1)"), Binding("down", "move(1)")]
-    buttons = (("⏎", "Trace", "go"), ("↓", "Choose an instruction", "move(1)"), ("esc", "Cancel", "cancel"))
 
-    def __init__(self, view: View, text: str) -> None:
-        super().__init__("Why did it forget…", "large")
-        self._view = view
-        self._given = text
-        self._input = Input(clean(text), placeholder="Any exact text: a rule, a path, a name", compact=True)
-        self._choices = Report()
+    def __init__(self, heading: str, text: str, placeholder: str) -> None:
+        super().__init__(heading, "large")
+        self._input = Input(clean(text), placeholder=placeholder, compact=True)
+        self._choices = PointList()
         self._choices.can_focus = False
-        self._asked: list[Asked] = []
 
     def body(self) -> ComposeResult:
         yield from (self._input, self._choices)
+
+    def action_move(self, rows: int) -> None:
+        self._choices.action_move(rows)
+
+
+class PromptSearch(_ListDialog[Select | TraceText]):
+    buttons = (("⏎", "Read the hit", "go"), ("esc", "Close", "cancel"))
+
+    def __init__(self, view: View) -> None:
+        super().__init__(f"Search the prompt after #{view.position}", "", "Was this in the prompt?")
+        self._prompt, self._job = Prompt(view), Latest(self)
+        self._choices.empty = "Only what the model saw at this moment. In any other tab, / searches every message."
+        self._listed, self._go_when_found = "", False
+
+    def on_input_changed(self) -> None:
+        text = self._input.value
+        self._job.run(text, lambda _: self._points(text) if text.strip() else [], partial(self._list, text))
+
+    def _list(self, text: str, points: list[Point]) -> None:
+        self._listed = text
+        self._choices.set_points(points)
+        self._choices.put_cursor(0)
+        if self._go_when_found:
+            self.action_go()
+
+    def _points(self, text: str) -> list[Point]:
+        pattern, groups = re.compile(re.escape(text), re.IGNORECASE), dict[str, list[Point]]()
+        for row, whole in self._prompt.parts:
+            if match := pattern.search(whole):
+                source, start = row.source, max(0, match.start() - _BEFORE_MATCH)
+                name = _SOURCES[source.origin] if isinstance(source, Entry) else kind_name(row.kind).capitalize()
+                place = span_label(source.first, source.last) if isinstance(source, Entry | Summary) else ""
+                snippet = "…" * bool(start) + one_line(whole[start : match.end() + 200], 400)
+                line: Line = [(f"  {place:<6} ", "dim"), *mark([(snippet, "")], one_line(match[0], 400))]
+                groups.setdefault(name, []).append(Point(line, [], partial(self._read, row, match[0])))
+        points = [point for name, hits in groups.items() for point in [*title(name, "", f"{len(hits):,}"), *hits]]
+        if points:
+            return points
+        unread = self._prompt.encrypted or self._prompt.unsaved
+        verdict = f"Not in what we can read of this prompt. It may be in {unread}." if unread else "Not in this prompt."
+        trace = Point(
+            [("Trace it: was it ever there, and when did it leave?", "")], [], lambda: self.close(TraceText(text))
+        )
+        return [GAP, remark(verdict, "warn"), GAP, trace]
+
+    def _read(self, row: Row, found: str) -> None:
+        self.close(Select(selectable(row), found, enter=True))
+
+    def on_input_submitted(self) -> None:
+        self.action_go()
+
+    def action_go(self) -> None:
+        self._go_when_found = self._listed != self._input.value
+        if not self._go_when_found:
+            self._choices.action_enter()
+
+
+class TraceDialog(_ListDialog[str]):
+    """Asks what to trace. People seldom recall their exact words, so it offers their own instructions."""
+
+    buttons = (("⏎", "Trace", "go"), ("↓", "Choose an instruction", "move(1)"), ("esc", "Cancel", "cancel"))
+
+    def __init__(self, view: View, text: str) -> None:
+        super().__init__("Why did it forget…", text, "Any exact text: a rule, a path, a name")
+        self._view = view
+        self._given = text
+        self._asked: list[Asked] = []
 
     def on_mount(self) -> None:
         Latest(self).run("asked", lambda _: asked_so_far(self._view), self._take)
@@ -196,9 +273,6 @@ class TraceDialog(Dialog[str]):
 
     def on_input_submitted(self) -> None:
         self.action_go()
-
-    def action_move(self, rows: int) -> None:
-        self._choices.action_move(rows)
 
     def action_go(self) -> None:
         if self._choices.cursor is not None:

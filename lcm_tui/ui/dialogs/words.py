@@ -22,9 +22,9 @@ from lcm_tui.text.kept_words import Edit, Mark
 from lcm_tui.ui.dialogs.base import Answers, Dialog, Field, Form
 from lcm_tui.ui.look.highlight import Body
 from lcm_tui.ui.look.lines import Line
-from lcm_tui.ui.widgets.canvas import Paragraph
-from lcm_tui.ui.widgets.document import Document
-from lcm_tui.ui.widgets.rows import Point, Report
+from lcm_tui.ui.widgets.canvas import Caption
+from lcm_tui.ui.widgets.rows import Point, PointList
+from lcm_tui.ui.widgets.text_view import TextView
 from lcm_tui.ui.work import in_thread, start_worker
 
 _STYLES = {"good": "good", "edited": "bold pin", "lost": "warn", "quiet": "dim"}
@@ -55,7 +55,7 @@ class WordsDialog(Dialog[str]):
         self._session = session
         self._start = position
         self._fates: list[Fate] = []
-        self._about, self._list, self._said = Paragraph(id="about"), Report(), Paragraph()
+        self._about, self._list, self._said = Caption(id="about"), PointList(), Caption()
         self._turns = asyncio.Lock()
 
     def body(self) -> ComposeResult:
@@ -174,7 +174,7 @@ class NoteDialog(Dialog[None]):
         super().__init__("Hand your words back", "large")
         self._forms = forms
         self._faults = "".join(f"\n{fault.text}" for fault in receipts.of_session(ledger))
-        self._about, self._document = Paragraph(id="about"), Document()
+        self._about, self._document = Caption(id="about"), TextView()
 
     def body(self) -> ComposeResult:
         yield from (self._about, self._document)

@@ -6,13 +6,12 @@ from functools import lru_cache
 from itertools import count
 from typing import Literal, NamedTuple
 
-from lcm_tui.core.ids import short
 from lcm_tui.core.strings import compact_number, counted, one_line, span_label
 from lcm_tui.core.summaries import OPAQUE, Summary
 from lcm_tui.engine.prompt.view import View, item_tokens
 from lcm_tui.present.audit import summary_warning
 from lcm_tui.present.turns import Turn, Turns, span_topic, topic, topics
-from lcm_tui.ui.look.labels import shrinkage
+from lcm_tui.ui.look.labels import size_of
 from lcm_tui.ui.look.lines import Line, Span, fit, plain, spread, width_of, wrap
 
 # The graph's nodes. Its roots are what the prompt holds, and every branch ends in the person's turns.
@@ -112,8 +111,9 @@ class Boxes:
         frame = _DASHED if box.kind == "coming" else _HEAVY if box.in_prompt else _LIGHT
         colour = "selected" if selected else self._colour(box)
         span: Line = [(span_label(box.first, box.last), "" if box.in_prompt else "dim")]
-        sizes: list[Line] = [[(self._size(box), "dim")]]
-        is_size_below = width_of(span + sizes[0]) + 5 > width
+        size = self._size(box)
+        sizes: list[Line] = [[(size and f"{size} tokens", "dim")], [(size, "dim")]]
+        is_size_below = width_of(span + sizes[1]) + 5 > width
         lines = [_border(frame[:2], span, sizes, frame[4], width, colour)]
         inside = self._inside(box, width - 4, height - 2)
         for y, line in enumerate([*inside, *[[]] * (height - 2 - len(inside))], 1):
@@ -138,7 +138,7 @@ class Boxes:
     def _size(self, box: Box) -> str:
         view = self._view
         if box.summary:
-            return shrinkage(view.scaled(box.summary.source_tokens), view.scaled(box.summary.tokens))
+            return compact_number(size_of(view, box.summary))
         if box.kind == "coming":
             return ""
         entries = self._nodes.turns.entries(box.first, box.last)
@@ -171,12 +171,12 @@ class Boxes:
         return [("new " * is_new, "bold good"), ("in the prompt", self._colour(box))]
 
     def _holds(self, box: Box, is_open: bool) -> list[Line]:
-        """What is under it, in ever fewer words. The id of an open summary is all that is left to say."""
+        """What is under it, in ever fewer words."""
         below = len(box.summary.children) if box.summary else 0
         count, noun = (below, ("summary", "summaries")) if below else (box.last - box.first + 1, ("message",))
         if not is_open:
             return [[(f"{counted(count, *noun)} ▸", "dim")], [("▸", "dim")]]
-        return [[(short(box.summary.id) if box.summary else counted(count, *noun), "faint")]]
+        return [[(counted(count, *noun), "faint")]]
 
 
 def edge_row(height: int) -> int:

@@ -172,7 +172,7 @@ def _table(rows: "list[Node]", width: int) -> list[Line]:
     return lines
 
 
-# Long text for a Document: which parts are code, and in what language.
+# Long text for a TextView: which parts are code, and in what language.
 
 _FENCE = re.compile(r"^ {0,3}```([\w+-]*)[^\n`]*$\n?", re.MULTILINE)
 _PATH_ARGUMENTS = ("path", "file_path", "filePath", "filename")

@@ -15,14 +15,14 @@ from lcm_tui.present.shapes import pictureless
 from lcm_tui.present.turns import topic
 from lcm_tui.ui.look.lines import Line, joined
 
-TRUTHS: dict[SessionKind, str] = {
+BADGES: dict[SessionKind, str] = {
     SessionKind.LIVE: "live",
     SessionKind.RECORDED: "as recorded",
     SessionKind.SIMULATED: "simulated",
     SessionKind.PROXIED: "on the wire",
     SessionKind.MANAGED: "managed",
 }
-STAND_INS = {"reference": "outline", "clip": "cut", "mask": "cleared", "prune": "pruned", "unsent": "not sent"}
+SHORT_FORMS = {"reference": "outline", "clip": "cut", "mask": "cleared", "prune": "pruned", "unsent": "not sent"}
 _CHANGE_OF_FOLDER = re.compile(r"^cd \S+ (?:&& |; )?(?=\S)")
 _MAIN_ARGUMENTS = ("command", "cmd", "pattern", "path", "file_path", "id", "description", "prompt", "key", "query")
 
@@ -64,6 +64,11 @@ def summary_label(dag: Dag, summary: Summary) -> Line:
     return [("summary ", "summary"), (f"{span_label(summary.first, summary.last)} ", "dim"), (topic(dag, summary), "")]
 
 
+def size_of(view: View, summary: Summary) -> int:
+    """The one figure that every pane gives for it."""
+    return next((row.tokens for row in view.rows if row.id == summary.id), view.scaled(summary.tokens))
+
+
 def shrinkage(before: int, after: int) -> str:
     return f"{compact_number(before)}→{compact_number(after)}"
 
@@ -75,10 +80,10 @@ def row_label(view: View, row: Row) -> Line:
     if isinstance(row.source, Entry):
         stand_in = stand_in_for(view.layout, row.source)
         tags = [(f"{name} ", f"bold {words}")] if row.kind in QUOTE_KINDS else []
-        tags += [(f"{STAND_INS.get(stand_in.kind, stand_in.kind)} ", "warn")] if stand_in else []
+        tags += [(f"{SHORT_FORMS.get(stand_in.kind, stand_in.kind)} ", "warn")] if stand_in else []
         return tags + message_label(view, row.source)
     about = {
-        "unseen": "counted by the provider",
+        "unseen": "such as the system prompt and tools",
         "tools": ", ".join(str(tool.get("name", "")) for tool in view.layout.settings.tools),
         "system": one_line(view.layout.settings.system),
         "names": "files and names from compacted history",
@@ -121,12 +126,13 @@ def event_label(event: Event) -> Line:
 
 
 def event_name(event: Event) -> str:
-    return f"message #{event.position}" if event.kind == "message" else _NAMES.get(event.kind, event.kind)
+    return "" if event.kind == "message" else _NAMES.get(event.kind, event.kind)
 
 
-def compaction_label(event: Event) -> Line:
+def compaction_label(event: Event, is_undone: bool) -> Line:
     did = "compacted" if event.kind == "compaction" else "cleared old results"
-    return [(f"{did} ", "summary"), (shrinkage(event.data["before"], event.data["after"]), "")]
+    sizes = shrinkage(event.data["before"], event.data["after"])
+    return [(did, "summary"), (f", prompt {sizes}", ""), (", then undone" * is_undone, "warn")]
 
 
 def _details(event: Event) -> list[Line]:

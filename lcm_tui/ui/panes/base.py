@@ -1,23 +1,27 @@
 """What all panes have in common."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from functools import partial
-
-from textual.message import Message
 
 from lcm_tui.core.events import Entry
 from lcm_tui.core.summaries import Summary
-from lcm_tui.engine.prompt.view import Row
+from lcm_tui.engine.prompt.assembly import row_text
+from lcm_tui.engine.prompt.view import Row, View
+from lcm_tui.present.document import Moment
 from lcm_tui.ui.look.lines import Line, bar
-from lcm_tui.ui.scene import Scene, Select, Selection
+from lcm_tui.ui.scene import PaneMessage, Scene, Select, Selection
 from lcm_tui.ui.widgets.canvas import Canvas
-from lcm_tui.ui.widgets.rows import GAP, Point, Report, remark
+from lcm_tui.ui.widgets.rows import GAP, Point, PointList, remark
 from lcm_tui.ui.work import Latest
 
 
 class Pane(Canvas, can_focus=True):
+    """It knows only its Scene, and asks for any change by a message."""
+
     hints: tuple[tuple[str, str], ...] = ()
     """The keys worth knowing while it has the focus."""
+    heading: Sequence[Line] = ()
+    """What stays above it as it scrolls."""
 
     def __init__(self, scene: Scene, id: str) -> None:
         super().__init__(id)
@@ -34,18 +38,39 @@ class Pane(Canvas, can_focus=True):
     def update(self, previous: Scene | None) -> None:
         raise NotImplementedError
 
-    def ask(self, request: Message) -> None:
+    @property
+    def moment(self) -> Moment:
+        """Of what the cursor is on."""
+        scene = self.scene
+        if isinstance(scene.selection, Summary):
+            return Moment(step=scene.view.ledger.summaries.step(scene.selection.id) or scene.view.step)
+        if isinstance(scene.selection, Entry):
+            return Moment(position=scene.selection.position, find=scene.needle)
+        return Moment(step=scene.view.step)
+
+    def to_copy(self) -> str:
+        """It is called in a thread."""
+        return text_of(self.scene.view, subject) if (subject := self.scene.subject) else ""
+
+    def ask(self, request: PaneMessage) -> None:
         """Straight to the screen. Bubbling would let a frame be drawn before the other panes had changed."""
         self.screen.post_message(request)
 
 
-class ReportPane(Pane, Report):
+class PointPane(Pane, PointList):
     """A pane whose points take time to work out."""
 
     def __init__(self, scene: Scene, id: str) -> None:
         super().__init__(scene, id)
         self.job = Latest(self, self.show_progress, self.show_failure)
-        self._topic: Hashable = None
+        self.topic: Hashable = None
+
+    @property
+    def moment(self) -> Moment:
+        return (self.points[self.cursor].moment if self.cursor is not None else None) or super().moment
+
+    def to_copy(self) -> str:
+        return self.text
 
     def on_hide(self) -> None:
         """Nobody would see the result of a long audit, and it would slow every key."""
@@ -57,8 +82,8 @@ class ReportPane(Pane, Report):
 
     def present(self, topic: Hashable, points: list[Point]) -> None:
         """The cursor stays where it is for as long as the topic does."""
-        self.set_points(points, keep_place=topic == self._topic)
-        self._topic = topic
+        self.set_points(points, keep_place=topic == self.topic)
+        self.topic = topic
 
     def link(self, selection: Selection, left: Line, right: Line | None = None, needle: str | None = None) -> Point:
         """A point that selects something when the cursor is on it, and opens it on enter."""
@@ -80,3 +105,9 @@ class ReportPane(Pane, Report):
 def selectable(row: Row) -> Selection:
     """The summary or message that a row shows; else the row itself."""
     return row.source if isinstance(row.source, Summary | Entry) else row
+
+
+def text_of(view: View, selection: Selection) -> str:
+    if isinstance(selection, Summary):
+        return selection.text
+    return view.ledger.message(selection).text if isinstance(selection, Entry) else row_text(view, selection)

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 
 from textual.cache import LRUCache
 
-from lcm_tui.core.events import Entry, SessionInfo
+from lcm_tui.core.events import Entry
 from lcm_tui.core.messages import THINKING, Message
 from lcm_tui.core.strings import compact_number, counted
 from lcm_tui.engine.prompt.view import stand_in_for
@@ -13,10 +13,10 @@ from lcm_tui.present.clock import clock_of
 from lcm_tui.present.kinds import SPEAKERS
 from lcm_tui.present.shapes import pictureless
 from lcm_tui.ui.look.highlight import Body, highlight, markdown, prose_line, rendered, unmarked
-from lcm_tui.ui.look.labels import STAND_INS, block_gist, child_label, compaction_label
+from lcm_tui.ui.look.labels import SHORT_FORMS, block_gist, child_label, compaction_label
 from lcm_tui.ui.look.lines import MATCH, Line, fit, joined, mark, spread, width_of, wrap
 from lcm_tui.ui.panes.base import Pane
-from lcm_tui.ui.scene import ChooseSession, OpenSession, Scene, Select
+from lcm_tui.ui.scene import OpenSession, Scene, Select
 from lcm_tui.ui.widgets.rows import Rows
 
 _BRIEF_LINES = {"human": 4, "agent": 2, "injected": 1, "tool": 1}
@@ -39,16 +39,14 @@ _LONGEST_LEAD_IN = 24
 _LINE_MARKS = re.compile(r"^(?:#{2,6} |```\w*$)", re.MULTILINE)
 
 
-class Conversation(Pane, Rows):
-    hints = (("⏎", "read"), ("p", "pin"), ("v", "mark range"))
+class ConversationPane(Pane, Rows):
+    hints = (("⏎", "read"), ("g", "what the model saw"), ("p", "pin"))
     empty = "Messages will appear here."
 
     def __init__(self, scene: Scene, id: str) -> None:
         super().__init__(scene, id)
         self.at_end = True
         self.is_brief = True
-        self.children_at: dict[int, list[SessionInfo]] = {}
-        """Sub-agents and branches, by the position of the message at which they began."""
         self._pending: list[tuple[str, str]] = []
         self._bodies: LRUCache[Hashable, tuple[Entry, list[Line]]] = LRUCache(400)
         self._tokens: LRUCache[int, int] = LRUCache(400)
@@ -56,10 +54,18 @@ class Conversation(Pane, Rows):
     def update(self, previous: Scene | None) -> None:
         scene = self.scene
         self.cursor = scene.selection.position - 1 if isinstance(scene.selection, Entry) else None
-        if scene.span and (previous is None or scene.selection != previous.selection):
+        if scene.reply and (previous is None or previous.reply != scene.reply) and not scene.span:
+            self.at_end = True
+        elif scene.span and (previous is None or scene.selection != previous.selection):
             self.reveal(self.cursor if self.cursor is not None else scene.span[0] - 1)
         elif previous and (scene.view.step != previous.view.step or previous.span) and not scene.span:
             self.at_end = self.at_end or previous.span is not None or scene.view.step < previous.view.step
+
+    def toggle_brief(self) -> None:
+        self.is_brief = not self.is_brief
+        if self.cursor is not None:
+            self.reveal(self.cursor)
+        self.repaint()
 
     def set_pending(self, pending: list[tuple[str, str]]) -> None:
         """(origin, text) of what is not a message yet: a reply that streams, queued requests, an error."""
@@ -68,37 +74,43 @@ class Conversation(Pane, Rows):
             self.repaint()
 
     @property
+    def _messages(self) -> int:
+        return self.scene.view.position + bool(self.scene.reply)
+
+    @property
     def count(self) -> int:
-        return self.scene.view.position + len(self._pending)
+        return self._messages + len(self._pending)
 
     def can_rest_on(self, index: int) -> bool:
-        return index < self.scene.view.position
+        return index < self._messages
 
     def key(self, index: int) -> Hashable:
         view = self.scene.view
-        if index >= view.position:
-            return self._pending[index - view.position], self._digits
+        if index >= self._messages:
+            return self._pending[index - self._messages], self._digits
         stand_in = view.layout.stand_ins.get(index + 1)
-        children = len(self.children_at.get(index + 1, ()))
+        children = len(self.scene.overview.children.get(index + 1, ()))
         look = (
             clock_of(view.ledger).is_known,
             self._digits,
             self.is_brief,
+            index == view.position,
             self.scene.needle,
             self._size_label(index + 1),
         )
         return index, self._signs(index + 1), look, stand_in, children, tuple(self._dividers(index + 1))
 
-    def _dividers(self, position: int) -> list[tuple[int, str, str]]:
-        """The step of each compaction just after a message, what it lost, and in which tone to say so."""
-        story = self.scene.story
-        events = story.compactions_after.get(position, ())
-        return [(event.step, *story.loss_at(event)) for event in events if event.step <= self.scene.view.step]
+    def _dividers(self, position: int) -> list[tuple[int, bool, str, str]]:
+        """The step of each compaction just after a message, whether it was undone, what it lost, and in which tone to say so."""
+        overview = self.scene.overview
+        events = overview.compactions_after.get(position, ())
+        shown = (event for event in events if event.step <= self.scene.view.step)
+        return [(event.step, event.step in overview.undone, *overview.loss_at(event)) for event in shown]
 
-    def _divider_lines(self, step: int, loss: str, tone: str, margin: int, width: int) -> list[Line]:
+    def _divider_lines(self, step: int, is_undone: bool, loss: str, tone: str, margin: int, width: int) -> list[Line]:
         ledger = self.scene.view.ledger
         event = ledger.event(step)
-        said = joined([compaction_label(event), [(clock_of(ledger).short(event), "dim")]])
+        said = joined([compaction_label(event, is_undone), [(clock_of(ledger).short(event), "dim")]])
         head: Line = [("━" * (margin - 3), "summary/60"), (" ▲ ", "summary"), *said, (" ", "")]
         lines = [[*head, ("━" * (width - width_of(head)), "summary/60")]]
         is_worth_saying = loss and (tone != "dim" or not self.scene.view.layout.truth.is_ours)
@@ -122,8 +134,8 @@ class Conversation(Pane, Rows):
 
     def lay_out(self, index: int, width: int) -> list[Line]:
         view, margin = self.scene.view, self._digits + 3 + _SPEAKER
-        if index >= view.position:
-            return self._pending_lines(*self._pending[index - view.position], margin, width)
+        if index >= self._messages:
+            return self._pending_lines(*self._pending[index - self._messages], margin, width)
         lit, gone, held = self._signs(index + 1)
         clock = clock_of(view.ledger)
         beside_facts = width - margin - _TOKENS - _TIME * clock.is_known
@@ -132,8 +144,8 @@ class Conversation(Pane, Rows):
             faded = "dim" if lit or entry.origin == "human" else "faded"
             body = [[(text, words if words == MATCH else faded) for text, words in line] for line in body]
         if stand_in := stand_in_for(view.layout, entry):
-            body = [[(f"{STAND_INS.get(stand_in.kind, stand_in.kind)} ", "warn"), *body[0]], *body[1:]]
-        children = self.children_at.get(entry.position, [])
+            body = [[(f"{SHORT_FORMS.get(stand_in.kind, stand_in.kind)} ", "warn"), *body[0]], *body[1:]]
+        children = self.scene.overview.children.get(entry.position, [])
         body = body + [child_label(child)[0] for child in children[:_MOST_BLOCKS]]
         gutter = ("┃", "selected") if lit else ("░", "faint") if gone else (" ", "")
         speaker = "  ↳" if entry.origin == "tool" else SPEAKERS[entry.origin]
@@ -148,6 +160,16 @@ class Conversation(Pane, Rows):
             facts.append((f" {time}", "dim" if entry.origin == "human" else "faint"))
         first, *rest = body
         lines = [spread(head + first, facts, width), *([gutter, (" " * (margin - 1), ""), *line] for line in rest)]
+        if entry == self.scene.reply:
+            said = " given the prompt above, the model wrote "
+            lines.insert(
+                0,
+                [
+                    ("╌" * (margin - 1), "selected/50"),
+                    (said, "selected"),
+                    ("╌" * (width - margin - len(said)), "selected/50"),
+                ],
+            )
         if not self.is_brief and entry.origin in ("human", "agent") and not entry.calls:
             lines.append([gutter])
         return lines + [line for at in self._dividers(index + 1) for line in self._divider_lines(*at, margin, width)]
@@ -180,10 +202,8 @@ class Conversation(Pane, Rows):
         self.ask(Select(self.scene.view.ledger.entry(index + 1)))
 
     def entered(self, index: int) -> None:
-        if len(children := self.children_at.get(index + 1, [])) == 1:
-            self.ask(OpenSession(children[0].id))
-        elif children:
-            self.ask(ChooseSession(children))
+        if children := self.scene.overview.children.get(index + 1):
+            self.ask(OpenSession([child.id for child in children]))
         else:
             self.ask(Select(self.scene.view.ledger.entry(index + 1), enter=True))
 

@@ -1,21 +1,20 @@
 """The selection in full."""
 
 from lcm_tui.core.events import Entry
-from lcm_tui.core.messages import Block, content_text
+from lcm_tui.core.messages import Block
 from lcm_tui.core.strings import counted, span_label
 from lcm_tui.core.summaries import Summary
-from lcm_tui.engine.prompt.assembly import row_blocks
 from lcm_tui.engine.prompt.view import Row, View, stand_in_for
 from lcm_tui.present.audit import how_written
 from lcm_tui.present.clock import clock_of
 from lcm_tui.present.kinds import SPEAKERS, kind_name
 from lcm_tui.present.turns import topic
 from lcm_tui.ui.look.highlight import BLANK, Body, Section, heading, markdown, message_sections
-from lcm_tui.ui.look.labels import STAND_INS
+from lcm_tui.ui.look.labels import SHORT_FORMS, size_of
 from lcm_tui.ui.look.lines import Line, joined
-from lcm_tui.ui.panes.base import Pane
+from lcm_tui.ui.panes.base import Pane, text_of
 from lcm_tui.ui.scene import Scene, Selection
-from lcm_tui.ui.widgets.document import Document
+from lcm_tui.ui.widgets.text_view import TextView
 
 _CALL_WITHIN = 40
 _UNSEEN = (
@@ -25,8 +24,8 @@ _UNSEEN = (
 _EARLIER = "Older messages that are in the prompt too. The conversation lists each of them."
 
 
-class Detail(Pane, Document):
-    hints = (("↑↓", "scroll"), ("y", "copy"))
+class Detail(Pane, TextView):
+    hints = (("↑↓", "scroll"), ("g", "what the model saw"), ("y", "copy"))
     empty = "Select a message or a summary to read it here."
 
     def update(self, previous: Scene | None) -> None:
@@ -42,18 +41,9 @@ def describe(view: View, selection: Selection) -> list[Section]:
     return _message(view, selection) if isinstance(selection, Entry) else _part(view, selection)
 
 
-def text_of(view: View, selection: Selection) -> str:
-    if isinstance(selection, Summary):
-        return selection.text
-    if isinstance(selection, Entry):
-        return view.ledger.message(selection).text
-    return content_text(row_blocks(view, selection))
-
-
 def _summary(view: View, summary: Summary) -> list[Section]:
     path = view.path(summary.first)
     place = "in the prompt" if path[:1] == [summary] else _inside(path[0]) if summary in path else "replaced since"
-    source, size = view.scaled(summary.source_tokens), view.scaled(summary.tokens)
     made = view.ledger.summaries.step(summary.id)
     when = clock_of(view.ledger).full(view.ledger.event(made)) if made else ""
     sections: list[Section] = [
@@ -62,7 +52,9 @@ def _summary(view: View, summary: Summary) -> list[Section]:
             (f"Summary of {span_label(summary.first, summary.last)}  ", ""),
             (place, "good" if path[:1] == [summary] else "dim"),
         ],
-        _facts(f"{source:,} → {size:,} tokens", how_written(summary), summary.focus and f"focus: {summary.focus}"),
+        _facts(
+            counted(size_of(view, summary), "token"), how_written(summary), summary.focus and f"focus: {summary.focus}"
+        ),
         _facts(when, summary.id),
         *([(f"⚠ {failure}", "warn")] for failure in summary.failures),
     ]
@@ -77,12 +69,14 @@ def _message(view: View, entry: Entry) -> list[Section]:
     message, covering = view.ledger.message(entry), view.covering(entry.position)
     quote = next((quote.kind for quote in view.layout.quotes if quote.position == entry.position), "")
     stand_in = stand_in_for(view.layout, entry)
-    if covering and not quote and message.typed and view.layout.note("words"):
+    if entry.position > view.position:
+        place = ("the reply to this prompt", "selected")
+    elif covering and not quote and message.typed and view.layout.note("words"):
         place = (f"{_inside(covering)}; w lists which of your words are still in the prompt", "dim")
     elif covering and not quote:
         place = (f"left the prompt; {_inside(covering)}", "warn")
     elif stand_in:
-        place = (f"in the prompt only in short ({STAND_INS.get(stand_in.kind, stand_in.kind)})", "warn")
+        place = (f"in the prompt only in short ({SHORT_FORMS.get(stand_in.kind, stand_in.kind)})", "warn")
     else:
         kind = "pin" if entry.position in view.layout.pins else quote
         place = ("in the prompt" + (f" ({kind_name(kind)})" if kind else ""), "good")

@@ -46,7 +46,7 @@ class Graph(Pane):
 
     def update(self, previous: Scene | None) -> None:
         scene, view = self.scene, self.scene.view
-        on_summaries = [("a", "what it lost"), ("x", "unfold")] if view.layout.summaries else []
+        on_summaries = [("a", "what it lost"), ("D", "read it"), ("x", "unfold")] if view.layout.summaries else []
         self.hints = (("↑↓←→", "walk"), ("⏎", "drill down"), *on_summaries)
         if previous is None or previous.view is not view or previous.coming != scene.coming:
             self._graph = Nodes(view, self._graph.turns, scene.coming)
@@ -73,7 +73,7 @@ class Graph(Pane):
             levels = (level for level, node in enumerate(path) if isinstance(node, Box) and node.summary == selection)
             return Focus(selection.first, next(levels, None))
         path = self._graph.path(selection.position if isinstance(selection, Entry) else 1)
-        return Focus(path[-1].first, len(path) - 1)
+        return Focus(path[-1].first, len(path) - 1) if path else Focus(self.scene.view.position)
 
     def draw(self, width: int, height: int) -> list[Line]:
         view, scene = self.scene.view, self.scene
@@ -83,7 +83,7 @@ class Graph(Pane):
         note = "" if view.summaries or scene.coming else _NONE_MADE if view.layout.truth.is_ours else _NONE_RECORDED
         below = wrap([(note, "faint")], width) if note and height > 2 * _SMALLEST[1] else []
         focus = self._focus._replace(ground="cursor" if self.has_focus else "resting")
-        conditions = (self._graph, focus, scene.story.flags, width - 1, height - len(below))
+        conditions = (self._graph, focus, scene.overview.flags, width - 1, height - len(below))
         if conditions != self._drawn_for:
             self._sheet = lay_out(*conditions)
             self._drawn_for, self._drawn = conditions, self._sheet.lines()

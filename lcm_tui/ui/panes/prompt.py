@@ -1,16 +1,14 @@
-"""The prompt at one step: its rows, its request, what changed and what fills it."""
+"""The prompt at one step: its rows, its request, and what changed."""
 
 import json
 from collections.abc import Hashable
 from functools import partial
 
-from lcm_tui.analysis.costs import Spending
 from lcm_tui.analysis.diff import PromptDiff, default_pair, diff
-from lcm_tui.analysis.forensics import forensics
 from lcm_tui.core.events import Entry
 from lcm_tui.core.ids import digest
 from lcm_tui.core.progress import Progress
-from lcm_tui.core.strings import compact_number, counted
+from lcm_tui.core.strings import counted
 from lcm_tui.core.summaries import Summary
 from lcm_tui.engine.prompt.assembly import shown_request
 from lcm_tui.engine.prompt.view import Row, View, stand_in_for, view_at
@@ -21,30 +19,37 @@ from lcm_tui.store import requests
 from lcm_tui.ui.look.highlight import BLANK, Body, Section
 from lcm_tui.ui.look.labels import row_label
 from lcm_tui.ui.look.lines import Line, bar, spread
-from lcm_tui.ui.panes.base import Pane, ReportPane, selectable
+from lcm_tui.ui.panes.base import Pane, PointPane, selectable
 from lcm_tui.ui.scene import Scene, Select
-from lcm_tui.ui.widgets.document import Document
 from lcm_tui.ui.widgets.rows import GAP, Point, Rows, remark, title
+from lcm_tui.ui.widgets.text_view import TextView
 from lcm_tui.ui.work import Latest
 
 _BAR = 5
 
 
-class Prompt(Pane, Rows):
-    hints = (("⏎", "open"), ("8", "request"), ("6", "changes"))
+class PromptPane(Pane, Rows):
+    hints = (("/", "search this prompt"), ("⏎", "read"), ("d", "changes"), ("J", "JSON"))
     empty = "What the model is sent will be listed here, with each part's tokens."
     _full_bar = 1
 
     def update(self, previous: Scene | None) -> None:
         view, selection = self.scene.view, self.scene.selection
+        reply = self.scene.reply
+        what = f"What the model saw as it wrote #{reply.position}" if reply else f"The prompt after #{view.position}"
+        self.heading = [[(what, "bold"), (f" · {view.tokens:,} tokens", "dim")]]
         # A power of two, so that the bars do not all change with every step.
         self._full_bar = 1 << max((row.tokens for row in view.rows), default=0).bit_length()
         ids = [getattr(selection, "id", None)]
         if isinstance(selection, Summary | Entry) and (covering := view.covering(selection.first)):
             ids.append(covering.id)
         self.cursor = next((index for id in ids for index, row in enumerate(view.rows) if row.id == id), None)
-        if self.cursor is not None and (previous is None or previous.selection != selection):
+        if self.cursor is not None and (
+            previous is None or previous.selection != selection or previous.view is not view
+        ):
             self.reveal(self.cursor)
+        elif reply and (previous is None or previous.reply != reply):
+            self.at_end = True
         elif selection is None and previous and previous.view.layout is not view.layout:
             self.rewind()
 
@@ -75,7 +80,7 @@ class Prompt(Pane, Rows):
 # The request as JSON, as it is sent, except that an image is shown as its type and size.
 
 
-class Request(Pane, Document):
+class RequestPane(Pane, TextView):
     hints = (("↑↓", "scroll"), ("y", "copy"))
     empty = "The request will be shown here as JSON."
 
@@ -89,15 +94,15 @@ class Request(Pane, Document):
             (view.step, self.scene.needle), partial(_rebuilt, pictureless(view.ledger), view.step), self._present
         )
 
+    def to_copy(self) -> str:
+        """With its images."""
+        view = self.scene.view
+        return json.dumps(shown_request(view_at(view.ledger, view.step)).body, indent=2, ensure_ascii=False)
+
     def _present(self, rebuilt: tuple[Line, str]) -> None:
         note, text = rebuilt
         sections: list[Section] = [note, BLANK, Body(text, "json")]
         self.set_sections(sections, self.scene.needle, keep_place=not self.scene.needle)
-
-
-def whole_json(view: View) -> str:
-    """With its images."""
-    return json.dumps(shown_request(view_at(view.ledger, view.step)).body, indent=2, ensure_ascii=False)
 
 
 def _rebuilt(ledger: Pictureless, step: int, _: Progress) -> tuple[Line, str]:
@@ -112,7 +117,7 @@ def _rebuilt(ledger: Pictureless, step: int, _: Progress) -> tuple[Line, str]:
         note = ("Reconstructed from the transcript, which may not hold all that was sent.", "recorded")
     elif not sent:
         note = (
-            "What a call at this step would be sent." + (" ← finds a real one." * view.layout.truth.is_sent),
+            "What a call at this moment would be sent." + (" ← finds a real one." * view.layout.truth.is_sent),
             "dim",
         )
     elif sent == digest(request):
@@ -129,8 +134,8 @@ def _rebuilt(ledger: Pictureless, step: int, _: Progress) -> tuple[Line, str]:
 _MOST_ROWS = 200
 
 
-class Diff(ReportPane):
-    hints = (("m", "compare from this step"), ("[ ]", "compactions"))
+class Diff(PointPane):
+    hints = (("m", "compare from here"), ("[ ]", "compactions"))
     empty = "What changed in the prompt will be listed here."
 
     def update(self, previous: Scene | None) -> None:
@@ -145,7 +150,7 @@ class Diff(ReportPane):
         else:
             first, last = sorted((scene.diff_from, step)) if scene.diff_from else default_pair(ledger, step)
             found = diff(view_at(ledger, first), view_at(ledger, last))
-            note = f"From the step that you marked, {scene.diff_from}; m there clears it." if scene.diff_from else ""
+            note = "From the moment that you marked; m there clears it." if scene.diff_from else ""
         points = [remark(note, "selected")] if note else []
         points += [remark(found.headline, ""), remark(found.cache_verdict, "warn" if found.breaks_at else "good")]
         if found.breaks_at:
@@ -177,54 +182,3 @@ def item_point(item: Item) -> Point:
 
 def _more(count: int, noun: str) -> list[Point]:
     return [remark(f"  and {counted(count - _MOST_ROWS, 'more ' + noun)}")] if count > _MOST_ROWS else []
-
-
-# What fills the budget, and what it has cost.
-
-_BUDGET_BAR = 8
-
-
-class BudgetPane(ReportPane):
-    hints = (("⏎", "open"), ("c", "compact"), (",", "settings"))
-
-    def update(self, previous: Scene | None) -> None:
-        self.job.run(self.scene.view.step, partial(self._points, self.scene), partial(self.present, "budget"))
-
-    def _points(self, scene: Scene, progress: Progress) -> list[Point]:
-        view = view_at(scene.view.ledger, scene.view.step)
-        found = forensics(view, progress)
-        points = [remark(found.outlook, ""), *_spending(found.spending)]
-        if found.heaviest:
-            points += title("Heaviest in the prompt")
-            most = found.heaviest[0].row.tokens
-            for row, label, _ in found.heaviest:
-                points.append(self.link(row, [(label, "")], _amount(row.tokens, most, kind_colour(row.kind))))
-        if found.by_tool:
-            points += title("By tool", note="calls and results")
-            for total in found.by_tool:
-                left: Line = [(total.tool, "tool"), (f" ×{total.calls}", "dim")]
-                points.append(Point(left, _amount(total.tokens, found.by_tool[0].tokens, "tool")))
-        if found.repeated_reads:
-            points += title("Read more than once", "warn", "tokens wasted")
-            for path, positions, wasted in found.repeated_reads:
-                left = [(f"×{len(positions)} ", "warn"), (path, "")]
-                points.append(self.link(view.ledger.entry(positions[0]), left, [(f"{wasted:,}", "dim")]))
-        return points
-
-
-def _amount(tokens: int, most: int, words: str) -> Line:
-    return [(f"{tokens:>7,} ", "dim"), (bar(tokens / max(1, most), _BUDGET_BAR), words)]
-
-
-def _spending(spent: Spending) -> list[Point]:
-    points = title("Cost so far", note=spent.total.cost_in_words)
-    names = ("agent", "summarizer", "side requests", "delegated")
-    for name, tally in zip(names, (spent.agent, spent.summarizer, spent.side, spent.delegated), strict=True):
-        if tally.calls:
-            used = (
-                f"{counted(tally.calls, 'call')}, {compact_number(tally.prompt)} in, {compact_number(tally.output)} out"
-            )
-            points.append(Point([(f"{name} ", ""), (used, "dim")], [(f"{tally.cached_share or 0:.0%} cached", "dim")]))
-    if (last := spent.last_call) and last.prompt:
-        points.append(remark(f"Last call: {last.cache_read:,} of {last.prompt:,} tokens came from the cache."))
-    return points

@@ -1,9 +1,7 @@
 """The life of a text in the prompt."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-
-from textual.message import Message
 
 from lcm_tui.analysis.audit import Audit, Finding, audit
 from lcm_tui.analysis.trace import Moment, Trace, trace
@@ -11,11 +9,12 @@ from lcm_tui.core.events import Entry
 from lcm_tui.core.strings import one_line
 from lcm_tui.core.summaries import Summary
 from lcm_tui.engine.prompt.presence import Prompt
+from lcm_tui.present import document
 from lcm_tui.present.audit import CAVEAT, comparison, details, headline, subheadings, warnings, whereabouts
 from lcm_tui.ui.look.labels import message_label, summary_label
 from lcm_tui.ui.look.lines import Line
-from lcm_tui.ui.panes.base import ReportPane
-from lcm_tui.ui.scene import Scene, Seek, Select
+from lcm_tui.ui.panes.base import PointPane
+from lcm_tui.ui.scene import Scene, Seek, Select, Traced
 from lcm_tui.ui.widgets.rows import GAP, Point, remark, title
 
 _SIGNS = {
@@ -24,14 +23,8 @@ _SIGNS = {
 }  # fmt: skip
 
 
-class Traced(Message):
-    def __init__(self, stretches: Sequence[tuple[int, int]]) -> None:
-        super().__init__()
-        self.stretches = stretches
-
-
-class TracePane(ReportPane):
-    hints = (("⏎", "go to that step"), ("p", "pin the source"), ("f", "fork"))
+class TracePane(PointPane):
+    hints = (("⏎", "go there"), ("p", "pin the source"), ("f", "fork"))
     empty = (
         "Why did it forget?\nPress t and type any text, to see when it entered the prompt, and when and why it left."
     )
@@ -62,7 +55,7 @@ class TracePane(ReportPane):
         points = [
             Point([(f"“{one_line(found.text, 200)}”", "bold")]),
             remark(
-                f"At the newest step: {found.verdict}" if found.moments else found.verdict,
+                f"At the end: {found.verdict}" if found.moments else found.verdict,
                 "good" if found.in_prompt else "warn",
             ),
         ]
@@ -80,7 +73,7 @@ class TracePane(ReportPane):
             ]
         if found.covering:
             points += [
-                *title("Covered at the newest step by"),
+                *title("Covered at the end by"),
                 *(self.link(s, summary_label(view.dag, s), [], found.text) for s in found.covering[:20]),
             ]
         self.present(found.text, points)
@@ -101,7 +94,9 @@ class TracePane(ReportPane):
                 self.ask(Select(moment.item, self.traced))
 
         sign, words = _SIGNS[moment.kind]
-        return Point([(f"{sign} ", words), (f"step {moment.step:<4} ", "dim"), (moment.words, "")], None, go, indent=12)
+        place = f"#{self.scene.view.ledger.event(moment.step).position:<4} "
+        line: Line = [(f"{sign} ", words), (place, "dim"), (moment.words, "")]
+        return Point(line, None, go, indent=8, moment=document.Moment(step=moment.step, find=self.traced))
 
 
 # The loss audit of the selected summary.
@@ -109,7 +104,7 @@ class TracePane(ReportPane):
 _LISTED_AT_FIRST = 12
 
 
-class Loss(ReportPane):
+class Loss(PointPane):
     hints = (("↑↓", "show source"), ("⏎", "read it"), ("t", "trace it"), ("p", "pin it"))
     empty = (
         "What a summary kept, dropped and made up will be listed here.\nPress c to compact, or ] to go to a compaction."

@@ -12,11 +12,11 @@ from lcm_tui.engine.prompt.state import state_at
 from lcm_tui.present.clock import clock_of
 from lcm_tui.store import catalog
 from lcm_tui.store.ledger import Ledger
-from lcm_tui.ui.dialogs.base import Reader
+from lcm_tui.ui.dialogs.base import TextDialog
 from lcm_tui.ui.look.highlight import Body
 from lcm_tui.ui.look.labels import child_label, event_label, message_label
 from lcm_tui.ui.look.lines import Line, bar, spread, wrap
-from lcm_tui.ui.panes.base import Pane, ReportPane
+from lcm_tui.ui.panes.base import Pane, PointPane
 from lcm_tui.ui.scene import OpenSession, Scene, Seek, Select
 from lcm_tui.ui.widgets.rows import Point, Rows, remark, title
 
@@ -24,7 +24,7 @@ _MOST_CHILDREN = 500
 _REFRESH_SECONDS = 0.4
 
 
-class Work(ReportPane):
+class WorkPane(PointPane):
     hints = (("⏎", "open"),)
     empty = "Sub-agents, branches, maps, large files and explicit state will be listed here, as the agent uses them."
 
@@ -34,10 +34,13 @@ class Work(ReportPane):
         self._ledgers: dict[str, Ledger] = {}
         """Kept, so that their costs are not added up anew at each refresh."""
 
-    def refresh_live(self, now: float) -> None:
+    def on_mount(self) -> None:
+        self.set_interval(_REFRESH_SECONDS, self._refresh_live)
+
+    def _refresh_live(self) -> None:
         """Maps and sub-agents move on without a step in this session."""
-        if (ticks := int(now / _REFRESH_SECONDS)) != self._ticks:
-            self._ticks = ticks
+        if self.is_on_screen and self.screen.is_active and self.scene.view.layout.truth.can_carry_on:
+            self._ticks += 1
             self.update(None)
 
     def update(self, previous: Scene | None) -> None:
@@ -63,7 +66,7 @@ class Work(ReportPane):
             if info.relation == "subagent":
                 label, right = [("» ", "names"), (info.title, "")], _outcome(child) or right
             left = [("│ " * level, "line"), *label]
-            points.append(Point(left, right, partial(self.ask, OpenSession(info.id))))
+            points.append(Point(left, right, partial(self._open, info.id)))
             points += self._children(child, info.steps, level + 1)
         return points
 
@@ -73,7 +76,7 @@ class Work(ReportPane):
             points.append(remark(history.path, "tool"))
             for version in reversed(history.versions):
                 kept = "stored" if version.stored else "by hash"
-                left: Line = [(f"  step {version.step} ", "dim"), (version.id, "")]
+                left: Line = [(f"  #{ledger.event(version.step).position} ", "dim"), (version.id, "")]
                 right: Line = [(f"{version.kind} · {compact_number(version.size)}B · {kept}", "dim")]
                 points.append(Point(left, right, partial(self._read, history.path, version.outline)))
         return points
@@ -84,7 +87,7 @@ class Work(ReportPane):
             points.append(remark(key, "orange"))
             for version in reversed(state.history(key)):
                 left: Line = [
-                    (f"  step {version.step} ", "dim"),
+                    (f"  #{ledger.event(version.step).position} ", "dim"),
                     (one_line(version.value), ""),
                     (f"  {version.reason}", "dim"),
                 ]
@@ -92,8 +95,11 @@ class Work(ReportPane):
                 points.append(Point(left, right, partial(self._read, f"{key} · {version.pointer}", version.value)))
         return points
 
+    def _open(self, id: str) -> None:
+        self.ask(OpenSession([id]))
+
     def _read(self, name: str, text: str) -> None:
-        self.app.push_screen(Reader(name, [Body(text)]))
+        self.app.push_screen(TextDialog(name, [Body(text)]))
 
 
 def _outcome(subagent: Ledger) -> Line:
@@ -131,7 +137,7 @@ _MOST_LINES = 6
 
 
 class Events(Pane, Rows):
-    hints = (("↑↓", "go to that step"), ("⏎", "open"))
+    hints = (("↑↓", "go there"), ("⏎", "open"))
     _steps = 1
 
     def update(self, previous: Scene | None) -> None:
@@ -146,19 +152,20 @@ class Events(Pane, Rows):
         return self._steps
 
     def key(self, index: int) -> Hashable:
-        return index, index >= self.scene.view.step, len(str(self._steps))
+        return index, index >= self.scene.view.step, index + 1 in self.scene.overview.undone
 
     def lay_out(self, index: int, width: int) -> list[Line]:
         view = self.scene.view
-        event, digits = view.ledger.event(index + 1), max(3, len(str(self._steps)))
+        event = view.ledger.event(index + 1)
         time = f"{at:%H:%M:%S} " if (at := clock_of(view.ledger).of(event)) else ""
-        margin = digits + 1 + len(time)
+        margin = len(time)
         if event.kind == "message":
             first, rest = message_label(view, view.ledger.entry(event.position)), []
         else:
-            first, *rest = wrap(event_label(event), width - margin - 6, 2)[:_MOST_LINES]
+            undone = (" (undone)" * (event.step in self.scene.overview.undone), "warn")
+            first, *rest = wrap([*event_label(event), undone], width - margin - 6, 2)[:_MOST_LINES]
         size: Line = [(compact_number(event.meter.tokens), "faint")]
-        lines = [spread([(f"{event.step:>{digits}} ", "faint"), (time, "dim"), *first], size, width)]
+        lines = [spread([(time, "dim"), *first], size, width)]
         lines += [[(" " * margin, ""), *line] for line in rest]
         return [[(text, "faint") for text, _ in line] for line in lines] if event.step > view.step else lines
 

@@ -18,10 +18,11 @@ from lcm_tui.present.comparison import COLUMNS, description, legend
 from lcm_tui.store import catalog
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.ui.look.lines import Line, bar, columns_chart, fit, key_hints, spread
-from lcm_tui.ui.screens.stage import Navigation
-from lcm_tui.ui.widgets.canvas import Bar, Canvas, Paragraph
-from lcm_tui.ui.widgets.rows import Point, Report
-from lcm_tui.ui.work import Latest
+from lcm_tui.ui.scene import TraceText
+from lcm_tui.ui.state import Navigation
+from lcm_tui.ui.widgets.canvas import Bar, Canvas, Caption
+from lcm_tui.ui.widgets.rows import Point, PointList
+from lcm_tui.ui.work import Guarded, Latest
 
 # Several series on one scale. Each has a band of its own, since saw teeth that overlap cannot be read.
 
@@ -68,7 +69,7 @@ _HINTS = key_hints(("⏎", "open the session, or trace a name"), ("tab", "missed
 _WIDE, _TALL = 100, 36
 
 
-class CompareScreen(Screen[None]):
+class CompareScreen(Guarded, Screen[None]):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "app.pop_screen"), Binding("q", "app.quit")]
 
     def __init__(
@@ -79,9 +80,9 @@ class CompareScreen(Screen[None]):
         self._source = source
         self._choice = ([*strategies, RECORDED] if strategies else ALL, windows)
         self.runs: list[Run] = []
-        self._table, self._missed = Report("runs"), Report()
+        self._table, self._missed = PointList("runs"), PointList()
         self._missed.empty = "No name was missed."
-        self._curves, self._status, self._legend = Curves(), Bar(), Paragraph()
+        self._curves, self._status, self._legend = Curves(), Bar(), Caption()
 
     def compose(self) -> ComposeResult:
         yield Bar([(" simulated ", "bold background on simulated"), (f" {catalog.info(self._source).title}", "bold")])
@@ -139,15 +140,10 @@ class CompareScreen(Screen[None]):
     def _choose(self, number: int) -> None:
         run = self.runs[number]
         self._curves.show([(run.strategy, run.curve) for run in self.runs], number)
-        self._missed.set_points(
-            [
-                Point([(miss.name, "")], [(f"step {miss.step}", "dim")], partial(self._open, run, miss))
-                for miss in run.missed
-            ]
-        )
+        self._missed.set_points([Point([(miss.name, "")], [], partial(self._open, run, miss)) for miss in run.missed])
 
     def _open(self, run: Run, miss: carry.Miss | None = None) -> None:
-        screen = self._navigator.open(catalog.find(self._source.store, run.session))
+        opened = self._navigator.open(catalog.find(self._source.store, run.session))
         if miss:
-            screen.call_after_refresh(screen.go_to, miss.step)
-            screen.call_after_refresh(screen.trace, miss.name)
+            opened.screen.call_after_refresh(opened.go_to, miss.step)
+            opened.screen.call_after_refresh(opened.post, TraceText(miss.name))

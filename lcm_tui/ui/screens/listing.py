@@ -18,13 +18,13 @@ from lcm_tui.store.database import Store
 from lcm_tui.store.processes import running
 from lcm_tui.transcripts import samples
 from lcm_tui.transcripts.discovery import Found, discover, with_subagents_inside
-from lcm_tui.ui.look.labels import TRUTHS
+from lcm_tui.ui.look.labels import BADGES
 
 _ACTIVE_SECONDS = 120
 
 
 @dataclass(eq=False)
-class Listing:
+class Listed:
     """A session that is stored, or in its agent's folder, or both. Drawing one never touches the disk."""
 
     info: SessionInfo | None
@@ -39,7 +39,7 @@ class Listing:
     is_running: bool = False
     lineage: str = ""
     """How it came from the session that it is listed under."""
-    derived: list["Listing"] = field(default_factory=list)
+    derived: list["Listed"] = field(default_factory=list)
     parts: list[SessionInfo] = field(default_factory=list)
     """Its stored branches and sub-agents."""
 
@@ -68,7 +68,7 @@ class Listing:
             self.title, self.time = glance.title or self.title, glance.ended or self.time
 
 
-def listings(store: Store, earlier: Mapping[Found, Listing]) -> list[Listing]:
+def listings(store: Store, earlier: Mapping[Found, Listed]) -> list[Listed]:
     """Running agents first, then the newest. What was read for the `earlier` ones is not read again."""
     everything = {info.id: info for info in catalog.sessions(store)}
     paths, live = originals.sources(store), running(store)
@@ -89,7 +89,7 @@ def listings(store: Store, earlier: Mapping[Found, Listing]) -> list[Listing]:
         if found.location in newest:
             _join(newest[found.location], found, earlier.get(found))
         elif found.location not in subagents:
-            roots.append(_join(Listing(None, None, 0), found, earlier.get(found)))
+            roots.append(_join(Listed(None, None, 0), found, earlier.get(found)))
     for id, listing in by_id.items():
         info, origin = everything[id], _ancestor(everything[id], everything).id
         is_sample = origin in paths and samples.is_sample(paths[origin])
@@ -105,24 +105,24 @@ def listings(store: Store, earlier: Mapping[Found, Listing]) -> list[Listing]:
     return sorted(roots, key=lambda each: (each.is_running, worked_on(each)), reverse=True)
 
 
-def worked_on(listing: Listing) -> float:
+def worked_on(listing: Listed) -> float:
     """The time by which it is listed: a fork in which the talk went on counts, and a replay does not."""
     forks = (each.info for each in listing.derived if each.info and each.info.relation == "fork")
     return max([listing.time, *(fork.last_message for fork in forks)])
 
 
-def flattened(roots: Iterable[Listing]) -> Iterator[Listing]:
+def flattened(roots: Iterable[Listed]) -> Iterator[Listed]:
     for root in roots:
         yield from (root, *root.derived)
 
 
-def _stored(store: Store, info: SessionInfo) -> Listing:
+def _stored(store: Store, info: SessionInfo) -> Listed:
     clients = catalog.find(store, info.id).marks("client") if info.truth.is_proxied else []
-    agent = next((event.data.get("agent") for event in clients), "") or TRUTHS[info.truth]
-    return Listing(info, None, info.last_active, info.title, info.folder, agent)
+    agent = next((event.data.get("agent") for event in clients), "") or BADGES[info.truth]
+    return Listed(info, None, info.last_active, info.title, info.folder, agent)
 
 
-def _join(listing: Listing, found: Found, earlier: Listing | None) -> Listing:
+def _join(listing: Listed, found: Found, earlier: Listed | None) -> Listed:
     listing.found, listing.agent = earlier.found if earlier else found, found.agent
     if earlier:
         listing.time, listing.title, listing.folder = earlier.time, earlier.title, earlier.folder
@@ -155,13 +155,13 @@ _SPEAKERS = ("human", "agent", "tool")
 _MOST_WEIGHED = 200
 
 
-class Mention(NamedTuple):
-    listing: Listing
+class SaidIn(NamedTuple):
+    listing: Listed
     query: Query
     match: Match
 
 
-def by_title(roots: Sequence[Listing], words: Sequence[str], progress: Progress) -> list[Listing]:
+def by_title(roots: Sequence[Listed], words: Sequence[str], progress: Progress) -> list[Listed]:
     """A fork or a replay is listed by itself only where its source does not match."""
     matching = []
     for count, root in enumerate(roots):
@@ -171,7 +171,7 @@ def by_title(roots: Sequence[Listing], words: Sequence[str], progress: Progress)
     return matching
 
 
-def by_content(store: Store, roots: Sequence[Listing], words: Sequence[str], progress: Progress) -> Iterator[Mention]:
+def by_content(store: Store, roots: Sequence[Listed], words: Sequence[str], progress: Progress) -> Iterator[SaidIn]:
     """For each session, a message with those of the words that its title and project lack."""
     unread = set(not_imported(store, [root.found for root in roots if root.found]))
     for count, root in enumerate(roots):
@@ -187,7 +187,7 @@ def by_content(store: Store, roots: Sequence[Listing], words: Sequence[str], pro
             else:
                 continue
             if match:
-                yield Mention(listing, query, match)
+                yield SaidIn(listing, query, match)
                 break
 
 
@@ -202,7 +202,7 @@ def _most_telling(matches: Iterable[Match]) -> Match | None:
     return min(said, key=lambda match: _SPEAKERS.index(match.origin), default=None)
 
 
-def _lacking(listing: Listing, words: Sequence[str]) -> list[str]:
+def _lacking(listing: Listed, words: Sequence[str]) -> list[str]:
     about = [listing.title or "", listing.folder, listing.agent, listing.lineage]
     text, id = " ".join(about).lower(), listing.info.id if listing.info else ""
     return [word for word in words if word not in text and not (len(word) >= _SHORTEST and id.startswith(word))]

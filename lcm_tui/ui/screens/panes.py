@@ -1,42 +1,44 @@
 """Arranges the panes: the graph over the conversation with an inspector beside them, or one at a time."""
 
+from typing import NamedTuple
+
 from textual import events
 from textual.app import ComposeResult
 from textual.containers import Horizontal, Vertical
 from textual.widget import Widget
 
 from lcm_tui.ui.look.lines import Line, key_hints
+from lcm_tui.ui.panes.answers import CostPane, FindingsPane
 from lcm_tui.ui.panes.base import Pane
-from lcm_tui.ui.panes.conversation import Conversation
+from lcm_tui.ui.panes.conversation import ConversationPane
 from lcm_tui.ui.panes.detail import Detail
-from lcm_tui.ui.panes.findings import Findings
 from lcm_tui.ui.panes.graph import Graph
-from lcm_tui.ui.panes.prompt import BudgetPane, Diff, Prompt, Request
+from lcm_tui.ui.panes.prompt import Diff, PromptPane, RequestPane
 from lcm_tui.ui.panes.trace import Loss, TracePane
-from lcm_tui.ui.panes.work import Events, Work
+from lcm_tui.ui.panes.work import Events, WorkPane
 from lcm_tui.ui.scene import Scene
+from lcm_tui.ui.widgets.canvas import Caption
 from lcm_tui.ui.widgets.icicle import Icicle
 from lcm_tui.ui.widgets.tabs import Tab, Tabs
+from lcm_tui.ui.work import Guarded
 
-PAGES = {
-    Tab("1", "Conversation", "chat"): [Tab("1", "conversation", "chat")],
-    Tab("2", "Graph", "dag"): [Tab("2", "graph", "dag")],
-    Tab("3", "Prompt", "prompt"): [
-        Tab("3", "parts", "prompt"),
-        Tab("6", "changes", "diff"),
-        Tab("7", "heaviest", "budget"),
-        Tab("8", "request", "request"),
-    ],
-    Tab("4", "Detail", "detail"): [Tab("4", "full text", "detail"), Tab("a", "what a summary lost", "loss")],
-    Tab("5", "What happened", "findings"): [
-        Tab("5", "findings", "findings"),
-        Tab("t", "trace", "trace"),
-        Tab("9", "events", "events"),
-        Tab("0", "sub-agents", "work"),
-    ],
+TABS = {
+    "chat": Tab("1", "Conversation", "chat"),
+    "dag": Tab("2", "Graph", "dag"),
+    "findings": Tab("3", "Findings", "findings"),
+    "prompt": Tab("4", "Prompt", "prompt"),
+    "cost": Tab("5", "Cost", "cost"),
 }
-"""The five tabs, each with its pages."""
-_TAB_OF = {page.pane: tab for tab, pages in PAGES.items() for page in pages}
+_OPENED_BY_KEY: dict[str, tuple[str, type[Pane]]] = {
+    "detail": ("In full", Detail),
+    "trace": ("Trace", TracePane),
+    "loss": ("What it lost", Loss),
+    "diff": ("Changes", Diff),
+    "request": ("Request", RequestPane),
+    "work": ("State", WorkPane),
+    "events": ("Events", Events),
+}
+"""These have no tab. Each takes the inspector's place until escape is pressed."""
 _OWN_FRAME = ("chat", "dag")
 _SIDE_BY_SIDE_FROM = 100
 _LEGENDS: dict[str, Line] = {
@@ -45,25 +47,31 @@ _LEGENDS: dict[str, Line] = {
 }
 
 
+class Arrangement(NamedTuple):
+    front: str
+    inspector: str
+    is_chosen: bool
+
+
 class _Frame(Vertical):
     def __init__(self, id: str, *inside: Widget) -> None:
         self.top = Tabs()
         super().__init__(self.top, Vertical(*inside, classes="inside"), id=id)
 
 
-class Panes(Vertical):
-    def __init__(self, scene: Scene, chat_box: Widget | None, width: int, home: str) -> None:
+class Panes(Guarded, Vertical):
+    def __init__(
+        self, scene: Scene, conversation: ConversationPane, chat_box: Widget | None, width: int, home: str
+    ) -> None:
         """`home` is the inspector's pane while nothing is selected."""
         super().__init__(classes="chatting" if chat_box else "")
-        self.conversation = Conversation(scene, "chat")
-        self.findings = Findings(scene, "findings")
-        self.trace = TracePane(scene, "trace")
-        self.work = Work(scene, "work")
-        panes = [
-            self.conversation, Graph(scene, "dag"), Prompt(scene, "prompt"), Diff(scene, "diff"),
-            BudgetPane(scene, "budget"), Request(scene, "request"), Detail(scene, "detail"), Loss(scene, "loss"),
-            self.findings, self.trace, Events(scene, "events"), self.work,
-        ]  # fmt: skip
+        tabs = [
+            Graph(scene, "dag"),
+            FindingsPane(scene, "findings"),
+            PromptPane(scene, "prompt"),
+            CostPane(scene, "cost"),
+        ]
+        panes = [conversation, *tabs, *(pane(scene, name) for name, (_, pane) in _OPENED_BY_KEY.items())]
         self.named: dict[str, Pane] = {pane.id or "": pane for pane in panes}
         self.is_zoomed = False
         self.front = "findings" if home == "findings" and scene.selection is None else "chat"
@@ -73,12 +81,11 @@ class Panes(Vertical):
         self._home = self._inspector = home
         self._is_chosen = False
         """Whether the person chose the inspector's pane. If not, it follows the selection."""
-        self._icicle, self._pages = Icicle(scene), Tabs()
-        inspectors = [pane for name, pane in self.named.items() if name not in _OWN_FRAME]
+        self._icicle, self._heading = Icicle(scene), Caption(id="heading")
         self._frames = {
             "dag": _Frame("map", self._icicle, self.named["dag"]),
-            "chat": _Frame("talk", self.conversation, *([chat_box] if chat_box else [])),
-            "inspector": _Frame("right", self._pages, *inspectors),
+            "chat": _Frame("talk", conversation, *([chat_box] if chat_box else [])),
+            "inspector": _Frame("right", self._heading, *panes[len(_OWN_FRAME) :]),
         }
         self._left = Vertical(self._frames["dag"], self._frames["chat"], id="left")
         self._arranged: object = None
@@ -88,12 +95,33 @@ class Panes(Vertical):
         yield Horizontal(self._left, self._frames["inspector"])
 
     @property
+    def trace(self) -> TracePane:
+        pane = self.named["trace"]
+        assert isinstance(pane, TracePane)
+        return pane
+
+    @property
     def has_tabs(self) -> bool:
         """Whether showing one pane hides the others."""
         return self._is_narrow or self.is_zoomed
 
+    @property
+    def arrangement(self) -> Arrangement:
+        return Arrangement(self.front, self._inspector, self._is_chosen)
+
+    def restore(self, arrangement: Arrangement) -> None:
+        self.front, self._inspector, self._is_chosen = arrangement
+        self.draw(self._scene)
+        self.screen.set_focus(self.named[self.front])
+
     def is_shown(self, name: str) -> bool:
-        return name == self.front if self.has_tabs else name in (*_OWN_FRAME, self._inspector)
+        if self.has_tabs:
+            return name == self.front
+        if name == "dag":  # Until there is a summary, the conversation says all that the graph would.
+            scene = self._scene
+            has_summary = any(event.kind == "compaction" for event in scene.overview.compactions)
+            return has_summary or bool(scene.view.summaries or scene.coming) or self.front == "dag"
+        return name in ("chat", self._inspector)
 
     def draw(self, scene: Scene) -> None:
         """Hidden panes do no work until they are shown."""
@@ -104,6 +132,7 @@ class Panes(Vertical):
         for name, pane in self.named.items():
             if self.is_shown(name):
                 pane.show(scene)
+        self._heading.set(*self.named[self._inspector].heading)
         if self.is_shown("dag"):
             self._icicle.show(scene)
 
@@ -111,13 +140,13 @@ class Panes(Vertical):
         focus = focus or self.named[self._inspector].has_focus or self.has_tabs
         self.front = name if focus else self.front
         if name not in _OWN_FRAME:
-            self._inspector, self._is_chosen = name, name not in ("findings", "detail")
+            self._inspector, self._is_chosen = name, name not in ("findings", "cost", "detail")
         self.draw(self._scene)
         if focus:
             self.screen.set_focus(self.named[name])
 
     def follow_selection(self) -> None:
-        """What is chosen in the graph or the conversation is shown in full, unless another page was asked for."""
+        """What is chosen in the graph or the conversation is shown in full, unless another pane was asked for."""
         if self.front in _OWN_FRAME and not self._is_chosen:
             self._inspector = "detail"
 
@@ -134,16 +163,17 @@ class Panes(Vertical):
         self.draw(self._scene)
 
     def neighbour(self, by: int, *, from_outside: bool, wraps: bool) -> str | None:
-        """The first page of the tab after or before the one in front; None beyond either end."""
-        tabs = list(PAGES)
-        index = min(0, by) % len(tabs) if from_outside else tabs.index(_TAB_OF[self.front]) + by
-        return tabs[index % len(tabs)].pane if wraps or 0 <= index < len(tabs) else None
+        """The tab after or before the one in front; None beyond either end."""
+        names = list(TABS)
+        here = names.index(self.front) if self.front in names else len(names) - (by > 0)
+        index = min(0, by) % len(names) if from_outside else here + by
+        return names[index % len(names)] if wraps or 0 <= index < len(names) else None
 
     def on_descendant_focus(self) -> None:
         if self._frames["chat"].has_focus_within:
             self.front = "chat"
         self.front = next((name for name, pane in self.named.items() if pane.has_focus), self.front)
-        self._label()
+        self.draw(self._scene)
 
     def on_descendant_blur(self) -> None:
         self._label()
@@ -160,15 +190,14 @@ class Panes(Vertical):
         self._label()
 
     def _label(self) -> None:
-        tab = _TAB_OF[self._inspector]
-        self._pages.set(PAGES[tab], next(page for page in PAGES[tab] if page.pane == self._inspector))
+        inspected = TABS.get(self._inspector) or Tab("›", _OPENED_BY_KEY[self._inspector][0], self._inspector)
         for name, frame in self._frames.items():
-            active, is_lit = _TAB_OF.get(name, tab), self.is_mounted and frame.has_focus_within
+            active, is_lit = TABS.get(name, inspected), self.is_mounted and frame.has_focus_within
             if self.has_tabs:
-                note = key_hints(("Z", "back" if self.is_zoomed else "zoom"))
-                frame.top.set(list(PAGES), active, "───", is_lit, note)
+                tabs, rule, note = list(TABS.values()), "───", key_hints(("Z", "back")) * self.is_zoomed
+            elif name in _OWN_FRAME:
+                tabs = [active] if self.is_shown("dag") else [TABS["chat"], TABS["dag"]]
+                rule, note = "╭─╮", _LEGENDS[name] if self._scene.view.summaries else []
             else:
-                tabs = [active] if name in _OWN_FRAME else [each for each in PAGES if each.pane not in _OWN_FRAME]
-                legend = _LEGENDS.get(name, []) if self._scene.view.summaries else []
-                zoom: Line = [("  " * bool(legend), ""), *key_hints(("Z", "zoom"))] if is_lit else []
-                frame.top.set(tabs, active, "╭─╮", is_lit, legend + zoom)
+                tabs, rule, note = [tab for tab in TABS.values() if tab.pane not in _OWN_FRAME], "╭─╮", []
+            frame.top.set(tabs if active in tabs else [*tabs, active], active, rule, is_lit, note)

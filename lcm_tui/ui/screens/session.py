@@ -1,145 +1,43 @@
-"""One session on screen: the stage, the lines and charts around it, and its keys."""
+"""One session on screen. It joins the state, the panes and the controllers, and hands them keys and messages."""
 
 import time
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from textual import events
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
+from textual.screen import Screen
 
-from lcm_tui.analysis import prices
-from lcm_tui.analysis.costs import spending
-from lcm_tui.core.errors import LcmError
-from lcm_tui.core.settings import OFFLINE
-from lcm_tui.core.strings import one_line, span_label
-from lcm_tui.core.summaries import Summary
-from lcm_tui.engine.prompt.assembly import fidelity
+from lcm_tui.core.errors import BadInput, LcmError
+from lcm_tui.core.events import Entry
+from lcm_tui.core.strings import counted, sendable
 from lcm_tui.engine.replay import Replay
 from lcm_tui.store import catalog
 from lcm_tui.store.ledger import Ledger
-from lcm_tui.ui.control import slash
-from lcm_tui.ui.control.controls import Controls
-from lcm_tui.ui.keys import KEYS, PANE_KEYS, Key, Perform
-from lcm_tui.ui.look.labels import TRUTHS
-from lcm_tui.ui.look.lines import Line, joined, key_hints, width_of
-from lcm_tui.ui.panes.trace import Traced
-from lcm_tui.ui.scene import ChooseSession, OpenSession, Seek, Select, Selection, ShowPane
-from lcm_tui.ui.screens.stage import Navigation, Stage
+from lcm_tui.ui.control.chat import Chat
+from lcm_tui.ui.control.player import Player
+from lcm_tui.ui.control.sessions import Configuring, Sessions
+from lcm_tui.ui.control.steering import Steering
+from lcm_tui.ui.control.watcher import Reviewer, Watcher
+from lcm_tui.ui.keys import GROUPS, KEYS
+from lcm_tui.ui.look.lines import DARK, LIGHT
+from lcm_tui.ui.panes.base import Pane
+from lcm_tui.ui.panes.conversation import ConversationPane
+from lcm_tui.ui.scene import OpenSession, Perform, Scene, Seek, Select, Selection, ShowPane, Traced, TraceText, Visit
+from lcm_tui.ui.screens.panes import TABS, Arrangement, Panes
+from lcm_tui.ui.screens.status import StatusBar, TitleBar
+from lcm_tui.ui.state import Navigation, SessionState
 from lcm_tui.ui.widgets.budget_bar import BudgetBar
-from lcm_tui.ui.widgets.canvas import Bar
-from lcm_tui.ui.work import Latest, tell
+from lcm_tui.ui.widgets.chart import Chart
+from lcm_tui.ui.work import Guarded
 
 if TYPE_CHECKING:
-    from lcm_tui.ui.chat import ChatBox
-
-# The title line and the status line of the session screen.
-
-_LEAST_TITLE = 36
-_HELP = ("?", "help")
-
-
-def title_line(screen: Stage, cost: str) -> tuple[Line, Line]:
-    view, info = screen.scene.view, screen.info
-    layout = view.layout
-    truth = info.truth if screen.is_at_newest else layout.truth
-    badge: Line = [(f" {TRUTHS[truth]} ", f"bold background on {truth}"), (" ", "")]
-    facts = [
-        f"{info.relation} of {info.parent}" if info.parent and info.relation != "replay" else "",
-        layout.settings.strategy if layout.truth.is_ours else fidelity(view),
-        "plan mode" if layout.note("mode") else "",
-        layout.settings.model,
-    ]
-    newest = screen.newest.step
-    step: Line = [
-        ("step ", "dim"),
-        (f"{view.step:,}", "" if view.step == newest else "bold selected"),
-        (f"/{newest:,}" + "+" * screen.playback.has_more, "dim"),
-    ]
-    right = joined([[(info.id, "faint")] if screen.size.width >= 150 else [], step, [(cost, "dim")]])
-    room = screen.size.width - 4 - width_of(badge + right)
-    said = [fact for fact in facts if fact]
-    while len(said) > 1 and sum(len(fact) + 3 for fact in said) + min(len(info.title), _LEAST_TITLE) > room:
-        said.pop()
-    if room - len(said[0] if said else "") < _LEAST_TITLE:
-        said = [fact.removesuffix(" prompt") for fact in said]
-    name = one_line(info.title, max(12, min(70, room - sum(len(fact) + 3 for fact in said)))) or "New chat"
-    return badge + joined([[(name, "bold")], *([(fact, "dim")] for fact in said)]), right
-
-
-def status_line(controls: Controls) -> tuple[Line, Line]:
-    """What is going on, then as many of the keys that matter now as fit."""
-    screen, state, hints = controls.screen, _state(controls), _hints(controls)
-    if not screen.is_active:
-        return state, []
-    room = screen.size.width - 4 - width_of(state)
-    while hints and width_of(key_hints(*hints, _HELP)) > room:
-        hints.pop()
-    return state, key_hints(*hints, ("F1", "help") if controls.chat.has_focus else _HELP)
-
-
-def _state(controls: Controls) -> Line:
-    screen, chat = controls.screen, controls.chat
-    playback, scene = screen.playback, screen.scene
-    if screen.is_lost:
-        return [(" nothing more is saved ", "bold background on bad")]
-    if pause := screen.pause:
-        return [(" paused ", "bold background on warn"), (f" {pause.reason}", "warn")]
-    parts: list[Line] = [[(f"{doing}…", "accent")] for doing in screen.doing]
-    if chat.activity:
-        parts.append([(f"● {chat.activity}…", "good")])
-    if chat.agent and chat.agent.driver.is_compacting:
-        parts.append([("summarizing in the background…", "summary")])
-    if playback.is_playing:
-        parts.append([(f"▶ playing {playback.speed}/s", "good")])
-    elif playback.has_more:
-        parts.append([(f"‖ paused {playback.speed}/s", "dim")])
-    parts.append(controls.watcher.state)
-    if scene.range_start and scene.span:
-        parts.append([(f"range {span_label(*scene.span)}", "selected")])
-    return joined([*parts, [(screen.remark, "selected")]])
-
-
-def _hints(controls: Controls) -> list[tuple[str, str]]:
-    screen, chat, playback = controls.screen, controls.chat, controls.screen.playback
-    stop = [("ctrl+c", "stop")] if chat.is_working else []
-    if screen.is_lost:
-        return [*stop, ("ctrl+q", "quit")]
-    if screen.pause:
-        return [("space", "continue"), ("p", "pin"), ("s", "next call"), ("d", "changes"), *stop]
-    if chat.approvals.has_question:
-        stop = [("i", "answer"), *stop]
-    if chat.has_focus:
-        return [
-            *stop,
-            ("⏎", "send"),
-            ("esc", "look around"),
-            ("ctrl+j", "new line"),
-            ("F4", "settings"),
-            ("ctrl+q", "quit"),
-        ]
-    if screen.scene.range_start:
-        return [("↑↓", "extend"), ("c", "compact the range"), ("esc", "cancel")]
-    own = list(getattr(screen.focused, "hints", ()))
-    mode = ("i", "type") if chat.box else ("space", "pause" if playback.is_playing else "play")
-    story = [("t", "why did it forget?"), ("p", "pin"), ("f", "fork")]
-    back = [] if screen.is_at_newest else [("}", "newest")]
-    replay = [("L", "replay under LCM")] if screen.info.truth.is_imported else []
-    rest = [
-        ("shift+←→" if screen.panes.front == "dag" else "←→", "step"),
-        ("[ ]", "compaction"),
-        ("c", "compact"),
-        ("/", "find"),
-    ]
-    is_browsing = screen.focused is screen.panes.conversation and not screen.scene.selection
-    zoom = [("Z", "back")] if screen.is_zoomed else []
-    ordered = [*stop, *zoom, *([] if is_browsing else own), mode, *story, *replay, *back, *rest]
-    return [hint for index, hint in enumerate(ordered) if hint[0] not in dict(ordered[:index])]
-
-
-# One session on screen: the stage, the lines and charts around it, and its keys.
+    from lcm_tui.ui.chat import ChatBox, Command
+    from lcm_tui.ui.dialogs.search import Matches
 
 _POLL_SECONDS = 0.15
 _LEAST_CHARTED = 40
@@ -147,15 +45,24 @@ _LEAST_CHARTED = 40
 _SHORT_BELOW, _TALL_FROM = 36, 48
 
 
-class SessionScreen(Stage):
+class _Return(NamedTuple):
+    """What escape goes back to."""
+
+    panes: Arrangement
+    scene: Scene | None = None
+    """Only if the way led to another moment."""
+    was_at_newest: bool = False
+
+
+class SessionScreen(Guarded, Screen[None]):
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [
         *(
-            Binding(key.keys, f"key({number})", key.title, priority=key.keys == "ctrl+c")
-            for number, key in enumerate(KEYS)
+            Binding(key.keys, f"perform('{key.action}', {key.steers})", key.title, priority=key.keys == "ctrl+c")
+            for key in KEYS
             if key.keys
         ),
-        *(Binding(key, f"pane('{name}')") for name, key in PANE_KEYS.items()),
+        *(Binding(tab.key, f"perform('show:{name}', False)") for name, tab in TABS.items()),
         Binding("tab", "cycle(1)"),
         Binding("shift+tab", "cycle(-1)"),
     ]
@@ -170,142 +77,308 @@ class SessionScreen(Stage):
         selection: Selection | None = None,
         followed: Path | None = None,
     ) -> None:
-        super().__init__(navigator, ledger, replay, selection)
-        self.controls = Controls(self)
-        self.title_bar, self.status_bar = Bar(id="title"), Bar(id="status")
-        self._budget = BudgetBar(self.scene.view)
-        self._chatting, self._followed = chatting, followed
-        self._cost, self._cost_job = "", Latest(self)
-        self.after_change.append(self._draw_around)
-        self.after_poll.append(self._keep_current)
+        super().__init__()
+        self.state = state = SessionState(self, ledger, replay, selection)
+        state.after_change.append(self._draw)
+        self._conversation = ConversationPane(state.scene, "chat")
+        self.chat = Chat(state, navigator, self._conversation)
+        home = "prompt" if state.info.truth.is_ours else "findings"
+        self.panes = Panes(state.scene, self._conversation, self.chat.box, self.app.size.width, home)
+        self.chart, self._budget = Chart(state.scene), BudgetBar(state.scene.view)
+        self.player = Player(state, partial(self.panes.is_shown, "dag"))
+        self.steering = Steering(state)
+        self.sessions = Sessions(state, navigator)
+        self.settings = Configuring(state, self.chat)
+        self._reviewer = Reviewer(state, self._shows_review)
+        self._watcher = Watcher(state, navigator)
+        self._title, self._status = TitleBar(state), StatusBar(state, self.chat, self._watcher)
+        self._navigator, self._chatting, self._followed = navigator, chatting, followed
+        self._returns: list[_Return] = []
+        self._matches: Matches | None = None
 
     def compose(self) -> ComposeResult:
-        yield from (self.title_bar, self._budget, self.panes, self.chart, self.status_bar)
+        yield from (self._title, self._budget, self.panes, self.chart, self._status)
 
     def on_mount(self) -> None:
         self.set_focus(self.panes.named[self.panes.front])
-        self.controls.chat.start(self._chatting)
-        self.controls.watcher.start(self._followed)
-        self.find_children()
-        self.change()
-        self.call_after_refresh(self.controls.reviewer.keep_current)
-        self.set_interval(_POLL_SECONDS, self.poll)
-
-    def poll(self) -> None:
-        super().poll()
-        if self.is_lost:
-            self.status_bar.set(*status_line(self.controls))
+        self.chat.start()
+        if self._chatting:
+            self.type()
+        self._watcher.start(self._followed)
+        self.state.change()
+        self.call_after_refresh(self._reviewer.keep_current)
+        self.set_interval(_POLL_SECONDS, self._poll)
 
     def on_unmount(self) -> None:
-        self.playback.close()
-        self.controls.chat.close()
-        self.controls.watcher.close()
+        self.state.playback.close()
+        self.chat.close()
+        self._watcher.close()
 
     def on_resize(self, event: events.Resize) -> None:
         self.set_class(event.size.height < _SHORT_BELOW, "short").set_class(event.size.height >= _TALL_FROM, "tall")
         self.panes.fit_width(event.size.width)
-        self._draw_lines()
 
-    def _draw_around(self) -> None:
-        view = self.scene.view
-        self._budget.show(view)
-        length = self.playback.length(self.newest.step, self.newest.position)
-        length = max(length, _LEAST_CHARTED) if self.info.truth.is_sent or self.info.truth.is_proxied else length
-        self.chart.show(self.scene, self.newest.step, length)
-        self._draw_lines()
+    def _shows_review(self) -> bool:
+        return self.panes.is_shown("findings") or self.panes.is_shown("cost") or self.chart.shows_cost
 
-    def _keep_current(self) -> None:
-        if self.is_active:
+    def _draw(self) -> None:
+        state, truth = self.state, self.state.info.truth
+        self.panes.draw(state.scene)
+        self._budget.show(state.scene.view)
+        length = state.playback.length(state.newest.step, state.newest.position)
+        length = max(length, _LEAST_CHARTED) if truth.is_sent or truth.is_proxied else length
+        self.chart.show(state.scene, state.newest.step, length)
+        self._draw_bars()
+
+    def _draw_bars(self) -> None:
+        self._title.repaint()
+        self._status.show(can_go_back=bool(self._returns) or self._is_zoomed)
+
+    def _poll(self) -> None:
+        self.state.poll()
+        if self.is_active and not self.state.why_lost:
             self.chart.catch_up()
-            if self.panes.is_shown("work") and self.info.truth.can_carry_on:
-                self.panes.work.refresh_live(time.monotonic())
-            if not self.info.truth.is_replay or self.scene.view.layout.settings.summarizer != OFFLINE:
-                self._cost_job.run(
-                    self.scene.view.step, partial(_cost, self.ledger, self.scene.view.step), self._set_cost
-                )
-        self._draw_lines()
+            self._title.add_up_cost()
+        self._draw_bars()
 
-    def _set_cost(self, cost: str) -> None:
-        self._cost = cost
-        self._draw_lines()
+    # Keys and messages.
 
-    def _draw_lines(self) -> None:
-        self.title_bar.set(*title_line(self, self._cost))
-        self.status_bar.set(*status_line(self.controls))
+    def on_key(self) -> None:
+        self._reviewer.pressed_at = time.monotonic()
 
-    def perform(self, key: Key) -> None:
-        if key.steers and not self.info.truth.is_ours:
-            self._attempt(lambda: self.controls.sessions.fork(then=lambda fork: fork.post_message(Perform(key))))
+    def on_descendant_focus(self) -> None:
+        self._draw_bars()
+
+    def action_perform(self, action: str, steers: bool) -> None:
+        name, _, argument = action.partition(":")
+        if steers and not self.state.info.truth.is_ours:
+            self._attempt(partial(self.fork, action))
         else:
-            self._attempt(lambda: key.action(self.controls))
+            self._attempt(partial(attrgetter(name)(self), *filter(None, [argument])))
 
     def _attempt(self, action: Callable[[], object]) -> None:
         try:
             action()
         except LcmError as error:
-            tell(self, str(error), failed=True)
-        self._draw_lines()
-
-    def action_key(self, number: int) -> None:
-        self.perform(KEYS[number])
-
-    def on_perform(self, message: Perform) -> None:
-        self.perform(message.key)
-
-    def action_pane(self, name: str) -> None:
-        if self.has_class("zoomed-chart"):
-            self.controls.finder.toggle_zoom()
-        self.panes.show(name)
+            self.state.tell(str(error), failed=True)
+        self._draw_bars()
 
     def action_cycle(self, by: int) -> None:
         if not self.panes.has_tabs:
             self.focus_next() if by > 0 else self.focus_previous()
-        elif name := self.panes.neighbour(by, from_outside=self.chart.has_focus, wraps=self.is_zoomed):
-            self.action_pane(name)
+        elif name := self.panes.neighbour(by, from_outside=self.chart.has_focus, wraps=self._is_zoomed):
+            self.show(name)
         else:
             self.set_focus(self.chart)
 
+    def on_perform(self, message: Perform) -> None:
+        self.action_perform(message.action, message.in_fork)
+
     def on_select(self, message: Select) -> None:
-        self.remark = ""
+        self.state.remark = ""
         self.panes.follow_selection()
-        self.select(message.selection, message.needle)
+        self.state.select(message.selection, message.needle)
         if message.enter:
-            is_in_graph = isinstance(message.selection, Summary) and self.panes.front != "dag"
-            self.panes.show("dag" if is_in_graph else "detail")
+            self.show("detail")
 
     def on_seek(self, message: Seek) -> None:
-        self.controls.player.seek(message.step)
+        self.player.seek(message.step)
+
+    def on_visit(self, message: Visit) -> None:
+        moment, ledger = message.moment, self.state.ledger
+        if moment.session in ("", ledger.id):
+            self._remember(with_scene=True)
+            self.state.visit(moment)
+            self.panes.show("prompt")
+        else:
+            self.sessions.open_at(moment)
 
     def on_show_pane(self, message: ShowPane) -> None:
-        self.panes.show(message.name)
+        self.show(message.name, message.focus)
 
-    def on_open_session(self, message: OpenSession) -> None:
-        self.playback.pause()
-        self.navigator.open(catalog.find(self.ledger.store, message.id))
-
-    def on_choose_session(self, message: ChooseSession) -> None:
-        from lcm_tui.ui.dialogs.base import Children
-
-        self.app.push_screen(
-            Children(message.sessions), lambda id: self.on_open_session(OpenSession(id)) if id else None
-        )
+    def on_trace_text(self, message: TraceText) -> None:
+        self._follow(message.text)
 
     def on_traced(self, message: Traced) -> None:
         self.chart.underline(message.stretches)
 
-    def on_chat_box_sent(self, message: "ChatBox.Sent") -> None:
-        self.submit(message.text)
+    def on_open_session(self, message: OpenSession) -> None:
+        from lcm_tui.ui.dialogs.base import Children
 
-    def submit(self, text: str) -> None:
-        self._attempt(lambda: slash.submit(self.controls, text))
+        ledgers = {id: catalog.find(self.state.ledger.store, id) for id in message.ids}
+        self.state.playback.pause()
+        if len(ledgers) == 1:
+            self._navigator.open(ledgers[message.ids[0]])
+        else:
+            choices = Children([catalog.info(ledger) for ledger in ledgers.values()])
+            self.state.ask(choices, lambda id: self._navigator.open(ledgers[id]))
+
+    # Looking around.
+
+    @property
+    def _pane(self) -> Pane:
+        return self.panes.named[self.panes.front]
+
+    @property
+    def _is_zoomed(self) -> bool:
+        return self.has_class("zoomed") or self.has_class("zoomed-chart")
+
+    def show(self, name: str, focus: bool = True) -> None:
+        if self.has_class("zoomed-chart"):
+            self.toggle_zoom()
+        if name in TABS:
+            self._returns = [each for each in self._returns if each.scene]
+        elif name != self.panes.front and (focus or not self.panes.is_shown(name)):
+            self._remember(with_scene=False)
+        self.panes.show(name, focus=focus)
+
+    def _remember(self, with_scene: bool) -> None:
+        scene = self.state.scene if with_scene else None
+        self._returns.append(_Return(self.panes.arrangement, scene, self.state.is_at_newest))
+
+    def go(self) -> None:
+        self.on_visit(Visit(self._pane.moment))
+
+    def back(self) -> None:
+        state, scene = self.state, self.state.scene
+        if self.chat.has_focus:
+            self._conversation.focus()
+        elif self._is_zoomed:
+            self.toggle_zoom()
+        elif self._returns and not scene.range_start:
+            panes, earlier, was_at_newest = self._returns.pop()
+            state.remark = ""
+            if earlier:
+                state.go_to(None if was_at_newest else earlier.view.step)
+                state.change(selection=earlier.selection, needle=earlier.needle)
+            self.panes.restore(panes)
+        elif scene.selection or scene.needle or scene.range_start:
+            state.remark = ""
+            state.change(selection=None, needle="", range_start=None)
+        elif len(self.app.screen_stack) > 2:
+            if self.chat.is_working:
+                state.tell("The agent is working. Stop it with ctrl+c first, or press o to leave it running.")
+            else:
+                self.app.pop_screen()
+
+    def search(self) -> None:
+        from lcm_tui.ui.dialogs.search import Matches, PromptSearch, SearchDialog
+
+        view = self.state.scene.view
+        if self.panes.front == "prompt":
+            self.state.ask(PromptSearch(view), self.post_message)
+        else:
+            self.state.ask(SearchDialog(view, self._matches or Matches()), self._show_hit)
+
+    def next_hit(self, by: int = 1) -> None:
+        if matches := self._matches:
+            self._show_hit(matches._replace(chosen=(matches.chosen + by) % len(matches.positions)))
+        else:
+            self.search()
+
+    def previous_hit(self) -> None:
+        self.next_hit(-1)
+
+    def _show_hit(self, matches: "Matches") -> None:
+        self._matches = matches
+        hit = matches.hit(self.state.scene.view, matches.chosen)
+        self.state.select(hit.entry, hit.match)
+        self.show("detail", focus=self.panes.has_tabs or self.panes.front not in ("chat", "dag"))
+        self.state.remark = f"hit {matches.chosen + 1:,} of {len(matches.positions):,} · n next"
+
+    def trace(self) -> None:
+        from lcm_tui.ui.dialogs.search import TraceDialog
+
+        self.state.ask(TraceDialog(self.state.scene.view, self.state.scene.needle), self._follow)
+
+    def _follow(self, text: str) -> None:
+        self.show("trace")
+        self.panes.trace.follow(text)
+
+    def mark_step(self) -> None:
+        scene = self.state.scene
+        self.state.change(diff_from=None if scene.diff_from == scene.view.step else scene.view.step)
+        self.show("diff")
+
+    def toggle_brief(self) -> None:
+        self._conversation.toggle_brief()
+
+    def toggle_zoom(self) -> None:
+        is_on = not self._is_zoomed
+        self.set_class(is_on and self.chart.has_focus, "zoomed-chart")
+        self.set_class(is_on and not self.chart.has_focus, "zoomed")
+        self.panes.zoom(self.has_class("zoomed"))
+
+    def toggle_cost(self) -> None:
+        self.chart.shows_cost = not self.chart.shows_cost
+        self.chart.repaint()
+
+    def toggle_theme(self) -> None:
+        self.app.theme = LIGHT.name if self.app.current_theme.dark else DARK.name
+
+    def copy(self) -> None:
+        def copied(text: str) -> None:
+            self.app.copy_to_clipboard(sendable(text))
+            self.state.tell(f"Copied {counted(len(text), 'character')}.")
+
+        self.state.attempt("copying", self._pane.to_copy, copied)
+
+    def help(self) -> None:
+        from lcm_tui.ui.dialogs.help import Help
+
+        groups = {name: [(key.shown, key.title) for key in keys if key.keys] for name, keys in GROUPS.items()}
+        self.app.push_screen(Help(groups))
+
+    # What acts on the selection or, in a trace, on the traced text's source.
+
+    def pin(self) -> None:
+        trace, scene = self.panes.trace, self.state.scene
+        entry = scene.selection if isinstance(scene.selection, Entry) else None
+        if trace.has_focus:
+            self.steering.pin(trace.source or entry, trace.traced)
+        else:
+            self.steering.pin(entry or trace.source, scene.needle)
+
+    def fork(self, then: str = "") -> None:
+        self.sessions.fork(then, self.panes.trace.source if self.panes.trace.has_focus else None)
+
+    # The chat box.
+
+    def type(self) -> None:
+        if self.chat.box:
+            self.show("chat")
+        self.chat.focus()
 
     def on_text_area_changed(self) -> None:
-        self.controls.chat.approvals.typed_at = time.monotonic()
+        self.chat.approvals.typed_at = time.monotonic()
 
-    def on_descendant_focus(self) -> None:
-        self._draw_lines()
+    def on_chat_box_sent(self, message: "ChatBox.Sent") -> None:
+        self.call_later(self.submit, message.text)
 
+    def submit(self, text: str) -> None:
+        """A message, or a command that never reaches the model. What fails goes back into the box."""
+        from lcm_tui.ui.chat import command_in
 
-def _cost(ledger: Ledger, step: int, _: object) -> str:
-    cost = spending(ledger, step).total.cost
-    return "" if cost is None else prices.dollars(cost)
+        try:
+            if found := command_in(text):
+                self._run(*found)
+            else:
+                self.chat.send(text.strip())
+        except LcmError as error:
+            self.chat.give_back(text)
+            self.state.tell(str(error), failed=True)
+
+    def _run(self, command: "Command", argument: str) -> None:
+        if argument and not command.value[0]:
+            raise BadInput(f"{command.typed} takes nothing after it.")
+        actions: dict[str, Callable[[], object]] = {
+            "/compact": partial(self.steering.compact, argument),
+            "/fork": self.fork,
+            "/help": self.help,
+            "/model": partial(self.settings.use_model, argument) if argument else self.settings.edit,
+            "/pin": partial(self.steering.keep, argument.removeprefix("#")),
+            "/plan": self.settings.toggle_plan,
+            "/quit": self.app.exit,
+            "/undo": self.steering.undo,
+        }
+        actions[command.typed]()

@@ -7,6 +7,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from lcm_tui.ui.look.lines import Line, Span, fit, spread, to_strip, wrap
+from lcm_tui.ui.work import Failed, Guarded
 
 
 @lru_cache(maxsize=4096)
@@ -14,7 +15,7 @@ def _strip(line: tuple[Span, ...], width: int, dark: bool, ground: str, edge: st
     return to_strip([*fit(list(line), width - 1), (edge, "line")] if edge else list(line), width, dark, ground)
 
 
-class Canvas(Widget):
+class Canvas(Guarded, Widget):
     ALLOW_SELECT = False
 
     def __init__(self, id: str | None = None) -> None:
@@ -60,7 +61,7 @@ class Canvas(Widget):
             strips = self.paint(width, height)[:height] if width > 0 and height > 0 else []
         except Exception as error:
             # Raised from here, it would stop the whole screen from being drawn.
-            self.app._handle_exception(error)
+            self.app.post_message(Failed(error))
             strips = [self.strip([("This could not be drawn.", "bad")], width)][:height]
         return strips + [self.strip([], width)] * (height - len(strips))
 
@@ -86,17 +87,19 @@ class Bar(Canvas):
         return [spread(*self._parts, width)]
 
 
-class Paragraph(Canvas):
-    DEFAULT_CSS = "Paragraph { height: auto; }"
+class Caption(Canvas):
+    DEFAULT_CSS = "Caption { height: auto; }"
 
     def __init__(self, line: Line | None = None, id: str | None = None) -> None:
         super().__init__(id)
         self._lines = [line] if line else []
 
     def set(self, *lines: Line) -> None:
-        self._lines = [line for line in lines if line]
-        self.repaint()
-        self.refresh(layout=True)
+        if (new := [line for line in lines if line]) != self._lines:
+            height, self._lines = len(self.draw(self._extent[0], 0)), new
+            self.repaint()
+            if len(self.draw(self._extent[0], 0)) != height or not self._extent[0]:
+                self.refresh(layout=True)
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
         return len(self.draw(width, 0))

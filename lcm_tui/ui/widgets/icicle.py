@@ -85,7 +85,7 @@ class Icicle(Canvas):
         position = min(view.position, int((offset.x - _LABEL + 0.5) * view.position / width) + 1)
         level = self._levels[offset.y] if offset.y < len(self._levels) else []
         summary = next((summary for summary in level if summary.covers(position)), None)
-        self.post_message(Select(summary or view.ledger.entry(position), enter=event.chain > 1))
+        self.screen.post_message(Select(summary or view.ledger.entry(position), enter=event.chain > 1))
 
 
 def _top_levels(scene: Scene, most: int) -> list[list[Summary]]:

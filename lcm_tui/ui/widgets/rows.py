@@ -8,6 +8,7 @@ from textual.binding import Binding, BindingType
 from textual.cache import LRUCache
 from textual.strip import Strip
 
+from lcm_tui.present.document import Moment
 from lcm_tui.ui.look.lines import Line, plain, spread, wrap
 from lcm_tui.ui.widgets.canvas import Canvas
 
@@ -202,6 +203,9 @@ class Point(NamedTuple):
     rest: Callable[[], object] | None = None
     """Called when the cursor comes to it."""
     indent: int | None = None
+    below: Sequence[Line] = ()
+    """More lines of the same point, which wrap."""
+    moment: Moment | None = None
 
 
 GAP = Point([])
@@ -215,7 +219,7 @@ def remark(text: str, words: str = "dim") -> Point:
     return Point([(text, words)])
 
 
-class Report(Rows):
+class PointList(Rows):
     def __init__(self, id: str | None = None) -> None:
         super().__init__(id)
         self.points: Sequence[Point] = ()
@@ -236,16 +240,22 @@ class Report(Rows):
 
     @property
     def text(self) -> str:
-        return "\n".join(f"{plain(point.left)}  {plain(point.right or [])}".rstrip() for point in self.points)
+        lines = (
+            line for point in self.points for line in [[*point.left, ("  ", ""), *(point.right or [])], *point.below]
+        )
+        return "\n".join(plain(line).rstrip() for line in lines)
 
     def key(self, index: int) -> Hashable:
         return self._edition, index
 
     def lay_out(self, index: int, width: int) -> list[Line]:
         point = self.points[index]
-        if point.right is None:
-            return wrap(point.left, width, point.indent)
-        return [spread(point.left, point.right, width)]
+        first = (
+            [spread(point.left, point.right, width)]
+            if point.right is not None
+            else wrap(point.left, width, point.indent)
+        )
+        return first + [piece for line in point.below for piece in wrap(line, width, point.indent)]
 
     def can_rest_on(self, index: int) -> bool:
         return self.points[index].enter is not None

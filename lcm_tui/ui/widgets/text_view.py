@@ -14,7 +14,7 @@ _BLOCK = 50
 _LONGEST_LINE = 1000
 
 
-class Document(Rows):
+class TextView(Rows):
     has_cursor = False
 
     def __init__(self, id: str | None = None) -> None:

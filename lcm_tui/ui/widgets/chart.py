@@ -20,7 +20,7 @@ from lcm_tui.present.kinds import in_gauge_order, kind_colour
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.ui.look.labels import compaction_label, event_name
 from lcm_tui.ui.look.lines import Line, Span, joined, key_hints, merged, spread, width_of
-from lcm_tui.ui.scene import Scene, Seek, Story
+from lcm_tui.ui.scene import Overview, Scene, Seek
 from lcm_tui.ui.widgets.canvas import Canvas
 from lcm_tui.ui.work import Latest
 
@@ -80,14 +80,17 @@ class Mark(NamedTuple):
     words: Line
 
 
-def marks_of(story: Story, scale: Scale) -> dict[int, list[Mark]]:
+def marks_of(overview: Overview, scale: Scale) -> dict[int, list[Mark]]:
     """By column, the most important first."""
-    marks = [Mark(event.step, "compaction", compaction_label(event)) for event in story.compactions]
-    misses = [f for f in story.review.findings if f.kind == "cache_miss"] if story.review else []
+    marks = [
+        Mark(event.step, "compaction", compaction_label(event, event.step in overview.undone))
+        for event in overview.compactions
+    ]
+    misses = [f for f in overview.review.findings if f.kind == "cache_miss"] if overview.review else []
     marks += [Mark(finding.step, "cache miss", [(finding.text, "")]) for finding in misses]
     marks += [
         Mark(finding.step, "finding", [(f"{title}: ", "warn"), (finding.text, "")])
-        for finding, title in story.marked
+        for finding, title in overview.marked
         if finding.kind != "cache_miss"
     ]
     found: dict[int, list[Mark]] = {}
@@ -201,9 +204,9 @@ class Sizes:
         self._on_measured()
 
 
-def cost_stacks(story: Story, newest: int, scale: Scale) -> list[Stack]:
+def cost_stacks(overview: Overview, newest: int, scale: Scale) -> list[Stack]:
     """The dearest call of each column. A call's bar lasts until the next call."""
-    review = story.review
+    review = overview.review
     calls = [call for call in review.calls if call.cost] if review else []
     missed = {finding.step for finding in review.findings if finding.kind == "cache_miss"} if review else set()
     steps = [call.step for call in calls]
@@ -255,8 +258,8 @@ class _Plot(NamedTuple):
     ticks: dict[int, str]
 
 
-class Timeline(Canvas, can_focus=True):
-    DEFAULT_CSS = "Timeline { height: 6; padding: 0 1; }"
+class Chart(Canvas, can_focus=True):
+    DEFAULT_CSS = "Chart { height: 6; padding: 0 1; }"
     FOCUS_ON_CLICK = False
     hints = (("←→", "step"), ("[ ]", "compaction"), ("$", "cost per call"))
 
@@ -297,24 +300,24 @@ class Timeline(Canvas, can_focus=True):
 
     @property
     def _growth(self) -> object:
-        return self._newest, self._length, self._scene.story
+        return self._newest, self._length, self._scene.overview
 
     def _plot(self, columns: int, rows: int) -> _Plot:
-        view, story, now = self._scene.view, self._scene.story, time.monotonic()
+        view, overview, now = self._scene.view, self._scene.overview, time.monotonic()
         is_ours = view.layout.truth.is_ours
         lines = () if self.shows_cost else thresholds(view)
         # The threshold moves a little with each calibration, which is no reason to draw again.
         rough = tuple((name, compact_number(at)[:2]) for name, at in lines)
-        form = (columns, rows, self.shows_cost, rough, story.reviewed_step)
+        form = (columns, rows, self.shows_cost, rough, overview.reviewed_step)
         if self._plotted:
             old_form, growth, made, plot = self._plotted
             if old_form == form and (growth == self._growth or now - made < _REDRAW_SECONDS):
                 return plot
         scale = Scale(self._length, columns)
         if self.shows_cost:
-            stacks = cost_stacks(story, self._newest, scale)
+            stacks = cost_stacks(overview, self._newest, scale)
         else:
-            stacks = self._sizes.stacks(scale.samples(self._newest, story.steps), view)
+            stacks = self._sizes.stacks(scale.samples(self._newest, overview.steps), view)
         peak = max((sum(size for _, size in stack) for stack in stacks), default=0)
         shown = [(name, at) for name, at in lines if at <= peak * _HIGHEST_LINE]
         top = max([peak, *(at for _, at in shown)]) * (_HEADROOM if lines and not shown and is_ours else 1) or 1
@@ -325,7 +328,7 @@ class Timeline(Canvas, can_focus=True):
             if empty[row][0][0] == " ":
                 is_free = [sum(size for _, size in stack) / top * rows <= rows - row - 1 for stack in stacks]
                 axis[row], empty[row] = compact_number(at), rule(name, is_free, columns)
-        marks = marks_of(story, scale)
+        marks = marks_of(overview, scale)
         past, future, here = (grid(stacks, top, empty, columns, shade) for shade in (_PAST, _FUTURE, ""))
         plot = _Plot(scale, axis, past, future, here, marks, ticks_of(self._ledger, self._newest, scale, marks))
         self._plotted = (form, self._growth, now, plot)
@@ -354,16 +357,16 @@ class Timeline(Canvas, can_focus=True):
 
     def _caption(self, plot: _Plot, width: int) -> Line:
         """What is under the pointer, or else at the step shown."""
-        view, story = self._scene.view, self._scene.story
+        view, overview = self._scene.view, self._scene.overview
         step = view.step if self._pointer is None else min(self._newest, self._step_under(plot, self._pointer))
         event = view.event if step == view.step else self._ledger.event(step)
         marks = [mark for mark in plot.marks.get(plot.scale.column_of(step), ()) if mark.step == step]
-        calls = story.review.calls if story.review else []
+        calls = overview.review.calls if overview.review else []
         call = calls[index - 1] if (index := bisect_right(calls, step, key=lambda call: call.step)) else None
         if self.shows_cost:
-            unknown = "no call yet" if story.review else "adding up…"
+            unknown = "no call yet" if overview.review else "adding up…"
             price = f"cost ${call.cost:.3f}" if call and call.cost is not None else "has no known cost"
-            figure = f"call {call.number:,} {price}" if call else unknown
+            figure = f"this call {price}" if call else unknown
         else:
             figure = f"{event.meter.tokens:,} tokens"
         what = [[SIGNS[mark.kind], (" ", ""), *mark.words] for mark in marks] or [[(event_name(event), "dim")]]
@@ -371,7 +374,7 @@ class Timeline(Canvas, can_focus=True):
         left = joined(
             [
                 [(name, "bold accent" if self.has_focus else "dim")],
-                [(clock_of(self._ledger).short(event), "selected")],
+                [(f"#{event.position} {clock_of(self._ledger).short(event)}".rstrip(), "selected")],
                 [(figure, "")],
                 *what,
             ]
@@ -402,5 +405,5 @@ class Timeline(Canvas, can_focus=True):
         if (offset := event.get_content_offset(self)) is not None and self._plotted:
             self._pointer = None if seeks else offset.x - _AXIS
             if seeks:
-                self.post_message(Seek(self._step_under(self._plotted[3], offset.x - _AXIS)))
+                self.screen.post_message(Seek(self._step_under(self._plotted[3], offset.x - _AXIS)))
             self.repaint()

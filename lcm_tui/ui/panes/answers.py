@@ -1,0 +1,221 @@
+"""The panes that draw a Document's blocks: what went wrong, and what it cost."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import partial
+
+from lcm_tui.core.progress import Progress
+from lcm_tui.core.strings import compact_number, counted
+from lcm_tui.engine.prompt.view import view_at
+from lcm_tui.present import document as doc
+from lcm_tui.present.clock import clock_of
+from lcm_tui.present.document import Block, Moment, Quoted, Styled, Text
+from lcm_tui.ui.look.labels import compaction_label
+from lcm_tui.ui.look.lines import Line, bar, flowed, plain, width_of
+from lcm_tui.ui.panes.base import PointPane
+from lcm_tui.ui.scene import Scene, Select, Visit
+from lcm_tui.ui.widgets.rows import GAP, Point, title
+
+_BAR = 5
+_ROOMY = 56
+"""Columns. A narrower table has no bars."""
+_MOST_COMPACTIONS = 50
+_MOST_MISSES = 5
+
+
+class BlocksPane(PointPane):
+    """Whatever has a Moment is a place for the cursor. Cards and `More` are folded until they are entered."""
+
+    def __init__(self, scene: Scene, id: str) -> None:
+        super().__init__(scene, id)
+        self._blocks: Sequence[Block] = ()
+        self._unfolded: set[Hashable] = set()
+
+    def set_blocks(self, topic: Hashable, blocks: Iterable[Block]) -> None:
+        self._blocks = list(blocks)
+        self._fill(topic)
+
+    def on_resize(self) -> None:
+        if self._blocks:
+            self._fill(self.topic)
+
+    def _fill(self, topic: Hashable) -> None:
+        points = list(self._points(self._blocks, ""))
+        self.present(topic, points[1:] if points[:1] == [GAP] else points)
+        if self.cursor is None or not self.can_rest_on(self.cursor):
+            choices = list(filter(self.can_rest_on, range(self.count)))
+            self.cursor = next((index for index in choices if index >= (self.cursor or 0)), None)
+            self.repaint()
+
+    def _points(self, blocks: Iterable[Block], margin: str) -> Iterator[Point]:
+        inset = len(margin)
+        for block in blocks:
+            match block:
+                case doc.Section():
+                    yield from title(block.title)
+                    yield from self._points(block.blocks, margin)
+                case doc.Card():
+                    yield from self._card(block)
+                case doc.More():
+                    is_open = block.label in self._unfolded
+                    label: Line = [(f"{margin}{'▾' if is_open else '▸'} {block.label}", "dim")]
+                    yield Point(label, None, partial(self._toggle, block.label))
+                    yield from self._points(block.blocks, margin) if is_open else ()
+                case doc.Paragraph():
+                    yield self._leading(Point([(margin, ""), *styled(block.text)], indent=inset), block.moment)
+                case doc.Quotation():
+                    label = [(margin, ""), ("▎", "accent"), *styled(block.label, "dim")]
+                    words = [[(margin, ""), ("▎", "accent"), *styled(block.quoted)]] if block.quoted else []
+                    yield self._leading(Point(label, indent=inset + 1, below=words), block.moment)
+                case doc.Advice():
+                    yield Point([(f"{margin}→ ", "good"), *styled(block.text, "good")], indent=inset + 2)
+                case doc.Listing():
+                    for line in plain(styled(block.text)).split("\n"):
+                        tone = {"+": "good", "-": "bad"}.get(line[:1], "cyan")
+                        yield Point([(f"{margin}  {line}", tone)], indent=inset + 4)
+                case doc.Figures():
+                    parts: list[Line] = [
+                        [(value, "bold"), (f" {unit}".rstrip(), "dim")] for value, unit, _ in block.figures
+                    ]
+                    yield from map(Point, flowed(parts, self.size.width - 1))
+                case doc.Table():
+                    yield from self._table(block)
+
+    def _card(self, card: doc.Card) -> Iterator[Point]:
+        name, (first, *rest) = (card.title, card.moment), card.blocks
+        is_open = name in self._unfolded
+        place = f" #{card.moment.position}" if card.moment and card.moment.position else ""
+        head: Line = [("▾ " if is_open else "▸ ", "dim"), (card.title, f"bold {card.tone}"), (place, "dim")]
+        [sentence, *more] = self._points([first], "  ")
+        point = Point(head, [(card.badge, "bold")], indent=2, below=[sentence.left, *sentence.below])
+        yield from [GAP] * (self.size.height > 20)
+        yield self._leading(point, card.moment)._replace(enter=partial(self.enter_card, card))
+        if is_open:
+            yield from [*more, *self._points([*rest, *card.details], "  ")]
+
+    def enter_card(self, card: doc.Card) -> None:
+        self._toggle((card.title, card.moment))
+        if card.moment:
+            self._point_at(card.moment)
+
+    def _table(self, table: doc.Table) -> Iterator[Point]:
+        """The first column takes the room that the others leave."""
+        rows = [[[(heading.lstrip(">"), "faint")] for heading in table.headings]]
+        rows += [[styled(cell) for cell in row.cells] for row in table.rows]
+        widths = [max(map(width_of, column)) for column in zip(*rows, strict=True)]
+        has_bars = self.size.width >= _ROOMY and any(row.share is not None for row in table.rows)
+        yield GAP
+        for (first, *others), row in zip(rows, [doc.Row(()), *table.rows], strict=True):
+            right: Line = []
+            for cell, width in zip(others, widths[1:], strict=True):
+                right += [(" " * (width + 1 - width_of(cell)), ""), *cell]
+            right += [(" " + bar(row.share or 0, _BAR), "chart")] * has_bars
+            yield self._leading(Point(first, right), row.moment)
+
+    def _leading(self, point: Point, moment: Moment | None) -> Point:
+        if moment is None:
+            return point
+        return point._replace(
+            enter=lambda: self.ask(Visit(moment)), rest=partial(self._point_at, moment), moment=moment
+        )
+
+    def _point_at(self, moment: Moment) -> None:
+        """The other panes show its message, at the step that they are at."""
+        view = self.scene.view
+        if moment.session in ("", view.ledger.id) and 0 < moment.position <= view.position:
+            self.ask(Select(view.ledger.entry(moment.position), moment.find))
+
+    def _toggle(self, name: Hashable) -> None:
+        self._unfolded ^= {name}
+        self._fill(self.topic)
+        if name in self._unfolded and self.cursor is not None:
+            self.reveal(self.cursor, at_top=self.cursor > self.size.height // 6)
+            self.repaint()
+
+
+def styled(text: Text, tone: doc.Tone = "") -> Line:
+    return [(span.text, "cyan" if span.tone == "code" else span.tone) for span in doc.spans(text, tone)]
+
+
+class FindingsPane(BlocksPane):
+    hints = (("↑↓", "choose"), ("⏎", "evidence and advice"))
+
+    def update(self, previous: Scene | None) -> None:
+        overview, self.empty = self.scene.overview, self.scene.reviewing
+        if (review := overview.review) and (previous is None or previous.overview is not overview):
+            from lcm_tui.present import findings
+
+            figures = findings.overview(review.active, len(review.calls), review.total, review.compactions)
+            found = findings.section(review.findings, review.calls).blocks
+            self.set_blocks("findings", [next(figures), *found, *self._compactions()])
+
+    def _compactions(self) -> Iterator[Block]:
+        overview, clock = self.scene.overview, clock_of(self.scene.view.ledger)
+        lines = []
+        for event in overview.compactions[-_MOST_COMPACTIONS:]:
+            lost = len(overview.lost.get(event.step, ()))
+            when = Styled(f"▲ #{event.position} {clock.short(event)}".rstrip(), "dim")
+            label = plain(compaction_label(event, event.step in overview.undone))
+            warning = Styled(f" ⚠ {lost} possibly lost" if lost else "", "warn")
+            lines.append(doc.Paragraph([when, " ", label, warning], Moment(position=event.position, step=event.step)))
+        if hidden := len(overview.compactions) - len(lines):
+            lines.insert(0, doc.aside(f"{counted(hidden, 'earlier one')}; [ goes back through them"))
+        if lines:
+            yield doc.Section("Compactions", lines)
+
+
+class CostPane(BlocksPane):
+    hints = (("↑↓", "choose"), ("$", "chart the cost"))
+
+    def update(self, previous: Scene | None) -> None:
+        scene, self.empty = self.scene, self.scene.reviewing
+        if scene.overview.review:
+            key = (scene.view.step, scene.overview)
+            self.job.run(key, partial(_cost_blocks, scene), partial(self.set_blocks, "cost"))
+
+
+def _cost_blocks(scene: Scene, progress: Progress) -> list[Block]:
+    from lcm_tui.analysis.prices import dollars
+    from lcm_tui.present import bill, findings
+
+    review, ledger = scene.overview.review, scene.view.ledger
+    assert review
+    blocks = [*findings.overview(review.active, len(review.calls), review.total, review.compactions)]
+    blocks += map(doc.aside, findings.uncounted(len(review.calls), review.total.calls))
+    if items := review.bill:
+        blocks.append(doc.Section("The bill", list(bill.items(items, review.total.dollars))))
+    if misses := [each for each in review.findings if each.kind == "cache_miss"]:
+        lines: list[Block] = []
+        for miss in misses:
+            price = compact_number(miss.tokens) if miss.cost is None else dollars(miss.cost)
+            when = f" #{miss.position} {clock_of(ledger).short(ledger.event(miss.step))}".rstrip()
+            said: Text = [Styled(price, "warn"), Styled(when, "dim"), " ", findings.sentence(miss)]
+            lines.append(doc.Paragraph(said, findings.moment_of(miss)))
+        if rest := lines[_MOST_MISSES:]:
+            lines[_MOST_MISSES:] = [doc.More(counted(len(rest), "smaller one"), rest)]
+        blocks.append(doc.Section("Cache misses", [*lines, doc.Advice(misses[0].remedy)]))
+    return [*blocks, doc.Section(f"The prompt at #{scene.view.position}", list(_prompt_blocks(scene, progress)))]
+
+
+def _prompt_blocks(scene: Scene, progress: Progress) -> Iterator[Block]:
+    from lcm_tui.analysis.forensics import forensics
+
+    step = scene.view.step
+    found = forensics(view_at(scene.view.ledger, step), progress)
+    yield doc.aside(found.outlook)
+    if found.heaviest:
+        most = found.heaviest[0].row.tokens
+        rows = [
+            doc.Row(
+                [Quoted(label), f"{row.tokens:,}"],
+                row.tokens / most,
+                Moment(position=getattr(row.source, "first", 0), step=step),
+            )
+            for row, label, _ in found.heaviest
+        ]
+        yield doc.Table(["Heaviest", ">tokens"], rows)
+    if tools := found.by_tool:
+        rows = [doc.Row([Quoted(each.tool), f"{each.calls:,}", f"{each.tokens:,}"]) for each in tools]
+        yield doc.Table(["By tool", ">calls", ">tokens"], rows)
+    if reads := found.repeated_reads:
+        rows = [doc.Row([Quoted(path), f"{len(positions):,}", f"{wasted:,}"]) for path, positions, wasted in reads]
+        yield doc.Table(["Read more than once", ">times", ">wasted"], rows)

@@ -1,0 +1,134 @@
+"""The first and the last line of the session screen."""
+
+from functools import partial
+
+from lcm_tui.analysis import prices
+from lcm_tui.analysis.costs import spending
+from lcm_tui.core.settings import OFFLINE
+from lcm_tui.core.strings import one_line, span_label
+from lcm_tui.engine.prompt.assembly import fidelity
+from lcm_tui.present.clock import clock_of
+from lcm_tui.store.ledger import Ledger
+from lcm_tui.ui.control.chat import Chat
+from lcm_tui.ui.control.watcher import Watcher
+from lcm_tui.ui.look.labels import BADGES
+from lcm_tui.ui.look.lines import Line, joined, key_hints, spread, width_of
+from lcm_tui.ui.state import SessionState
+from lcm_tui.ui.widgets.canvas import Bar
+from lcm_tui.ui.work import Latest
+
+_LEAST_TITLE = 36
+
+
+class TitleBar(Bar):
+    def __init__(self, state: SessionState) -> None:
+        super().__init__(id="title")
+        self._state = state
+        self._cost, self._job = "", Latest(self)
+
+    def add_up_cost(self) -> None:
+        view = self._state.scene.view
+        if not self._state.info.truth.is_replay or view.layout.settings.summarizer != OFFLINE:
+            self._job.run(view.step, partial(_cost, view.ledger, view.step), self._show_cost)
+
+    def _show_cost(self, cost: str) -> None:
+        self._cost = cost
+        self.repaint()
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        state = self._state
+        view, info, layout = state.scene.view, state.info, state.scene.view.layout
+        truth = info.truth if state.is_at_newest else layout.truth
+        badge: Line = [(f" {BADGES[truth]} ", f"bold background on {truth}"), (" ", "")]
+        facts = [
+            info.relation if info.parent and info.relation != "replay" else "",
+            layout.settings.strategy if layout.truth.is_ours else fidelity(view),
+            "plan mode" if layout.note("mode") else "",
+            layout.settings.model,
+        ]
+        place: Line = [
+            (f"#{view.position + bool(state.scene.reply)}", "" if state.is_at_newest else "bold selected"),
+            (f" of {state.newest.position}" + "+" * state.playback.has_more, "dim"),
+        ]
+        right = joined([place, [(clock_of(view.ledger).short(view.event), "dim")], [(self._cost, "dim")]])
+        room = width - 2 - width_of(badge + right)
+        said = [fact for fact in facts if fact]
+        while len(said) > 1 and sum(len(fact) + 3 for fact in said) + min(len(info.title), _LEAST_TITLE) > room:
+            said.pop()
+        if room - len(said[0] if said else "") < _LEAST_TITLE:
+            said = [fact.removesuffix(" prompt") for fact in said]
+        name = one_line(info.title, max(12, min(70, room - sum(len(fact) + 3 for fact in said)))) or "New chat"
+        return [spread(badge + joined([[(name, "bold")], *([(fact, "dim")] for fact in said)]), right, width)]
+
+
+def _cost(ledger: Ledger, step: int, _: object) -> str:
+    cost = spending(ledger, step).total.cost
+    return "" if cost is None else prices.dollars(cost)
+
+
+class StatusBar(Bar):
+    """What is going on, then as many of the keys that matter now as fit."""
+
+    def __init__(self, state: SessionState, chat: Chat, watcher: Watcher) -> None:
+        super().__init__(id="status")
+        self._state, self._chat, self._watcher = state, chat, watcher
+        self._can_go_back = False
+
+    def show(self, can_go_back: bool) -> None:
+        self._can_go_back = can_go_back
+        self.repaint()
+
+    def draw(self, width: int, height: int) -> list[Line]:
+        doing, hints = self._doing(), self._hints()
+        help = ("F1" if self._chat.has_focus else "?", "help")
+        while hints and width_of(doing + key_hints(*hints, help)) > width - 2:
+            hints.pop()
+        return [spread(doing, key_hints(*hints, help) if self.screen.is_active else [], width)]
+
+    def _doing(self) -> Line:
+        state, chat, playback = self._state, self._chat, self._state.playback
+        if state.why_lost:
+            return [(" nothing more is saved ", "bold background on bad")]
+        if state.pause:
+            return [(" paused ", "bold background on warn"), (f" {state.pause.reason}", "warn")]
+        parts: list[Line] = [[(f"{doing}…", "accent")] for doing in state.doing]
+        if chat.activity:
+            parts.append([(f"● {chat.activity}…", "good")])
+        if chat.agent and chat.agent.driver.is_compacting:
+            parts.append([("summarizing in the background…", "summary")])
+        if playback.is_playing:
+            parts.append([(f"▶ playing {playback.speed}/s", "good")])
+        elif playback.has_more:
+            parts.append([(f"‖ paused {playback.speed}/s", "dim")])
+        parts.append(self._watcher.status)
+        if state.scene.range_start and state.scene.span:
+            parts.append([(f"range {span_label(*state.scene.span)}", "selected")])
+        return joined([*parts, [(state.remark, "selected")]])
+
+    def _hints(self) -> list[tuple[str, str]]:
+        state, chat, playback = self._state, self._chat, self._state.playback
+        first = [("i", "answer")] * chat.approvals.has_question + [("ctrl+c", "stop")] * chat.is_working
+        if state.why_lost:
+            return [*first, ("ctrl+q", "quit")]
+        if state.pause:
+            steering = [("X", "drop"), ("e", "edit"), ("p", "pin")]
+            return [("space", "continue"), ("s", "next call"), *steering, ("d", "changes"), *first]
+        if chat.has_focus:
+            typing = [("⏎", "send"), ("esc", "look around"), ("ctrl+j", "new line")]
+            return [*first, *typing, ("F4", "settings"), ("ctrl+q", "quit")]
+        if state.scene.range_start:
+            return [("↑↓", "extend"), ("c", "compact the range"), ("esc", "cancel")]
+        play = ("space", "pause" if playback.is_playing else "play")
+        ordered = [
+            *first,
+            *[("esc", "back")] * self._can_go_back,
+            *[play] * (playback.is_playing or playback.has_more),
+            *[("i", "type")] * bool(chat.box),
+            *getattr(self.screen.focused, "hints", ()),
+            ("g", "what the model saw"),
+            ("/", "search"),
+            *[("}", "the end")] * (not state.is_at_newest),
+            *[("[ ]", "compactions")] * bool(state.scene.overview.compactions),
+            ("q", "quit"),
+        ]
+        return [hint for index, hint in enumerate(ordered) if hint[0] not in dict(ordered[:index])]
