@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from textual import events
 from textual.dom import DOMNode
 from textual.message import Message
+from textual.message_pump import MessagePump
 from textual.worker import Worker
 
 from lcm_tui.core.errors import NO_MEMORY, Interrupted, LcmError
@@ -30,7 +31,7 @@ class Failed(Message):
         self.error = error
 
 
-class Guarded(DOMNode):
+class Guarded(MessagePump):
     """Textual stops a widget for good when one of its handlers raises. One of these reports the error and goes on."""
 
     async def on_event(self, event: events.Event) -> None:

@@ -124,7 +124,7 @@ async def test_sub_agents_maps_and_state_are_listed_and_a_child_opens(store, fol
             release.set()
             await person.until_the_turn_ends()
             await person.until_seeing("2/2 · 1 failed", "#work")
-            assert "geese step" in person.sees("#work")
+            assert "geese #" in person.sees("#work")
             await person.press("enter")
             assert person.screen.state.info.relation == "subagent" and "Seven geese" in person.sees("#chat")
             await person.press("escape")

@@ -141,6 +141,7 @@ async def test_unanswered_messages_come_back_when_the_store_is_replaced_during_a
             shutil.copy(store.path, folder / "backup").replace(store.path)
             may_answer.set()
             await person.until(lambda: person.screen.chat.box.text == "First\nSecond")
+            await person.until(lambda: "waiting" not in person.sees("#status"))
             await person.until_seeing("replaced by another file", "#chat")
             assert "ctrl+r" not in person.sees() and "waiting" not in person.sees("#status")
 

@@ -1,5 +1,4 @@
 from lcm_tui.core.messages import Message
-from lcm_tui.ui.keys import PANE_KEYS
 from tests.support.app import viewing
 from tests.support.sessions import call, human, replayed, result, turns
 from tests.support.terminal import Terminal
@@ -22,7 +21,7 @@ async def test_markup_stays_text_in_every_pane_and_dialog(store):
         assert MARKUP.removesuffix("</summary>") in person.sees("#title")
         await person.press("home")
         assert MARKUP in person.sees("#detail")
-        for keys in [*PANE_KEYS.values(), "t", "enter", "p", ",", "escape", "e", "escape", "o"]:
+        for keys in [*"12345DdJSE", "t", "enter", "p", ",", "escape", "e", "escape", "o"]:
             await person.press(keys)
             assert not set(person.sees()) & set("\x1b\x9b\x00\u202e\ud83d")
         assert MARKUP in person.sees()

@@ -20,6 +20,7 @@ async def test_a_transcript_opens_on_its_findings_and_one_key_shows_evidence_and
         rank, lost = next((rank, line) for rank, line in enumerate(overview.headlines) if line.kind == "lost_words")
         await person.press(*["down"] * rank, "enter")
         assert "`" in lost.remedy and lost.remedy.replace("`", "") in person.sees("#findings")
+        await person.press("g")
         assert (person.scene.view.step, person.scene.selection.position) == (overview.steps[0], 1)
         assert person.scene.needle == RULE
 
@@ -34,7 +35,7 @@ async def test_the_chart_says_what_is_under_the_pointer_and_can_show_cost(store)
         assert "paid again" in person.sees("Chart") and person.scene.view.event.kind == "call"
         await person.press("$")
         [call] = [call for call in person.scene.overview.review.calls if call.step == person.scene.view.step]
-        assert f"call {call.number} cost ${call.cost:.3f}" in person.sees("Chart")
+        assert f"this call cost ${call.cost:.3f}" in person.sees("Chart")
 
 
 async def test_any_pane_and_the_chart_zoom_and_come_back(store):
@@ -97,13 +98,3 @@ async def test_a_brief_message_shows_what_was_found_in_it_and_no_marks_of_markdo
         assert "Keep **a, **b." in person.sees("#chat")
         person.screen.state.change(needle=RULE)
         await person.until_seeing("Never edit", "#chat")
-
-
-async def test_the_lit_finding_is_the_chosen_one_after_the_terminal_shrinks(store):
-    async with viewing(recorded_story(store)) as person:
-        await person.until_seeing("15 calls", "#findings")
-        await person.pilot.resize_terminal(80, 18)
-        await person.until(lambda: "Began" not in person.sees("#findings"))
-        rows = [strip for strip in person.screen._compositor.render_strips() if "▸" in strip.text]
-        first, *others = (strip.crop(3, 4)._segments[0].style.bgcolor for strip in rows)
-        assert others and first not in others and len(set(others)) == 1

@@ -13,7 +13,7 @@ async def test_a_sentence_is_struck_another_pinned_a_rule_added_and_one_edit_und
         await person.press("w")
         await person.until_seeing("#1 kept Use [bold]tabs[/].")
         await person.press("s", "down", "p")
-        assert "#1 struck Use [bold]tabs[/]. #1 pinned Never touch the schema." in person.sees("Report")
+        assert "#1 struck Use [bold]tabs[/]. #1 pinned Never touch the schema." in person.sees("PointList")
         assert not prompt_holds(session.view(), "tabs")
         await person.press("a")
         await person.type("Ask first.")
@@ -29,7 +29,7 @@ async def test_on_a_recorded_session_an_edit_is_for_the_note_and_makes_no_fork(s
     record_compaction(session, 6, "Never touch the schema.")
     async with viewing(session) as person:
         await person.press("w")
-        await person.until_seeing("#1 left out Use [bold]tabs[/]. #1 in summary Never touch the schema.", "Report")
+        await person.until_seeing("#1 left out Use [bold]tabs[/]. #1 in summary Never touch the schema.", "PointList")
         assert "edits change its note" in person.sees("#about")
         await person.press("p")
     assert [edit.mark for edit in edits_at(session.ledger)] == ["pinned"] and len(catalog.sessions(store)) == 1

@@ -19,7 +19,7 @@ _BAR = 5
 _ROOMY = 56
 """Columns. A narrower table has no bars."""
 _MOST_COMPACTIONS = 50
-_MOST_MISSES = 5
+_MOST_MISSES = 3
 
 
 class BlocksPane(PointPane):
@@ -37,14 +37,17 @@ class BlocksPane(PointPane):
     def on_resize(self) -> None:
         if self._blocks:
             self._fill(self.topic)
+            if self._unfolded and self.cursor:
+                self.reveal(self.cursor, at_top=True)
 
     def _fill(self, topic: Hashable) -> None:
+        """The cursor keeps its rank among the places that it can be at."""
+        rank = sum(map(self.can_rest_on, range(self.cursor or 0))) if topic == self.topic else 0
         points = list(self._points(self._blocks, ""))
         self.present(topic, points[1:] if points[:1] == [GAP] else points)
-        if self.cursor is None or not self.can_rest_on(self.cursor):
-            choices = list(filter(self.can_rest_on, range(self.count)))
-            self.cursor = next((index for index in choices if index >= (self.cursor or 0)), None)
-            self.repaint()
+        places = list(filter(self.can_rest_on, range(self.count)))
+        self.cursor = places[min(rank, len(places) - 1)] if places else None
+        self.repaint()
 
     def _points(self, blocks: Iterable[Block], margin: str) -> Iterator[Point]:
         inset = len(margin)
@@ -63,9 +66,9 @@ class BlocksPane(PointPane):
                 case doc.Paragraph():
                     yield self._leading(Point([(margin, ""), *styled(block.text)], indent=inset), block.moment)
                 case doc.Quotation():
-                    label = [(margin, ""), ("▎", "accent"), *styled(block.label, "dim")]
-                    words = [[(margin, ""), ("▎", "accent"), *styled(block.quoted)]] if block.quoted else []
-                    yield self._leading(Point(label, indent=inset + 1, below=words), block.moment)
+                    words = [styled(block.quoted)] if block.quoted else []
+                    point = Point(styled(block.label, "dim"), indent=0, below=words, gutter=[(f"{margin}▎", "accent")])
+                    yield self._leading(point, block.moment)
                 case doc.Advice():
                     yield Point([(f"{margin}→ ", "good"), *styled(block.text, "good")], indent=inset + 2)
                 case doc.Listing():
@@ -137,7 +140,7 @@ def styled(text: Text, tone: doc.Tone = "") -> Line:
 
 
 class FindingsPane(BlocksPane):
-    hints = (("↑↓", "choose"), ("⏎", "evidence and advice"))
+    hints = (("↑↓", "choose"), ("⏎", "evidence"), ("g", "what the model saw"))
 
     def update(self, previous: Scene | None) -> None:
         overview, self.empty = self.scene.overview, self.scene.reviewing
@@ -164,7 +167,7 @@ class FindingsPane(BlocksPane):
 
 
 class CostPane(BlocksPane):
-    hints = (("↑↓", "choose"), ("$", "chart the cost"))
+    hints = (("↑↓", "choose"), ("⏎", "go there"), ("$", "chart the cost"))
 
     def update(self, previous: Scene | None) -> None:
         scene, self.empty = self.scene, self.scene.reviewing
@@ -187,9 +190,9 @@ def _cost_blocks(scene: Scene, progress: Progress) -> list[Block]:
         lines: list[Block] = []
         for miss in misses:
             price = compact_number(miss.tokens) if miss.cost is None else dollars(miss.cost)
-            when = f" #{miss.position} {clock_of(ledger).short(ledger.event(miss.step))}".rstrip()
-            said: Text = [Styled(price, "warn"), Styled(when, "dim"), " ", findings.sentence(miss)]
-            lines.append(doc.Paragraph(said, findings.moment_of(miss)))
+            when = f" · #{miss.position} {clock_of(ledger).short(ledger.event(miss.step))}".rstrip()
+            said = Quoted(doc.plain(findings.sentence(miss)))
+            lines.append(doc.Quotation([Styled(price, "warn"), when], said, findings.moment_of(miss)))
         if rest := lines[_MOST_MISSES:]:
             lines[_MOST_MISSES:] = [doc.More(counted(len(rest), "smaller one"), rest)]
         blocks.append(doc.Section("Cache misses", [*lines, doc.Advice(misses[0].remedy)]))

@@ -101,7 +101,7 @@ class ConversationPane(Pane, Rows):
         return index, self._signs(index + 1), look, stand_in, children, tuple(self._dividers(index + 1))
 
     def _dividers(self, position: int) -> list[tuple[int, bool, str, str]]:
-        """The step of each compaction just after a message, whether it was undone, what it lost, and in which tone to say so."""
+        """Each compaction just after a message: its step, whether it was undone, what it lost, and in which tone."""
         overview = self.scene.overview
         events = overview.compactions_after.get(position, ())
         shown = (event for event in events if event.step <= self.scene.view.step)

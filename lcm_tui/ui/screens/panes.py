@@ -118,9 +118,7 @@ class Panes(Guarded, Vertical):
         if self.has_tabs:
             return name == self.front
         if name == "dag":  # Until there is a summary, the conversation says all that the graph would.
-            scene = self._scene
-            has_summary = any(event.kind == "compaction" for event in scene.overview.compactions)
-            return has_summary or bool(scene.view.summaries or scene.coming) or self.front == "dag"
+            return bool(self._scene.view.summaries or self._scene.coming) or self.front == "dag"
         return name in ("chat", self._inspector)
 
     def draw(self, scene: Scene) -> None:

@@ -125,7 +125,6 @@ class StatusBar(Bar):
             *[play] * (playback.is_playing or playback.has_more),
             *[("i", "type")] * bool(chat.box),
             *getattr(self.screen.focused, "hints", ()),
-            ("g", "what the model saw"),
             ("/", "search"),
             *[("}", "the end")] * (not state.is_at_newest),
             *[("[ ]", "compactions")] * bool(state.scene.overview.compactions),

@@ -9,7 +9,7 @@ from textual.cache import LRUCache
 from textual.strip import Strip
 
 from lcm_tui.present.document import Moment
-from lcm_tui.ui.look.lines import Line, plain, spread, wrap
+from lcm_tui.ui.look.lines import Line, Span, plain, spread, width_of, wrap
 from lcm_tui.ui.widgets.canvas import Canvas
 
 _WHEEL_LINES = 3
@@ -206,6 +206,8 @@ class Point(NamedTuple):
     below: Sequence[Line] = ()
     """More lines of the same point, which wrap."""
     moment: Moment | None = None
+    gutter: Sequence[Span] = ()
+    """What each of its lines begins with."""
 
 
 GAP = Point([])
@@ -250,12 +252,11 @@ class PointList(Rows):
 
     def lay_out(self, index: int, width: int) -> list[Line]:
         point = self.points[index]
-        first = (
-            [spread(point.left, point.right, width)]
-            if point.right is not None
-            else wrap(point.left, width, point.indent)
-        )
-        return first + [piece for line in point.below for piece in wrap(line, width, point.indent)]
+        left, right, indent = point.left, point.right, point.indent
+        width -= width_of([*point.gutter])
+        lines = wrap(left, width, indent) if right is None else [spread(left, right, width)]
+        lines += [piece for line in point.below for piece in wrap(line, width, indent)]
+        return [[*point.gutter, *line] for line in lines]
 
     def can_rest_on(self, index: int) -> bool:
         return self.points[index].enter is not None
