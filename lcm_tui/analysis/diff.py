@@ -53,8 +53,10 @@ class PromptDiff:
     def headline(self) -> str:
         removed = sum(len(change.removed) for change in self.changes)
         added = sum(len(change.added) for change in self.changes)
+        first, last = self.before.position, self.after.position
+        when = f"After #{last}" if first == last else f"From #{first} to #{last}"
         return (
-            f"Step {self.before.step} → {self.after.step}: {self.before.tokens:,} → {self.after.tokens:,} tokens "
+            f"{when}: {self.before.tokens:,} → {self.after.tokens:,} tokens "
             f"({self.tokens:+,}); {counted(removed, 'row')} out, {added:,} in, {self.unchanged:,} unchanged."
         )
 

@@ -21,6 +21,7 @@ GROUPS: dict[str, list[Key]] = {
         Key("slash", "/", "Search; in the Prompt tab, that prompt", "search"),
         Key("n", "n", "Next search hit", "next_hit"),
         Key("N", "N", "Previous search hit", "previous_hit"),
+        Key("exclamation_mark,f5", "!", "Rerun a reply with its prompt changed", "rerun"),
         Key("t", "t", "Trace a text: why did it forget?", "trace"),
         Key("D", "D", "Read the selection in full", "show:detail"),
         Key("a", "a", "Show what a summary lost", "show:loss"),

@@ -73,7 +73,7 @@ async def test_the_inspectors_show_the_step_that_is_chosen(session):
         assert f"{data['before']:,} → {data['after']:,} tokens" in person.sees("#diff")
         assert "cached prefix breaks" in person.sees("#diff")
         await person.press("m", "right", "right")
-        assert f"Step {step} → {step + 2}" in person.sees("#diff")
+        assert f"From #{session.ledger.event(step).position} to #{person.scene.view.position}" in person.sees("#diff")
         await person.press("5")
         assert "Not due" in (cost := person.screen.panes.named["cost"].text) and "read_file" in cost
         await person.press("J", "y")

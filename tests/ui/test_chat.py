@@ -141,7 +141,7 @@ async def test_a_fork_from_the_past_goes_live_and_leaves_the_original_alone(stor
             await person.until_the_turn_ends()
             assert "Another way" in person.sees("#chat") and "live" in person.sees("#title")
             await person.press("escape", "o", "down", "down", "down", "tab")
-            assert "fork at step 3" in person.sees()
+            assert "↳ fork" in person.sees()
     assert server.requests[0].text.split() == ["One", "Two", "Instead"]
     assert build_request(original.view()) == before
 

@@ -58,7 +58,7 @@ async def test_replays_and_forks_fold_under_their_source_and_leave_no_clutter(st
     async with using(store, Navigator.pick) as person:
         assert "▸3 Count the pears" in person.sees("Choices") and "1 session " in person.sees()
         await person.press("down", "down", "down", "tab")
-        assert all(each in person.sees() for each in ("↳ fork at step", "↳ replay under lcm", "↳ replay under flat"))
+        assert all(each in person.sees() for each in ("↳ fork", "↳ replay under lcm", "↳ replay under flat"))
         await person.press("down", "tab")
         assert "↳" not in person.sees() and person.screen.list.current.info.id == source.id
 

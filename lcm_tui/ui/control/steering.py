@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import TYPE_CHECKING
 
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.events import Entry
@@ -17,6 +18,9 @@ from lcm_tui.text.kept_words import Edit, Mark
 from lcm_tui.text.typed import sentences_of
 from lcm_tui.ui.scene import Perform, TraceText
 from lcm_tui.ui.state import SessionState
+
+if TYPE_CHECKING:
+    from lcm_tui.analysis.rerun.past_call import Changes
 
 FORKED_TO_STEER = "a fork: the transcript stays as it was"
 
@@ -155,6 +159,19 @@ class Steering:
                 "Give a message's number, as in /pin 12. To add a rule in your own words, press esc, then w."
             )
         self._apply("pinning", lambda: steering.pin(self.state.session, entry), entry)
+
+    def rerun(self, position: int, changes: "Changes") -> None:
+        from lcm_tui.ui.dialogs.rerun import RerunDialog, rerun_form
+
+        state = self.state
+        form = rerun_form(state.ledger, position, changes)
+        state.ask(form, lambda experiment: state.ask(RerunDialog(experiment), lambda keeping: self._keep(*keeping)))
+
+    def _keep(self, how: str, text: str) -> None:
+        state = self.state
+        edit = Edit("added", text, state.newest.position)
+        note = "" if state.info.truth.is_ours else f" {FOR_THE_NOTE}"
+        state.attempt("pinning", lambda: steering.edit_words(state.session, edit).reason + note, state.tell)
 
     def words(self) -> None:
         from lcm_tui.ui.dialogs.words import WordsDialog

@@ -87,6 +87,7 @@ def row_label(view: View, row: Row) -> Line:
         "tools": ", ".join(str(tool.get("name", "")) for tool in view.layout.settings.tools),
         "system": one_line(view.layout.settings.system),
         "names": "files and names from compacted history",
+        "working": "open tasks, changed files, commits and checks",
         "words": "what you typed, word for word",
     }
     return [(name + " ", "" if words == "faint" else words), (about.get(row.kind, ""), "dim")]

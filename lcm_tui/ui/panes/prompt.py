@@ -3,6 +3,9 @@
 import json
 from collections.abc import Hashable
 from functools import partial
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple
+
+from textual.binding import Binding, BindingType
 
 from lcm_tui.analysis.diff import PromptDiff, default_pair, diff
 from lcm_tui.core.events import Entry
@@ -18,26 +21,88 @@ from lcm_tui.present.shapes import Pictureless, pictureless
 from lcm_tui.store import requests
 from lcm_tui.ui.look.highlight import BLANK, Body, Section
 from lcm_tui.ui.look.labels import row_label
-from lcm_tui.ui.look.lines import Line, bar, spread
-from lcm_tui.ui.panes.base import Pane, PointPane, selectable
+from lcm_tui.ui.look.lines import Line, bar, plain, spread
+from lcm_tui.ui.panes.base import Pane, PointPane, selectable, text_of
 from lcm_tui.ui.scene import Scene, Select
 from lcm_tui.ui.widgets.rows import GAP, Point, Rows, remark, title
 from lcm_tui.ui.widgets.text_view import TextView
-from lcm_tui.ui.work import Latest
+from lcm_tui.ui.work import Latest, tell
+
+if TYPE_CHECKING:
+    from lcm_tui.analysis.rerun.past_call import Changes
 
 _BAR = 5
 
 
+class RowMark(NamedTuple):
+    """What a rerun is to do with a row."""
+
+    how: Literal["left out", "unfolded", "edited"]
+    old: str = ""
+    new: str = ""
+
+
 class PromptPane(Pane, Rows):
-    hints = (("/", "search this prompt"), ("⏎", "read"), ("d", "changes"), ("J", "JSON"))
+    """At a reply, the keys that would change the prompt only mark its rows for a rerun."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("X,delete", "mark('left out')"),
+        Binding("x", "mark('unfolded')"),
+        Binding("e", "mark('edited')"),
+    ]
     empty = "What the model is sent will be listed here, with each part's tokens."
     _full_bar = 1
+
+    def __init__(self, scene: Scene, id: str) -> None:
+        super().__init__(scene, id)
+        self._marks: dict[str, RowMark] = {}
+        """By the name that a rerun knows the row by."""
+        self._marked_step = 0
+
+    @property
+    def changes(self) -> "Changes":
+        from lcm_tui.analysis.rerun.past_call import Changes
+
+        def named(how: str) -> list[str]:
+            return [name for name, mark in self._marks.items() if mark.how == how]
+
+        return Changes(named("left out"), named("unfolded"), (), [self._marks[name][1:] for name in named("edited")])
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "mark" or self.scene.reply is not None
+
+    def action_mark(self, how: Literal["left out", "unfolded", "edited"]) -> None:
+        from lcm_tui.ui.dialogs.base import Field, Form
+
+        view = self.scene.view
+        row = None if self.cursor is None else view.rows[self.cursor]
+        if row is None or not (row.source or row.kind == "system"):
+            tell(self, "Move to a message, a summary or the system prompt first.")
+        elif how == "unfolded" and not isinstance(row.source, Summary):
+            tell(self, "Only a summary can be unfolded.")
+        elif how == "edited":
+            old = text_of(view, selectable(row))
+            fields = [Field("text", "", old, is_long=True)]
+            form = Form("Edit it for the rerun", fields, lambda answers: _edit(old, answers.texts["text"]), "Done")
+            self.app.push_screen(form, lambda mark: self._set_mark(row, mark) if mark else None)
+        else:
+            self._set_mark(row, None if self._marks.get(_name(row)) == RowMark(how) else RowMark(how))
+
+    def _set_mark(self, row: Row, mark: RowMark | None) -> None:
+        self._marks.pop(_name(row), None)
+        if mark and (mark.how != "edited" or mark.old != mark.new):
+            self._marks[_name(row)] = mark
+        self.repaint()
 
     def update(self, previous: Scene | None) -> None:
         view, selection = self.scene.view, self.scene.selection
         reply = self.scene.reply
         what = f"What the model saw as it wrote #{reply.position}" if reply else f"The prompt after #{view.position}"
         self.heading = [[(what, "bold"), (f" · {view.tokens:,} tokens", "dim")]]
+        rerunning = (("X", "leave out"), ("e", "edit"), ("!", "rerun")) if reply else (("d", "changes"), ("J", "JSON"))
+        self.hints = (("/", "search this prompt"), ("⏎", "read"), *rerunning)
+        if view.step != self._marked_step:
+            self._marks, self._marked_step = {}, view.step
         # A power of two, so that the bars do not all change with every step.
         self._full_bar = 1 << max((row.tokens for row in view.rows), default=0).bit_length()
         ids = [getattr(selection, "id", None)]
@@ -61,20 +126,39 @@ class PromptPane(Pane, Rows):
         view = self.scene.view
         row = view.rows[index]
         stand_in = stand_in_for(view.layout, row.source) if isinstance(row.source, Entry) else None
-        return row[:3], stand_in, self._full_bar
+        return row[:3], stand_in, self._full_bar, self._marks.get(_name(row))
 
     def lay_out(self, index: int, width: int) -> list[Line]:
         view = self.scene.view
         row = view.rows[index]
         words = kind_colour(row.kind)
         weight = bar(row.tokens / self._full_bar, _BAR)
-        return [spread([("▎", words), *row_label(view, row)], [(f"{row.tokens:>6,} ", "dim"), (weight, words)], width)]
+        label = row_label(view, row)
+        if mark := self._marks.get(_name(row)):
+            rest = [(plain(label), "strike dim")] if mark.how == "left out" else label
+            label = [(f"{mark.how} ", "bold selected"), *rest]
+        return [spread([("▎", words), *label], [(f"{row.tokens:>6,} ", "dim"), (weight, words)], width)]
 
     def moved_to(self, index: int) -> None:
         self.ask(Select(selectable(self.scene.view.rows[index])))
 
     def entered(self, index: int) -> None:
         self.ask(Select(selectable(self.scene.view.rows[index]), enter=True))
+
+
+def _name(row: Row) -> str:
+    return f"#{row.source.position}" if isinstance(row.source, Entry) else row.id
+
+
+def _edit(old: str, new: str) -> RowMark:
+    """Only the lines that differ, with one that does not if the change is an insertion."""
+    before, after = old.split("\n"), new.split("\n")
+    for end in (0, -1):
+        while (
+            before[1:] and after[1:] and before[end] == after[end] and "".join(before[1:] if not end else before[:-1])
+        ):
+            del before[end], after[end]
+    return RowMark("edited", "\n".join(before), "\n".join(after))
 
 
 # The request as JSON, as it is sent, except that an image is shown as its type and size.

@@ -1,5 +1,6 @@
-"""What the agent keeps outside its prompt: sub-agents, maps, large files and explicit state."""
+"""Where the work stands, what the agent keeps outside its prompt, and the list of events."""
 
+import re
 from collections.abc import Hashable
 from functools import partial
 
@@ -9,7 +10,9 @@ from lcm_tui.analysis.costs import spending
 from lcm_tui.core.progress import Progress
 from lcm_tui.core.strings import compact_number, one_line
 from lcm_tui.engine.prompt.state import state_at
+from lcm_tui.engine.working_state import working_state_at
 from lcm_tui.present.clock import clock_of
+from lcm_tui.present.document import Moment
 from lcm_tui.store import catalog
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.ui.dialogs.base import TextDialog
@@ -17,7 +20,7 @@ from lcm_tui.ui.look.highlight import Body
 from lcm_tui.ui.look.labels import child_label, event_label, message_label
 from lcm_tui.ui.look.lines import Line, bar, spread, wrap
 from lcm_tui.ui.panes.base import Pane, PointPane
-from lcm_tui.ui.scene import OpenSession, Scene, Seek, Select
+from lcm_tui.ui.scene import OpenSession, Scene, Seek, Select, Visit
 from lcm_tui.ui.widgets.rows import Point, Rows, remark, title
 
 _MOST_CHILDREN = 500
@@ -26,7 +29,7 @@ _REFRESH_SECONDS = 0.4
 
 class WorkPane(PointPane):
     hints = (("⏎", "open"),)
-    empty = "Sub-agents, branches, maps, large files and explicit state will be listed here, as the agent uses them."
+    empty = "Open tasks, changed files, commits, checks and sub-agents will be listed here, as the agent has them."
 
     def __init__(self, scene: Scene, id: str) -> None:
         super().__init__(scene, id)
@@ -51,12 +54,20 @@ class WorkPane(PointPane):
 
     def _points(self, ledger: Ledger, step: int, _: Progress) -> list[Point]:
         groups = {
+            **{name: [self._line(line) for line in lines] for name, lines in working_state_at(ledger, step).sections()},
             "Maps": [point for progress in reversed(maps_at(ledger, step)) for point in _map_points(progress)],
             "Sub-agents and branches": self._children(ledger, step, 0)[:_MOST_CHILDREN],
             "Large files": self._files(ledger, step),
-            "State": self._state(ledger, step),
+            "Saved by the agent": self._state(ledger, step),
         }
         return [point for name, points in groups.items() if points for point in [*title(name), *points]][1:]
+
+    def _line(self, line: str) -> Point:
+        """One that begins with a message's number leads there."""
+        if not (match := re.match(r"#(\d+) ", line)):
+            return Point([(line, "")], indent=2)
+        moment, text = Moment(position=int(match[1])), [(match[0], "dim"), (line[match.end() :], "")]
+        return Point(text, None, lambda: self.ask(Visit(moment)), indent=match.end(), moment=moment)
 
     def _children(self, ledger: Ledger, step: int, level: int) -> list[Point]:
         points = []

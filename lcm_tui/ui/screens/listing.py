@@ -144,7 +144,7 @@ def _lineage(store: Store, info: SessionInfo) -> str:
     if info.relation == "replay":
         settings = Session.open(store, info.id).settings
         return f"replay under {settings.strategy}, window {compact_number(settings.window)}"
-    return f"fork at step {info.parent_step:,}" if info.relation == "fork" else "as it was when imported before"
+    return "fork" if info.relation == "fork" else "as it was when imported before"
 
 
 # What is typed in the picker is looked for in titles first, and then in what was said.
@@ -162,13 +162,19 @@ class SaidIn(NamedTuple):
 
 
 def by_title(roots: Sequence[Listed], words: Sequence[str], progress: Progress) -> list[Listed]:
-    """A fork or a replay is listed by itself only where its source does not match."""
+    """The closest first. A fork or a replay is listed by itself only where its source does not match."""
     matching = []
     for count, root in enumerate(roots):
         progress(count, len(roots))
         root.read_title()
         matching += [root] if not _lacking(root, words) else [e for e in root.derived if not _lacking(e, words)]
-    return matching
+    return sorted(matching, key=lambda listing: _distance(listing, words))
+
+
+def _distance(listing: Listed, words: Sequence[str]) -> tuple[bool, bool, bool]:
+    title, typed = " ".join((listing.title or "").lower().split()), " ".join(words)
+    is_named = typed in (title, listing.info.id if listing.info else "")
+    return not is_named, typed not in title, not all(word in title for word in words)
 
 
 def by_content(store: Store, roots: Sequence[Listed], words: Sequence[str], progress: Progress) -> Iterator[SaidIn]:

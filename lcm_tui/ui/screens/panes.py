@@ -29,14 +29,14 @@ TABS = {
     "prompt": Tab("4", "Prompt", "prompt"),
     "cost": Tab("5", "Cost", "cost"),
 }
-_OPENED_BY_KEY: dict[str, tuple[str, type[Pane]]] = {
-    "detail": ("In full", Detail),
-    "trace": ("Trace", TracePane),
-    "loss": ("What it lost", Loss),
-    "diff": ("Changes", Diff),
-    "request": ("Request", RequestPane),
-    "work": ("State", WorkPane),
-    "events": ("Events", Events),
+_OPENED_BY_KEY = {
+    "detail": "In full",
+    "trace": "Trace",
+    "loss": "What it lost",
+    "diff": "Changes",
+    "request": "Request",
+    "work": "State",
+    "events": "Events",
 }
 """These have no tab. Each takes the inspector's place until escape is pressed."""
 _OWN_FRAME = ("chat", "dag")
@@ -65,13 +65,12 @@ class Panes(Guarded, Vertical):
     ) -> None:
         """`home` is the inspector's pane while nothing is selected."""
         super().__init__(classes="chatting" if chat_box else "")
-        tabs = [
-            Graph(scene, "dag"),
-            FindingsPane(scene, "findings"),
-            PromptPane(scene, "prompt"),
-            CostPane(scene, "cost"),
-        ]
-        panes = [conversation, *tabs, *(pane(scene, name) for name, (_, pane) in _OPENED_BY_KEY.items())]
+        self.prompt, self.trace = PromptPane(scene, "prompt"), TracePane(scene, "trace")
+        panes = [
+            conversation, Graph(scene, "dag"), FindingsPane(scene, "findings"), self.prompt, CostPane(scene, "cost"),
+            Detail(scene, "detail"), self.trace, Loss(scene, "loss"), Diff(scene, "diff"),
+            RequestPane(scene, "request"), WorkPane(scene, "work"), Events(scene, "events"),
+        ]  # fmt: skip
         self.named: dict[str, Pane] = {pane.id or "": pane for pane in panes}
         self.is_zoomed = False
         self.front = "findings" if home == "findings" and scene.selection is None else "chat"
@@ -93,12 +92,6 @@ class Panes(Guarded, Vertical):
 
     def compose(self) -> ComposeResult:
         yield Horizontal(self._left, self._frames["inspector"])
-
-    @property
-    def trace(self) -> TracePane:
-        pane = self.named["trace"]
-        assert isinstance(pane, TracePane)
-        return pane
 
     @property
     def has_tabs(self) -> bool:
@@ -188,7 +181,7 @@ class Panes(Guarded, Vertical):
         self._label()
 
     def _label(self) -> None:
-        inspected = TABS.get(self._inspector) or Tab("›", _OPENED_BY_KEY[self._inspector][0], self._inspector)
+        inspected = TABS.get(self._inspector) or Tab("›", _OPENED_BY_KEY[self._inspector], self._inspector)
         for name, frame in self._frames.items():
             active, is_lit = TABS.get(name, inspected), self.is_mounted and frame.has_focus_within
             if self.has_tabs:

@@ -295,6 +295,18 @@ class SessionScreen(Guarded, Screen[None]):
         self.show("trace")
         self.panes.trace.follow(text)
 
+    def rerun(self) -> None:
+        """The first press shows the prompt, to mark rows in; the second asks what else to try."""
+        if not (self.panes.front == "prompt" and self.state.scene.reply):
+            ledger, moment = self.state.ledger, self._pane.moment
+            entry = ledger.entry(moment.position) if moment.position and not moment.step else None
+            if not (self.state.scene.reply if entry is None else entry.origin == "agent"):
+                raise BadInput("Choose the reply or tool call to rerun first.")
+            self.on_visit(Visit(moment))
+            self.state.tell("X leaves a row out and e edits it. Then press ! again.", title="Rerun")
+        else:
+            self.steering.rerun(self.state.scene.reply.position, self.panes.prompt.changes)
+
     def mark_step(self) -> None:
         scene = self.state.scene
         self.state.change(diff_from=None if scene.diff_from == scene.view.step else scene.view.step)
