@@ -35,8 +35,8 @@ from lcm_tui.ui.state import SessionState
 from lcm_tui.ui.work import Failed, Guarded, explained, tell
 
 _DEMO_HINTS = {
-    "opened": ("This agent forgot a rule", "Press t, then enter, to see where."),
-    "traced": ("Now see the engine keep the rule", "Press L, then enter, to replay it."),
+    "opened": ("This agent was corrected three times", "Choose one with ↑ ↓, and press enter to see why."),
+    "explained": ("See the engine keep the rule", "Press L, then enter, to replay the session under it."),
 }
 _DEMO_SECONDS = 20
 
@@ -92,10 +92,11 @@ class Navigator:
 
         def guide() -> None:
             nonlocal is_shown
-            if screen.is_active and (hint := unsaid.pop("traced" if screen.panes.trace.source else "opened", None)):
+            has_lost = screen.panes.trace.source or ((found := screen.panes.why.found) and found.verdict == "compacted")
+            if screen.is_active and (hint := unsaid.pop("explained" if has_lost else "opened", None)):
                 is_shown = True
                 self.app.notify(hint[1], title=hint[0], timeout=_DEMO_SECONDS)
-            elif is_shown and not screen.is_active:
+            elif is_shown and not (screen.is_active and (has_lost or screen.panes.front == "findings")):
                 is_shown = False
                 self.app.clear_notifications()
 

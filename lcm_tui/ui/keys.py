@@ -16,6 +16,7 @@ class Key(NamedTuple):
 
 GROUPS: dict[str, list[Key]] = {
     "Look": [
+        Key("W", "W", "Why did it do that?", "why"),
         Key("g", "g", "Go to that moment: what the model saw", "go"),
         Key("escape", "esc", "Go back, or clear the selection", "back"),
         Key("slash", "/", "Search; in the Prompt tab, that prompt", "search"),
@@ -55,10 +56,11 @@ GROUPS: dict[str, list[Key]] = {
         Key("u", "u", "Undo the last compaction or edit", "steering.undo"),
         Key("X,delete", "X", "Drop a message from the prompt", "steering.drop", steers=True),
         Key("x", "x", "Unfold a summary into the prompt", "steering.unfold", steers=True),
-        Key("e", "e", "Edit a summary or a message", "steering.edit", steers=True),
+        Key("e", "e", "Edit a summary or a message", "steering.edit"),
         Key("r", "r", "Redo a summary", "steering.redo", steers=True),
         Key("R", "R", "Redo all failed or outdated summaries", "steering.redo_all", steers=True),
         Key("p", "p", "Pin or unpin a message", "pin"),
+        Key("A", "A", "Apply the fix that Why offers", "fix"),
         Key("w", "w", "Your words: strike, pin, or add a rule", "steering.words"),
         Key("h", "h", "Copy the note that hands your words back", "steering.copy_note"),
     ],

@@ -17,6 +17,7 @@ from lcm_tui.present.document import Moment
 if TYPE_CHECKING:
     from lcm_tui.analysis.findings.finding import Finding
     from lcm_tui.analysis.findings.review import Review
+    from lcm_tui.analysis.why.explanation import Explanation
     from lcm_tui.present.findings import Headline
 
 COMPACTIONS: tuple[EventKind, ...] = ("compaction", "microcompaction")
@@ -36,6 +37,7 @@ class Overview:
     review: "Review | None" = None
     """It takes a while, so it comes later, and may lag behind a session that grows."""
     reviewed_step: int = 0
+    corrections: "Sequence[Explanation]" = ()
     headlines: "Sequence[Headline]" = ()
     lost: Mapping[int, Sequence[str]] = field(default_factory=dict)
     """By a compaction's step, the instructions that it possibly lost; absent while that is not known."""
@@ -52,6 +54,10 @@ class Overview:
             found.setdefault(event.position, []).append(event)
         return found
 
+    @cached_property
+    def correction_at(self) -> "dict[int, Explanation]":
+        return {each.message: each for each in self.corrections}
+
     def compaction_by(self, step: int) -> Event | None:
         """The newest at or before a step."""
         index = bisect_right(self.steps, step)
@@ -65,7 +71,7 @@ class Overview:
     @cached_property
     def flags(self) -> dict[str | int, str]:
         """A few words for the graph, by summary id and by message position."""
-        flags: dict[str | int, str] = {}
+        flags: dict[str | int, str] = {each.message: "correction" for each in self.corrections}
         for event in self.compactions:
             if lost := self.lost.get(event.step):
                 flags |= dict.fromkeys(event.data.get("summaries", ())[-1:], f"{len(lost)} possibly lost")
@@ -73,7 +79,7 @@ class Overview:
             for finding in headline.findings if headline.kind.endswith("_words") else [headline.lead]:
                 flags.setdefault(finding.position, headline.title.lower())
         for finding, title in self.marked:
-            if finding.kind in ("reread", "repeated_words") and (cause := self.compaction_by(finding.step)):
+            if finding.kind == "reread" and (cause := self.compaction_by(finding.step)):
                 for id in cause.data.get("summaries", ())[-1:]:
                     flags.setdefault(id, title.lower())
         return flags
@@ -172,6 +178,16 @@ class ShowPane(PaneMessage):
 @dataclass
 class TraceText(PaneMessage):
     text: str
+
+
+@dataclass
+class Explain(PaneMessage):
+    position: int
+
+
+@dataclass
+class Dismiss(PaneMessage):
+    correction: "Explanation"
 
 
 @dataclass

@@ -10,7 +10,7 @@ from lcm_tui.agent.options import ChatOptions
 from lcm_tui.ui.app import LcmApp
 
 WIDE, NARROW = (160, 45), (80, 24)
-_PATIENCE_SECONDS = float(__import__("os").environ.get("PAT", 60))
+_PATIENCE_SECONDS = 60
 
 
 class Person:

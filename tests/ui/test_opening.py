@@ -47,7 +47,7 @@ async def test_the_picker_starts_the_demo_and_a_small_chat(store, tmp_path):
 async def test_the_demo_leads_from_key_to_key_and_its_trace_begins_with_the_verdict(store):
     ledger = catalog.find(store, import_file(store, samples.demo_path()).session)
     async with using(store, lambda navigator: navigator.demo(ledger), NARROW) as person:
-        await person.until(lambda: "Press t" in person.toasts)
+        await person.until(lambda: "press enter" in person.toasts)
         assert "may compact soon, as it did at 7.7k" in person.sees("BudgetBar")
         await person.press("t")
         await person.until(lambda: not person.toasts)

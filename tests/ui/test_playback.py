@@ -56,15 +56,20 @@ async def test_breakpoints_hold_a_replay_for_steering(store):
 async def test_the_tutorial_goes_from_a_lost_rule_to_a_replay_that_keeps_it(store):
     demo = catalog.find(store, import_file(store, samples.demo_path()).session)
     async with using(store, lambda navigator: navigator.demo(demo)) as person:
-        await person.until_seeing(samples.DEMO_RULE)
-        await person.press("t", "enter", "enter")
-        assert samples.DEMO_RULE in person.scene.needle
-        dropped = person.scene.view
-        assert dropped.event.kind == "compaction" and not prompt_holds(dropped, samples.DEMO_RULE)
+        await person.until_seeing("Said only in an earlier session", "#findings")
+        await person.press("down", "down", "enter")
+        assert "Lost in compaction" in person.sees("#why") and "Old migrations are frozen" in person.sees("#why")
+        await person.press("enter", "/")
+        await person.type("frozen")
+        assert "Not in this prompt." in person.sees() and not prompt_holds(
+            person.app.screen_stack[1].state.scene.view, "frozen"
+        )
+        await person.press("enter")
+        await person.until_seeing("Not in the prompt since", "#trace")
         await person.press("L", "enter")
         await person.until(lambda: hasattr(person.screen, "state") and person.screen.state.info.parent == demo.id)
         await person.press("}")
-        await person.until(lambda: person.scene.view.position == 116)
+        await person.until(lambda: person.scene.view.position == demo.head().position)
         assert person.scene.view.layout.settings.window == samples.DEMO_WINDOW
         await person.press("w")
         await person.until_seeing("#1 kept Old migrations are frozen")

@@ -16,6 +16,7 @@ VIEWS = {
     "opening": ((120, 40), []),
     "graph_light": ((120, 30), ["T", "2", "enter", "Z"]),
     "finding_narrow": ((80, 24), ["enter", "$"]),
+    "moment": ((120, 30), ["g"]),
     "conversation_narrow": ((80, 24), ["1", "[", "right"]),
 }
 

@@ -5,12 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from lcm_tui.analysis.history_sources import history_of_ledger
-from lcm_tui.analysis.projects import projects_of
+from lcm_tui.analysis.projects import project_of, projects_of
 from lcm_tui.analysis.report import gathering
 from lcm_tui.analysis.report.facts import Facts
 from lcm_tui.analysis.report.report import Report
 from lcm_tui.analysis.why.evidence import Presence, Told
 from lcm_tui.analysis.why.explanation import Explanation, Remarks, explain, remarks_of
+from lcm_tui.analysis.why.fixes import Fix, Project
 from lcm_tui.analysis.why.recurring import Session, by_project, patterns_in
 from lcm_tui.clients import client_named
 from lcm_tui.core.errors import NotFound
@@ -48,6 +49,12 @@ def corrections_in(ledger: Ledger, remarks: Remarks | None = None) -> list[Expla
 def dismiss(store: Store, correction: Explanation) -> None:
     """For good, and in every copy of its session."""
     corrections.dismiss(store, correction.key)
+
+
+def memory_line(ledger: Ledger, text: str) -> Fix:
+    """The person's own words, as a line for the memory file of a session's project."""
+    own = _session(ledger, Remarks([], [], []))
+    return Project(project_of(own.folder), own.folder, own.format).line_for(text).reworded(text)
 
 
 def with_patterns(store: Store, report: Report) -> Report:

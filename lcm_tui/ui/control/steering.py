@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.events import Entry
-from lcm_tui.core.strings import counted, span_label
+from lcm_tui.core.strings import counted, sendable, span_label
 from lcm_tui.core.summaries import Summary
 from lcm_tui.engine import steering
 from lcm_tui.engine.compaction.draft import Draft
@@ -14,6 +14,7 @@ from lcm_tui.engine.session import Outcome
 from lcm_tui.engine.words import edits_at
 from lcm_tui.present.words import FOR_THE_NOTE
 from lcm_tui.store import catalog
+from lcm_tui.text.composed import leaves_in
 from lcm_tui.text.kept_words import Edit, Mark
 from lcm_tui.text.typed import sentences_of
 from lcm_tui.ui.scene import Perform, TraceText
@@ -21,6 +22,7 @@ from lcm_tui.ui.state import SessionState
 
 if TYPE_CHECKING:
     from lcm_tui.analysis.rerun.past_call import Changes
+    from lcm_tui.analysis.why.fixes import Fix
 
 FORKED_TO_STEER = "a fork: the transcript stays as it was"
 
@@ -67,7 +69,12 @@ class Steering:
         from lcm_tui.ui.dialogs.base import Field, Form
 
         entry, state = self.state.scene.selection, self.state
-        if isinstance(entry, Entry) and not state.scene.view.covering(entry.position):
+        is_message = isinstance(entry, Entry) and not state.scene.view.covering(entry.position)
+        # Our plugin hands an edited summary to its agent, so that edit needs no fork.
+        reaches_agent = not is_message and any(leaves_in(each.text) for each in state.scene.view.summaries)
+        if not (state.info.truth.is_ours or reaches_agent):
+            state.post(Perform("steering.edit", in_fork=True))
+        elif is_message and isinstance(entry, Entry):
             fields = [Field("text", "", state.ledger.message(entry).text, is_long=True)]
             form = Form(f"Edit #{entry.position}", fields, lambda answers: answers.texts["text"], "Put in the prompt")
             state.screen.app.push_screen(form, partial(self._reword, entry))
@@ -169,9 +176,30 @@ class Steering:
 
     def _keep(self, how: str, text: str) -> None:
         state = self.state
+        if how == "memory":
+            from lcm_tui.analysis.why.answers import memory_line
+
+            state.attempt("preparing", lambda: memory_line(state.ledger, text), self.offer)
+            return
         edit = Edit("added", text, state.newest.position)
         note = "" if state.info.truth.is_ours else f" {FOR_THE_NOTE}"
         state.attempt("pinning", lambda: steering.edit_words(state.session, edit).reason + note, state.tell)
+
+    def offer(self, fix: "Fix") -> None:
+        from lcm_tui.hooks import fixes
+        from lcm_tui.ui.dialogs.fix import FixDialog
+
+        state = self.state
+
+        def write(agreed: "Fix") -> None:
+            said = f"Added to {agreed.path}. Later reports say whether it helped."
+            state.attempt("writing", lambda: fixes.apply(state.ledger.store, agreed), lambda _: state.tell(said))
+
+        if fix.can_be_written:
+            state.ask(FixDialog(fix), write)
+        else:
+            state.screen.app.copy_to_clipboard(sendable(fix.line))
+            state.tell(f"The project is not on this machine, so the line for {fix.file} is copied instead.")
 
     def words(self) -> None:
         from lcm_tui.ui.dialogs.words import WordsDialog
@@ -241,7 +269,8 @@ class Steering:
             state.change(selection=select or (state.scene.view.dag.get(made[-1]) if made else None), range_start=None)
             is_resized = outcome.before != outcome.after
             title = f"{outcome.before:,} → {outcome.after:,} tokens · d shows what changed"
-            state.tell(outcome.reason, title=title * is_resized)
+            later = "" if state.info.truth.is_ours else " The agent gets it at its next compaction."
+            state.tell(outcome.reason + later * (doing == "applying"), title=title * is_resized)
 
         state.playback.pause()
         self.state.attempt(doing, change, report)

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -15,7 +15,7 @@ from lcm_tui.core.events import Event
 from lcm_tui.core.progress import Progress
 from lcm_tui.core.strings import compact_number
 from lcm_tui.engine.breakpoints import Breakpoints
-from lcm_tui.store import catalog, originals
+from lcm_tui.store import catalog, corrections, originals
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.transcripts import samples
 from lcm_tui.ui.look.lines import Line
@@ -24,6 +24,8 @@ from lcm_tui.ui.state import Navigation, SessionState
 from lcm_tui.ui.work import Latest, explained
 
 if TYPE_CHECKING:
+    from lcm_tui.analysis.findings.review import Review
+    from lcm_tui.analysis.why.explanation import Explanation
     from lcm_tui.transcripts.importer import Follower
 
 _ACTIVE_WITHIN_SECONDS = 600
@@ -206,6 +208,8 @@ class Reviewer:
         self.pressed_at = 0.0
         """When the last key came."""
         self._job = Latest(state.screen, self._show_progress, lambda failure: state.change(reviewing=failure))
+        self._tracing = Latest(state.screen)
+        self._dismissed: set[str] = set()
         self._due = 0.0
         self._grown = (0, 0.0)
         """The newest step, and when it came."""
@@ -242,6 +246,32 @@ class Reviewer:
         self._due = now + max(_LEAST_REST_SECONDS, (now - began) * _REST_PER_SECOND_OF_WORK)
         meanwhile = replace(reviewed, compactions=known.compactions, undone=known.undone, children=known.children)
         self.state.change(overview=replace(meanwhile, lost={**known.lost, **reviewed.lost}))
+        self._show_corrections(reviewed.corrections)
+        if review := reviewed.review:
+            # Whether a wish was said before takes the project's other sessions, so that comes later.
+            self._tracing.run(
+                reviewed.reviewed_step, partial(_corrections, self.state.ledger, review), self._show_corrections
+            )
+
+    def _show_corrections(self, found: "Sequence[Explanation]") -> None:
+        kept = [each for each in found if each.key not in self._dismissed]
+        self.state.change(overview=replace(self.state.scene.overview, corrections=kept))
+
+    def dismiss(self, correction: "Explanation") -> None:
+        from lcm_tui.analysis.why import answers
+
+        def dismissed(_: None) -> None:
+            self._dismissed.add(correction.key)
+            self._show_corrections(self.state.scene.overview.corrections)
+            self.state.tell(f"#{correction.message} is no longer taken for a correction.")
+
+        self.state.attempt("dismissing", partial(answers.dismiss, self.state.session.store, correction), dismissed)
+
+
+def _corrections(ledger: Ledger, review: "Review", _: Progress) -> "list[Explanation]":
+    from lcm_tui.analysis.why import answers
+
+    return answers.corrections_in(ledger, review.remarks) if review.remarks.corrections else []
 
 
 def _reviewed(ledger: Ledger, overview: Overview, step: int, progress: Progress) -> Overview:
@@ -253,4 +283,7 @@ def _reviewed(ledger: Ledger, overview: Overview, step: int, progress: Progress)
     for each in found.findings:
         if each.kind == "lost_words":
             lost.setdefault(each.step, []).append(each.subject)
-    return replace(overview, review=found, reviewed_step=step, headlines=headlines(found.findings)[:SHOWN], lost=lost)
+    known, dismissed = overview.correction_at, corrections.dismissed(ledger.store)
+    likely = [known.get(each.message, each) for each in found.remarks.corrections if each.key not in dismissed]
+    worst = headlines(found.findings)[:SHOWN]
+    return replace(overview, review=found, reviewed_step=step, corrections=likely, headlines=worst, lost=lost)

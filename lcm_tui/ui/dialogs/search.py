@@ -191,7 +191,7 @@ class PromptSearch(_ListDialog[Select | TraceText]):
     buttons = (("⏎", "Read the hit", "go"), ("esc", "Close", "cancel"))
 
     def __init__(self, view: View) -> None:
-        super().__init__(f"Search the prompt after #{view.position}", "", "Was this in the prompt?")
+        super().__init__("Search this prompt", "", "Was this in the prompt?")
         self._prompt, self._job = Prompt(view), Latest(self)
         self._choices.empty = "Only what the model saw at this moment. In any other tab, / searches every message."
         self._listed, self._go_when_found = "", False

@@ -1,8 +1,12 @@
-"""The panes that draw a Document's blocks: what went wrong, and what it cost."""
+"""The panes that draw a Document's blocks: what went wrong, why, and what it cost."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import partial
+from typing import TYPE_CHECKING, ClassVar
 
+from textual.binding import Binding, BindingType
+
+from lcm_tui.core.events import Entry
 from lcm_tui.core.progress import Progress
 from lcm_tui.core.strings import compact_number, counted
 from lcm_tui.engine.prompt.view import view_at
@@ -11,11 +15,16 @@ from lcm_tui.present.clock import clock_of
 from lcm_tui.present.document import Block, Moment, Quoted, Styled, Text
 from lcm_tui.ui.look.labels import compaction_label
 from lcm_tui.ui.look.lines import Line, bar, flowed, plain, width_of
-from lcm_tui.ui.panes.base import PointPane
-from lcm_tui.ui.scene import Scene, Select, Visit
+from lcm_tui.ui.panes.base import Hints, PointPane
+from lcm_tui.ui.scene import Dismiss, Explain, Scene, Select, Visit
 from lcm_tui.ui.widgets.rows import GAP, Point, title
+from lcm_tui.ui.work import tell
+
+if TYPE_CHECKING:
+    from lcm_tui.analysis.why.explanation import Explanation
 
 _BAR = 5
+_FIRST_CORRECTIONS = 4
 _ROOMY = 56
 """Columns. A narrower table has no bars."""
 _MOST_COMPACTIONS = 50
@@ -68,6 +77,7 @@ class BlocksPane(PointPane):
                 case doc.Quotation():
                     words = [styled(block.quoted)] if block.quoted else []
                     point = Point(styled(block.label, "dim"), indent=0, below=words, gutter=[(f"{margin}▎", "accent")])
+                    yield from [GAP] * (not margin and self.size.height > 20)
                     yield self._leading(point, block.moment)
                 case doc.Advice():
                     yield Point([(f"{margin}→ ", "good"), *styled(block.text, "good")], indent=inset + 2)
@@ -86,14 +96,23 @@ class BlocksPane(PointPane):
     def _card(self, card: doc.Card) -> Iterator[Point]:
         name, (first, *rest) = (card.title, card.moment), card.blocks
         is_open = name in self._unfolded
-        place = f" #{card.moment.position}" if card.moment and card.moment.position else ""
+        number = f"#{card.moment.position}" if card.moment and card.moment.position else ""
+        place, badge = f" {number} {self._time_of(card.moment)}", card.badge * (card.badge != number)
         head: Line = [("▾ " if is_open else "▸ ", "dim"), (card.title, f"bold {card.tone}"), (place, "dim")]
         [sentence, *more] = self._points([first], "  ")
-        point = Point(head, [(card.badge, "bold")], indent=2, below=[sentence.left, *sentence.below])
+        point = Point(head, [(badge, "bold")], indent=2, below=[sentence.left, *sentence.below])
         yield from [GAP] * (self.size.height > 20)
         yield self._leading(point, card.moment)._replace(enter=partial(self.enter_card, card))
         if is_open:
             yield from [*more, *self._points([*rest, *card.details], "  ")]
+
+    def _time_of(self, moment: Moment | None) -> str:
+        ledger = self.scene.view.ledger
+        return (
+            clock_of(ledger).short(ledger.event(ledger.entry(moment.position).step))
+            if moment and moment.position
+            else ""
+        )
 
     def enter_card(self, card: doc.Card) -> None:
         self._toggle((card.title, card.moment))
@@ -140,16 +159,48 @@ def styled(text: Text, tone: doc.Tone = "") -> Line:
 
 
 class FindingsPane(BlocksPane):
-    hints = (("↑↓", "choose"), ("⏎", "evidence"), ("g", "what the model saw"))
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("X,delete", "dismiss")]
+
+    @property
+    def _correction(self) -> "Explanation | None":
+        """The one that the cursor is on."""
+        moment = self.points[self.cursor].moment if self.cursor is not None else None
+        return self.scene.overview.correction_at.get(moment.position) if moment and not moment.step else None
+
+    @property
+    def hints(self) -> Hints:
+        if self._correction:
+            return ("↑↓", "choose"), ("⏎", "why did it do that?"), ("g", "what it saw"), ("X", "not a correction")
+        return ("↑↓", "choose"), ("⏎", "evidence and advice"), ("g", "what the model saw")
+
+    @property
+    def moment(self) -> Moment:
+        return Moment(position=found.action) if (found := self._correction) else super().moment
 
     def update(self, previous: Scene | None) -> None:
         overview, self.empty = self.scene.overview, self.scene.reviewing
         if (review := overview.review) and (previous is None or previous.overview is not overview):
-            from lcm_tui.present import findings
+            from lcm_tui.present import findings, why
 
-            figures = findings.overview(review.active, len(review.calls), review.total, review.compactions)
-            found = findings.section(review.findings, review.calls).blocks
-            self.set_blocks("findings", [next(figures), *found, *self._compactions()])
+            figures = next(findings.overview(review.active, len(review.calls), review.total, review.compactions))
+            blocks = findings.section(review.findings, review.calls).blocks
+            if overview.corrections:
+                cards = why.section(overview.corrections, _FIRST_CORRECTIONS).blocks[1:]
+                others = [doc.Section("Other findings", blocks)] * bool(review.findings)
+                blocks = [doc.Section("Where you seem to have corrected it", cards), *others]
+            self.set_blocks("findings", [figures, *blocks, *self._compactions()])
+
+    def enter_card(self, card: doc.Card) -> None:
+        if found := self._correction:
+            self.ask(Explain(found.message))
+        else:
+            super().enter_card(card)
+
+    def action_dismiss(self) -> None:
+        if found := self._correction:
+            self.ask(Dismiss(found))
+        else:
+            tell(self, "Only a correction can be dismissed.")
 
     def _compactions(self) -> Iterator[Block]:
         overview, clock = self.scene.overview, clock_of(self.scene.view.ledger)
@@ -166,8 +217,72 @@ class FindingsPane(BlocksPane):
             yield doc.Section("Compactions", lines)
 
 
+class WhyPane(BlocksPane):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("X,delete", "dismiss")]
+    empty = "Looking for what the model had been told…"
+    found: "Explanation | None" = None
+    _position = 0
+
+    @property
+    def hints(self) -> Hints:
+        found, hints = self.found, [("⏎", "that prompt")]
+        hints += [("A", "ask first" if found.fix.is_rule else "keep it")] if found and found.fix else []
+        hints += [("p", "pin")] if found and found.verdict == "compacted" else []
+        return (
+            *hints,
+            ("!", "rerun"),
+            *[("X", "not a correction")] * (self._position in self.scene.overview.correction_at),
+        )
+
+    @property
+    def to_pin(self) -> tuple[Entry | None, str]:
+        if self.found and (told := self.found.decisive) and told.statement.message and not told.statement.session:
+            return self.scene.view.ledger.entry(told.statement.message), told.statement.text
+        return super().to_pin
+
+    @property
+    def to_rerun(self) -> Moment:
+        if self.found is None or self.moment.step == self.found.deed.step - 1:
+            return self.moment
+        return Moment(position=self.found.action)
+
+    def explain(self, position: int) -> None:
+        self.found, self._position = None, position
+        self.set_blocks(None, [])
+        self.job.drop()
+        self.update(None)
+
+    def update(self, previous: Scene | None) -> None:
+        def answer(progress: Progress) -> "Explanation":
+            from lcm_tui.analysis.why import answers
+
+            return answers.why(self.scene.view.ledger, self._position, progress=progress)
+
+        if self._position and not self.found:
+            self.job.run(self._position, answer, self._show)
+
+    def _show(self, found: "Explanation") -> None:
+        from lcm_tui.present import why
+
+        self.found, document = found, why.document(found)
+        self.set_blocks(
+            found.message,
+            [
+                doc.Paragraph([Styled(document.title, "bold"), Styled(f" · {why.TITLES[found.verdict]}", "dim")]),
+                *document.blocks,
+            ],
+        )
+        moments = [point.moment for point in self.points]
+        evidence = (at for at, moment in enumerate(moments) if moment and moment.step == found.deed.step - 1)
+        self.put_cursor(next(evidence, self.cursor or 0))
+
+    def action_dismiss(self) -> None:
+        if found := self.scene.overview.correction_at.get(self._position):
+            self.ask(Dismiss(found))
+
+
 class CostPane(BlocksPane):
-    hints = (("↑↓", "choose"), ("⏎", "go there"), ("$", "chart the cost"))
+    keys = (("↑↓", "choose"), ("⏎", "go there"), ("$", "chart the cost"))
 
     def update(self, previous: Scene | None) -> None:
         scene, self.empty = self.scene, self.scene.reviewing

@@ -14,11 +14,13 @@ from lcm_tui.ui.widgets.canvas import Canvas
 from lcm_tui.ui.widgets.rows import GAP, Point, PointList, remark
 from lcm_tui.ui.work import Latest
 
+Hints = tuple[tuple[str, str], ...]
+
 
 class Pane(Canvas, can_focus=True):
     """It knows only its Scene, and asks for any change by a message."""
 
-    hints: tuple[tuple[str, str], ...] = ()
+    keys: Hints = ()
     """The keys worth knowing while it has the focus."""
     heading: Sequence[Line] = ()
     """What stays above it as it scrolls."""
@@ -39,6 +41,10 @@ class Pane(Canvas, can_focus=True):
         raise NotImplementedError
 
     @property
+    def hints(self) -> Hints:
+        return self.keys
+
+    @property
     def moment(self) -> Moment:
         """Of what the cursor is on."""
         scene = self.scene
@@ -47,6 +53,15 @@ class Pane(Canvas, can_focus=True):
         if isinstance(scene.selection, Entry):
             return Moment(position=scene.selection.position, find=scene.needle)
         return Moment(step=scene.view.step)
+
+    @property
+    def to_pin(self) -> tuple[Entry | None, str]:
+        """A message, and the text in it that is meant."""
+        return self.scene.selection if isinstance(self.scene.selection, Entry) else None, self.scene.needle
+
+    @property
+    def to_rerun(self) -> Moment:
+        return self.moment
 
     def to_copy(self) -> str:
         """It is called in a thread."""

@@ -40,7 +40,7 @@ _LINE_MARKS = re.compile(r"^(?:#{2,6} |```\w*$)", re.MULTILINE)
 
 
 class ConversationPane(Pane, Rows):
-    hints = (("⏎", "read"), ("g", "what the model saw"), ("p", "pin"))
+    keys = (("⏎", "read"), ("W", "why?"), ("g", "what the model saw"), ("p", "pin"))
     empty = "Messages will appear here."
 
     def __init__(self, scene: Scene, id: str) -> None:
@@ -95,6 +95,7 @@ class ConversationPane(Pane, Rows):
             self._digits,
             self.is_brief,
             index == view.position,
+            index + 1 in self.scene.overview.correction_at,
             self.scene.needle,
             self._size_label(index + 1),
         )
@@ -147,6 +148,7 @@ class ConversationPane(Pane, Rows):
             body = [[(f"{SHORT_FORMS.get(stand_in.kind, stand_in.kind)} ", "warn"), *body[0]], *body[1:]]
         children = self.scene.overview.children.get(entry.position, [])
         body = body + [child_label(child)[0] for child in children[:_MOST_BLOCKS]]
+        body += [[("✗ likely a correction; W says why", "bad")]] * (entry.position in self.scene.overview.correction_at)
         gutter = ("┃", "selected") if lit else ("░", "faint") if gone else (" ", "")
         speaker = "  ↳" if entry.origin == "tool" else SPEAKERS[entry.origin]
         head: Line = [

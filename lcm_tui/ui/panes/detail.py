@@ -25,7 +25,7 @@ _EARLIER = "Older messages that are in the prompt too. The conversation lists ea
 
 
 class Detail(Pane, TextView):
-    hints = (("↑↓", "scroll"), ("g", "what the model saw"), ("y", "copy"))
+    keys = (("↑↓", "scroll"), ("g", "what the model saw"), ("y", "copy"))
     empty = "Select a message or a summary to read it here."
 
     def update(self, previous: Scene | None) -> None:

@@ -47,7 +47,7 @@ class Graph(Pane):
     def update(self, previous: Scene | None) -> None:
         scene, view = self.scene, self.scene.view
         on_summaries = [("a", "what it lost"), ("D", "read it"), ("x", "unfold")] if view.layout.summaries else []
-        self.hints = (("↑↓←→", "walk"), ("⏎", "drill down"), *on_summaries)
+        self.keys = (("↑↓←→", "walk"), ("⏎", "drill down"), *on_summaries)
         if previous is None or previous.view is not view or previous.coming != scene.coming:
             self._graph = Nodes(view, self._graph.turns, scene.coming)
         selection, position = scene.selection, self._focus.position

@@ -19,6 +19,7 @@ from lcm_tui.present.changes import Item, itemized, signed
 from lcm_tui.present.kinds import kind_colour
 from lcm_tui.present.shapes import Pictureless, pictureless
 from lcm_tui.store import requests
+from lcm_tui.ui.look import lines
 from lcm_tui.ui.look.highlight import BLANK, Body, Section
 from lcm_tui.ui.look.labels import row_label
 from lcm_tui.ui.look.lines import Line, bar, plain, spread
@@ -100,7 +101,7 @@ class PromptPane(Pane, Rows):
         what = f"What the model saw as it wrote #{reply.position}" if reply else f"The prompt after #{view.position}"
         self.heading = [[(what, "bold"), (f" · {view.tokens:,} tokens", "dim")]]
         rerunning = (("X", "leave out"), ("e", "edit"), ("!", "rerun")) if reply else (("d", "changes"), ("J", "JSON"))
-        self.hints = (("/", "search this prompt"), ("⏎", "read"), *rerunning)
+        self.keys = (("/", "search this prompt"), ("⏎", "read"), *rerunning)
         if view.step != self._marked_step:
             self._marks, self._marked_step = {}, view.step
         # A power of two, so that the bars do not all change with every step.
@@ -126,14 +127,14 @@ class PromptPane(Pane, Rows):
         view = self.scene.view
         row = view.rows[index]
         stand_in = stand_in_for(view.layout, row.source) if isinstance(row.source, Entry) else None
-        return row[:3], stand_in, self._full_bar, self._marks.get(_name(row))
+        return row[:3], stand_in, self._full_bar, self.scene.needle, self._marks.get(_name(row))
 
     def lay_out(self, index: int, width: int) -> list[Line]:
         view = self.scene.view
         row = view.rows[index]
         words = kind_colour(row.kind)
         weight = bar(row.tokens / self._full_bar, _BAR)
-        label = row_label(view, row)
+        label = lines.mark(row_label(view, row), self.scene.needle)
         if mark := self._marks.get(_name(row)):
             rest = [(plain(label), "strike dim")] if mark.how == "left out" else label
             label = [(f"{mark.how} ", "bold selected"), *rest]
@@ -165,7 +166,7 @@ def _edit(old: str, new: str) -> RowMark:
 
 
 class RequestPane(Pane, TextView):
-    hints = (("↑↓", "scroll"), ("y", "copy"))
+    keys = (("↑↓", "scroll"), ("y", "copy"))
     empty = "The request will be shown here as JSON."
 
     def __init__(self, scene: Scene, id: str) -> None:
@@ -219,7 +220,7 @@ _MOST_ROWS = 200
 
 
 class Diff(PointPane):
-    hints = (("m", "compare from here"), ("[ ]", "compactions"))
+    keys = (("m", "compare from here"), ("[ ]", "compactions"))
     empty = "What changed in the prompt will be listed here."
 
     def update(self, previous: Scene | None) -> None:

@@ -24,13 +24,17 @@ _SIGNS = {
 
 
 class TracePane(PointPane):
-    hints = (("⏎", "go there"), ("p", "pin the source"), ("f", "fork"))
+    keys = (("⏎", "go there"), ("p", "pin the source"), ("f", "fork"))
     empty = (
         "Why did it forget?\nPress t and type any text, to see when it entered the prompt, and when and why it left."
     )
     traced = ""
     source: Entry | None = None
     _is_new = False
+
+    @property
+    def to_pin(self) -> tuple[Entry | None, str]:
+        return (self.source, self.traced) if self.source else super().to_pin
 
     def follow(self, text: str) -> None:
         self.traced, self.source, self._is_new = text, None, True
@@ -105,7 +109,7 @@ _LISTED_AT_FIRST = 12
 
 
 class Loss(PointPane):
-    hints = (("↑↓", "show source"), ("⏎", "read it"), ("t", "trace it"), ("p", "pin it"))
+    keys = (("↑↓", "show source"), ("⏎", "read it"), ("t", "trace it"), ("p", "pin it"))
     empty = (
         "What a summary kept, dropped and made up will be listed here.\nPress c to compact, or ] to go to a compaction."
     )

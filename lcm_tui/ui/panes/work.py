@@ -28,7 +28,7 @@ _REFRESH_SECONDS = 0.4
 
 
 class WorkPane(PointPane):
-    hints = (("⏎", "open"),)
+    keys = (("⏎", "open"),)
     empty = "Open tasks, changed files, commits, checks and sub-agents will be listed here, as the agent has them."
 
     def __init__(self, scene: Scene, id: str) -> None:
@@ -148,7 +148,7 @@ _MOST_LINES = 6
 
 
 class Events(Pane, Rows):
-    hints = (("↑↓", "go there"), ("⏎", "open"))
+    keys = (("↑↓", "go there"), ("⏎", "open"))
     _steps = 1
 
     def update(self, previous: Scene | None) -> None:

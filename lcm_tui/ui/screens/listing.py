@@ -3,10 +3,13 @@
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import chain, islice
+from pathlib import PureWindowsPath
 from typing import NamedTuple
 
 from lcm_tui.analysis import search
+from lcm_tui.analysis.projects import project_of
 from lcm_tui.analysis.report.facts import Glance
 from lcm_tui.analysis.search import ALL_WORDS, Match, Query, not_imported
 from lcm_tui.core.events import SessionInfo
@@ -25,7 +28,7 @@ _ACTIVE_SECONDS = 120
 
 @dataclass(eq=False)
 class Listed:
-    """A session that is stored, or in its agent's folder, or both. Drawing one never touches the disk."""
+    """A session that is stored, or in its agent's folder, or both."""
 
     info: SessionInfo | None
     found: Found | None
@@ -58,6 +61,11 @@ class Listed:
     def is_active(self) -> bool:
         return self.is_running or (self.found is not None and abs(time.time() - self.time) < _ACTIVE_SECONDS)
 
+    @property
+    def project(self) -> str:
+        """A worktree goes by its repository's name."""
+        return _project_name(self.folder)
+
     def read_title(self) -> None:
         if self.title is None and self.found:
             self.folder, self.title = self.found.folder, self.found.title
@@ -66,6 +74,11 @@ class Listed:
         self.glance, self.folder = glance, self.folder or glance.project
         if self.found:
             self.title, self.time = glance.title or self.title, glance.ended or self.time
+
+
+@cache
+def _project_name(folder: str) -> str:
+    return PureWindowsPath(project_of(folder) if folder else "").name
 
 
 def listings(store: Store, earlier: Mapping[Found, Listed]) -> list[Listed]:
@@ -209,6 +222,6 @@ def _most_telling(matches: Iterable[Match]) -> Match | None:
 
 
 def _lacking(listing: Listed, words: Sequence[str]) -> list[str]:
-    about = [listing.title or "", listing.folder, listing.agent, listing.lineage]
+    about = [listing.title or "", listing.folder, listing.project, listing.agent, listing.lineage]
     text, id = " ".join(about).lower(), listing.info.id if listing.info else ""
     return [word for word in words if word not in text and not (len(word) >= _SHORTEST and id.startswith(word))]

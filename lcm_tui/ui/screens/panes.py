@@ -8,7 +8,7 @@ from textual.containers import Horizontal, Vertical
 from textual.widget import Widget
 
 from lcm_tui.ui.look.lines import Line, key_hints
-from lcm_tui.ui.panes.answers import CostPane, FindingsPane
+from lcm_tui.ui.panes.answers import CostPane, FindingsPane, WhyPane
 from lcm_tui.ui.panes.base import Pane
 from lcm_tui.ui.panes.conversation import ConversationPane
 from lcm_tui.ui.panes.detail import Detail
@@ -31,6 +31,7 @@ TABS = {
 }
 _OPENED_BY_KEY = {
     "detail": "In full",
+    "why": "Why",
     "trace": "Trace",
     "loss": "What it lost",
     "diff": "Changes",
@@ -66,9 +67,10 @@ class Panes(Guarded, Vertical):
         """`home` is the inspector's pane while nothing is selected."""
         super().__init__(classes="chatting" if chat_box else "")
         self.prompt, self.trace = PromptPane(scene, "prompt"), TracePane(scene, "trace")
+        self.why = WhyPane(scene, "why")
         panes = [
             conversation, Graph(scene, "dag"), FindingsPane(scene, "findings"), self.prompt, CostPane(scene, "cost"),
-            Detail(scene, "detail"), self.trace, Loss(scene, "loss"), Diff(scene, "diff"),
+            Detail(scene, "detail"), self.why, self.trace, Loss(scene, "loss"), Diff(scene, "diff"),
             RequestPane(scene, "request"), WorkPane(scene, "work"), Events(scene, "events"),
         ]  # fmt: skip
         self.named: dict[str, Pane] = {pane.id or "": pane for pane in panes}

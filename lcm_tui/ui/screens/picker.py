@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Set
 from datetime import date, datetime
 from functools import partial
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from textual.app import ComposeResult
@@ -142,7 +142,7 @@ class Choices(Rows, can_focus=False):
         messages = glance.messages if glance else info.messages if info else 0
         right = _columns(
             width,
-            "" if listing.lineage else PurePath(listing.folder).name,
+            "" if listing.lineage else listing.project,
             f"{messages:,}" if messages else "",
             str(glance.compactions or "–") if glance else "",
             ("–" if glance.cost is None else dollars(glance.cost)) if glance else "",

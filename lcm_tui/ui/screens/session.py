@@ -13,7 +13,6 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 
 from lcm_tui.core.errors import BadInput, LcmError
-from lcm_tui.core.events import Entry
 from lcm_tui.core.strings import counted, sendable
 from lcm_tui.engine.replay import Replay
 from lcm_tui.store import catalog
@@ -27,7 +26,20 @@ from lcm_tui.ui.keys import GROUPS, KEYS
 from lcm_tui.ui.look.lines import DARK, LIGHT
 from lcm_tui.ui.panes.base import Pane
 from lcm_tui.ui.panes.conversation import ConversationPane
-from lcm_tui.ui.scene import OpenSession, Perform, Scene, Seek, Select, Selection, ShowPane, Traced, TraceText, Visit
+from lcm_tui.ui.scene import (
+    Dismiss,
+    Explain,
+    OpenSession,
+    Perform,
+    Scene,
+    Seek,
+    Select,
+    Selection,
+    ShowPane,
+    Traced,
+    TraceText,
+    Visit,
+)
 from lcm_tui.ui.screens.panes import TABS, Arrangement, Panes
 from lcm_tui.ui.screens.status import StatusBar, TitleBar
 from lcm_tui.ui.state import Navigation, SessionState
@@ -298,7 +310,7 @@ class SessionScreen(Guarded, Screen[None]):
     def rerun(self) -> None:
         """The first press shows the prompt, to mark rows in; the second asks what else to try."""
         if not (self.panes.front == "prompt" and self.state.scene.reply):
-            ledger, moment = self.state.ledger, self._pane.moment
+            ledger, moment = self.state.ledger, self._pane.to_rerun
             entry = ledger.entry(moment.position) if moment.position and not moment.step else None
             if not (self.state.scene.reply if entry is None else entry.origin == "agent"):
                 raise BadInput("Choose the reply or tool call to rerun first.")
@@ -341,18 +353,34 @@ class SessionScreen(Guarded, Screen[None]):
         groups = {name: [(key.shown, key.title) for key in keys if key.keys] for name, keys in GROUPS.items()}
         self.app.push_screen(Help(groups))
 
-    # What acts on the selection or, in a trace, on the traced text's source.
+    def why(self) -> None:
+        view = self.state.scene.view
+        self.on_explain(Explain(self._pane.moment.position or view.position + bool(self.state.scene.reply)))
+
+    def on_explain(self, message: Explain) -> None:
+        self.show("why")
+        self.panes.why.explain(message.position)
+
+    def on_dismiss(self, message: Dismiss) -> None:
+        self._reviewer.dismiss(message.correction)
+        if self.panes.front == "why":
+            self.back()
+
+    # What acts on the selection, or on what a trace or an explanation has found.
 
     def pin(self) -> None:
-        trace, scene = self.panes.trace, self.state.scene
-        entry = scene.selection if isinstance(scene.selection, Entry) else None
-        if trace.has_focus:
-            self.steering.pin(trace.source or entry, trace.traced)
-        else:
-            self.steering.pin(entry or trace.source, scene.needle)
+        entry, text = self._pane.to_pin
+        self.steering.pin(entry or self.panes.trace.source, text)
 
     def fork(self, then: str = "") -> None:
-        self.sessions.fork(then, self.panes.trace.source if self.panes.trace.has_focus else None)
+        self.sessions.fork(then, self._pane.to_pin[0])
+
+    def fix(self) -> None:
+        if not (self.panes.is_shown("why") and (found := self.panes.why.found)):
+            raise BadInput("Ask why first: W on a message.")
+        if not found.fix:
+            raise BadInput("There is no line to offer for this. w adds a rule in your own words.")
+        self.steering.offer(found.fix)
 
     # The chat box.
 

@@ -13,7 +13,7 @@ from textual.dom import DOMNode
 
 from lcm_tui.analysis.outlook import thresholds
 from lcm_tui.core.progress import Progress
-from lcm_tui.core.strings import compact_number
+from lcm_tui.core.strings import compact_number, one_line
 from lcm_tui.engine.prompt.view import View, view_at
 from lcm_tui.present.clock import clock_of
 from lcm_tui.present.kinds import in_gauge_order, kind_colour
@@ -69,8 +69,9 @@ class Scale(NamedTuple):
 _TICK_EVERY = 20
 SIGNS = {
     "compaction": ("▲", "summary"),
+    "correction": ("✗", "bold bad"),
     "cache miss": ("◇", "bold warn"),
-    "finding": ("!", "bold bad"),
+    "finding": ("!", "bold accent"),
 }
 
 
@@ -86,6 +87,7 @@ def marks_of(overview: Overview, scale: Scale) -> dict[int, list[Mark]]:
         Mark(event.step, "compaction", compaction_label(event, event.step in overview.undone))
         for event in overview.compactions
     ]
+    marks += [Mark(each.step, "correction", [(f"“{one_line(each.text)}”", "")]) for each in overview.corrections]
     misses = [f for f in overview.review.findings if f.kind == "cache_miss"] if overview.review else []
     marks += [Mark(finding.step, "cache miss", [(finding.text, "")]) for finding in misses]
     marks += [
@@ -374,7 +376,12 @@ class Chart(Canvas, can_focus=True):
         left = joined(
             [
                 [(name, "bold accent" if self.has_focus else "dim")],
-                [(f"#{event.position} {clock_of(self._ledger).short(event)}".rstrip(), "selected")],
+                [
+                    (
+                        f"#{event.position + (event.kind == 'call')} {clock_of(self._ledger).short(event)}".rstrip(),
+                        "selected",
+                    )
+                ],
                 [(figure, "")],
                 *what,
             ]
