@@ -9,6 +9,7 @@ from lcm_tui.store import catalog
 from lcm_tui.transcripts import samples
 from lcm_tui.transcripts.importer import import_file
 from lcm_tui.ui.app import Navigator
+from tests.hooks.test_plugin import Agent
 from tests.support.app import NARROW, using, viewing
 from tests.support.sessions import SHARED, call, needs_shared, reply, result, session_with, turns
 
@@ -48,7 +49,7 @@ async def test_the_demo_leads_from_key_to_key_and_its_trace_begins_with_the_verd
     ledger = catalog.find(store, import_file(store, samples.demo_path()).session)
     async with using(store, lambda navigator: navigator.demo(ledger), NARROW) as person:
         await person.until(lambda: "press enter" in person.toasts)
-        assert "may compact soon, as it did at 7.7k" in person.sees("BudgetBar")
+        assert "last compacted at 7.7k" in person.sees("BudgetBar")
         await person.press("t")
         await person.until(lambda: not person.toasts)
         await person.press("enter")
@@ -125,3 +126,22 @@ async def test_a_key_that_reaches_a_screen_before_its_widgets_exist_does_nothing
         opening = person.app.navigator.open(session_with(store, turns(2)).ledger)
         assert not await person.app.run_action("perform('show:dag', False)", opening.screen)
         await person.until_seeing("Request 1")
+
+
+async def test_the_plugins_summaries_are_in_the_graph_and_an_edit_of_one_needs_no_fork(store, tmp_path):
+    agent = Agent(store, tmp_path)
+    agent.compact("The port is 8123.")
+    agent.compact("Caching was ruled out.")
+    async with using(store, lambda navigator: navigator.open(agent.view().ledger)) as person:
+        await person.press("2", "enter", "e")
+        assert person.screen.query_one("TextArea").text == "The port is 8123."
+        person.screen.query_one("TextArea").text = "The port is 9000."
+        await person.press("ctrl+s", "enter")
+        assert "at its next compaction" in person.toasts and len(catalog.sessions(store)) == 1
+    assert "9000" in agent.compact("Nothing happened.")
+
+
+async def test_a_fork_of_another_agents_session_says_who_will_answer(store):
+    async with viewing(session_with(store, turns(1), "recorded")) as person:
+        await person.press("f")
+        await person.until_seeing("the built-in agent answers, not the original", "#chat")

@@ -34,6 +34,16 @@ async def test_sessions_are_listed_by_their_last_message_with_a_preview(store):
     assert len(catalog.sessions(store)) == 1
 
 
+async def test_an_exact_title_comes_first_and_a_worktree_goes_by_its_repository(store):
+    on_disk("new", 20, "Count the pears in the other shop")
+    path = on_disk("old", 10, "Count the pears")
+    path.write_bytes(path.read_bytes().replace(b"/srv/shop", b"/srv/orchard/.worktrees/1"))
+    async with using(store, Navigator.pick, NARROW) as person:
+        await person.type("count the pears")
+        first, second = (row for row in person.screen.list.rows if hasattr(row, "project"))
+        assert (first.title, first.project, second.project) == ("Count the pears", "orchard", "shop")
+
+
 async def test_what_was_said_is_found_without_importing_and_opens_at_that_message(store):
     on_disk("a", 20, "Count the pears", "A Zebra ate the ladder.", "Oh.", "Yes.")
     on_disk("b", 10, "Count the apples", "No zebra here.")

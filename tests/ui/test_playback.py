@@ -65,7 +65,7 @@ async def test_the_tutorial_goes_from_a_lost_rule_to_a_replay_that_keeps_it(stor
             person.app.screen_stack[1].state.scene.view, "frozen"
         )
         await person.press("enter")
-        await person.until_seeing("Not in the prompt since", "#trace")
+        await person.until_seeing("after being out from #71", "#trace")
         await person.press("L", "enter")
         await person.until(lambda: hasattr(person.screen, "state") and person.screen.state.info.parent == demo.id)
         await person.press("}")

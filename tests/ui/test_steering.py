@@ -16,7 +16,19 @@ async def test_compact_reports_before_and_after_and_undo_takes_it_back(store):
         assert f"{before.tokens:,} → {after.tokens:,} tokens" in person.toasts
         await person.press("u", "u")
         assert build_request(session.view()) == build_request(before)
-        assert "Nothing to undo" in person.toasts
+        assert "Nothing to undo" in person.toasts and "then undone" in person.sees("#chat")
+
+
+async def test_a_message_is_dropped_or_reworded_and_its_original_stays(store):
+    session = session_with(store, turns(2), window=16_000)
+    async with viewing(session) as person:
+        await person.press("home", "down", "down", "X")
+        assert not prompt_holds(session.view(), "def handler_0():") and "dropped" in person.sees("#chat")
+        await person.press("u", "home", "e")
+        person.screen.query_one("TextArea").text = "Look at the parser."
+        await person.press("ctrl+s")
+        assert prompt_holds(session.view(), "def handler_0():") and prompt_holds(session.view(), "Look at the parser.")
+        assert "Request 0" in session.ledger.message(session.ledger.entry(1)).text
 
 
 async def test_nothing_to_compact_says_why(store):

@@ -54,7 +54,7 @@ class Preview(Dialog[Draft]):
         yield Caption(id="about")
         with Container(id="sides"):
             yield TextView()
-            report = PointList()
+            report = PointList("second")
             report.has_cursor = False
             yield report
 

@@ -70,7 +70,7 @@ class RerunDialog(Dialog[Keeping]):
         self._experiment, self._result = experiment, experiment.result
         self._stage: Literal["asking", "running", "done"] = "asking"
         self._stop = threading.Event()
-        self._about, self._keys, self._sides = Caption(id="about"), Caption(), [TextView(), TextView()]
+        self._about, self._keys, self._sides = Caption(id="about"), Caption(), [TextView("first"), TextView("second")]
 
     def body(self) -> ComposeResult:
         yield from (self._about, Container(*self._sides, id="sides"), self._keys)

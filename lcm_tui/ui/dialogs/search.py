@@ -177,7 +177,7 @@ class _ListDialog(Dialog[T]):
     def __init__(self, heading: str, text: str, placeholder: str) -> None:
         super().__init__(heading, "large")
         self._input = Input(clean(text), placeholder=placeholder, compact=True)
-        self._choices = PointList()
+        self._choices = PointList("hits")
         self._choices.can_focus = False
 
     def body(self) -> ComposeResult:

@@ -1,7 +1,7 @@
 """Stored sessions and those in other agents' folders as one list, in which each comes once."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain, islice
@@ -81,7 +81,9 @@ def _project_name(folder: str) -> str:
     return PureWindowsPath(project_of(folder) if folder else "").name
 
 
-def listings(store: Store, earlier: Mapping[Found, Listed]) -> list[Listed]:
+def listings(
+    store: Store, earlier: Mapping[Found, Listed], warn: Callable[[str], None] = lambda _: None
+) -> list[Listed]:
     """Running agents first, then the newest. What was read for the `earlier` ones is not read again."""
     everything = {info.id: info for info in catalog.sessions(store)}
     paths, live = originals.sources(store), running(store)
@@ -98,7 +100,7 @@ def listings(store: Store, earlier: Mapping[Found, Listed]) -> list[Listed]:
     newest = {str(path): by_id[id] for id, path in paths.items() if id in by_id}
     subagents = {str(path) for id, path in paths.items() if id in everything and everything[id].is_part}
     roots = []
-    for found in with_subagents_inside(discover()):
+    for found in with_subagents_inside(discover(warn)):
         if found.location in newest:
             _join(newest[found.location], found, earlier.get(found))
         elif found.location not in subagents:

@@ -28,7 +28,7 @@ from lcm_tui.ui.look.lines import MATCH, Line, fit, joined, key_hints, width_of,
 from lcm_tui.ui.screens import listing as finding
 from lcm_tui.ui.screens.listing import Listed, SaidIn, flattened, listings, worked_on
 from lcm_tui.ui.state import Navigation
-from lcm_tui.ui.widgets.canvas import Bar, Canvas
+from lcm_tui.ui.widgets.canvas import Bar, Canvas, Caption
 from lcm_tui.ui.widgets.rows import Rows
 from lcm_tui.ui.work import Guarded, Latest, tell
 
@@ -252,6 +252,7 @@ class Picker(Guarded, Screen[None]):
         self._filter = Input(placeholder="Type to search titles, projects and all that was said", compact=True)
         self.list = Choices(self._moved, self.choose)
         self._peek, self._status = Peek(self.list), Bar()
+        self._unread, self._problems = Caption(), list[str]()
         self._roots: list[Listed] | None = None
         self._words: list[str] = []
         """Those that the list is shown for."""
@@ -265,7 +266,7 @@ class Picker(Guarded, Screen[None]):
 
     def compose(self) -> ComposeResult:
         yield Bar([("lcm-tui", "bold accent"), ("  a debugger for an agent's memory", "dim")])
-        yield from (self._filter, self.list, self._peek, self._status)
+        yield from (self._filter, self.list, self._unread, self._peek, self._status)
 
     def on_mount(self) -> None:
         self.set_interval(_RELISTING_SECONDS, lambda: self._list() if self.is_active and not self._typed else None)
@@ -286,7 +287,12 @@ class Picker(Guarded, Screen[None]):
 
     def _list(self) -> None:
         earlier = {each.found: each for each in flattened(self._roots or []) if each.found}
-        self._listing.run(time.monotonic(), lambda _: listings(self._store, earlier), self._listed)
+        self._listing.run(time.monotonic(), lambda _: listings(self._store, earlier, self._warn), self._listed)
+
+    def _warn(self, problem: str) -> None:
+        if problem not in self._problems:
+            self._problems.append(problem)
+            self.call_later(self._unread.set, *([(f"⚠ {each}", "warn")] for each in self._problems[:3]))
 
     def _listed(self, roots: list[Listed]) -> None:
         known = {(each.info, len(each.parts)): each.glance for each in flattened(self._roots or []) if not each.found}
