@@ -1,6 +1,5 @@
 """What a bill needs of a client: which tools, servers and skills were used, and the settings that save money."""
 
-import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
@@ -38,11 +37,6 @@ class Remedies(NamedTuple):
 
 
 REMEDIES = Part[Remedies]("remedies")
-
-
-def quoted(name: str) -> str:
-    """As a string of JSON or TOML."""
-    return json.dumps(name, ensure_ascii=False)
 
 
 def tool_source(name: str) -> tuple[Literal["tool", "mcp_server"], str]:

@@ -113,15 +113,17 @@ def bill_json(report: Report, privacy: Privacy) -> BillJson:
 
 def report_blocks(report: Report) -> Iterator[Block]:
     if report.bill:
-        total = report.total.dollars
-        yield Section("The bill", [*_unused(report), *_grown(report), *items(report.bill, total), *_breaks(report)])
+        lead, *tables = items(report.bill, report.total.dollars)
+        yield Section("The bill", [lead, *_unused(report), *_grown(report), *tables, *_breaks(report)])
 
 
 def items(bill: Sequence[Item], total: float) -> Iterator[Block]:
-    """The table of a bill. `total` is the cost with the output."""
+    """A sentence, then the table. `total` is the cost with the output."""
     cost = _input_cost(bill)
     if cost and total:
-        yield Paragraph(f"Input is {dollars(cost)}, {cost / total:.0%} of the cost. It paid for:")
+        yield Paragraph(f"Input is {dollars(cost)}, {cost / total:.0%} of the cost.")
+    else:
+        yield Paragraph("There is no price to share out, so these are shares of the tokens sent.")
     sizes = [(item.cost or 0) if cost else item.tokens * item.calls for item in bill]
     whole, largest = sum(sizes) or 1, max(sizes, default=0) or 1
     rows = [

@@ -102,6 +102,12 @@ def test_a_name_stays_text_in_a_setting():
     assert tomllib.loads(codex)["skills"]["config"] == [{"name": name, "enabled": False}]
 
 
+def test_no_table_is_offered_for_a_server_whose_name_codex_may_have_changed():
+    turn_off = client_named("codex").part(REMEDIES).turn_off
+    assert tomllib.loads(turn_off("mcp_server", "tickets")) == {"mcp_servers": {"tickets": {"enabled": False}}}
+    assert tomllib.loads(turn_off("mcp_server", "my_tickets")) == {"enabled": False}
+
+
 def test_it_says_what_grew_and_when(cli, tmp_path):
     days = [("deploy",)] * 3 + [("deploy", "charts")] * 3
     works = [listed(f"s{day}", skills, 300, time=BEGINNING + day * DAY) for day, skills in enumerate(days)]

@@ -1,6 +1,8 @@
 """Claude Code's settings that take something out of every prompt, or keep the cache for longer."""
 
-from lcm_tui.clients.billing import Remedies, Setting, quoted
+import json
+
+from lcm_tui.clients.billing import Remedies, Setting
 
 _USER_FILE = "~/.claude/settings.json"
 _NEEDED = ("Bash", "Edit", "Glob", "Grep", "Read", "Skill", "ToolSearch", "Write", "AskUserQuestion", "ExitPlanMode")
@@ -8,14 +10,17 @@ _NEEDED = ("Bash", "Edit", "Glob", "Grep", "Read", "Skill", "ToolSearch", "Write
 
 
 def _turn_off(kind: str, name: str) -> str | None:
+    setting: dict[str, object] = {}
     # A plugin's skills go only with their plugin. Without this one, its whole text moves into a tool's description.
     if kind == "skill" and ":" not in name and name != "workflow-authoring":
-        return f'{{"skillOverrides": {{{quoted(name)}: "user-invocable-only"}}}}'
-    if kind == "mcp_server" and not name.startswith(("plugin_", "claude_ai_")):  # Their own names are not in the log.
-        return f'{{"deniedMcpServers": [{{"serverName": {quoted(name)}}}]}}'
-    if kind == "mcp_server" or (kind == "tool" and name not in _NEEDED):
-        return f'{{"permissions": {{"deny": [{quoted(name if kind == "tool" else f"mcp__{name}")}]}}}}'
-    return None
+        setting["skillOverrides"] = {name: "user-invocable-only"}
+    elif kind == "tool" and name not in _NEEDED:
+        setting["permissions"] = {"deny": [name]}
+    elif kind == "mcp_server":
+        setting["deniedMcpServers"] = [{"serverName": name}]
+        if "_" in name:  # It may stand for another character in the server's own name.
+            setting["permissions"] = {"deny": [f"mcp__{name}"]}
+    return json.dumps(setting, ensure_ascii=False) if setting else None
 
 
 REMEDIES = Remedies(

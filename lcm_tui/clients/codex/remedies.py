@@ -1,13 +1,17 @@
 """Codex's settings that take something out of every prompt."""
 
-from lcm_tui.clients.billing import Remedies, quoted
+import json
+
+from lcm_tui.clients.billing import Remedies
 
 
 def _turn_off(kind: str, name: str) -> str | None:
     if kind == "skill":
-        return f"[[skills.config]]\nname = {quoted(name)}\nenabled = false"
+        return f"[[skills.config]]\nname = {json.dumps(name, ensure_ascii=False)}\nenabled = false"
     if kind == "mcp_server" and not name.startswith("codex_apps"):
-        return f"[mcp_servers.{name}]\nenabled = false"
+        # Codex sends a - in the name as _, and does not start if a table names a server that it does not have.
+        table = "# In this server's table under mcp_servers:" if "_" in name else f"[mcp_servers.{name}]"
+        return f"{table}\nenabled = false"
     return None
 
 
