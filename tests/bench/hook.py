@@ -1,11 +1,11 @@
-"""The note, the hook that delivers it, and the start of the MCP server.
+"""The note, the hook and the plugin at a compaction, and the status line.
 
 Held: of the messages of under 600 characters that were typed before the last compaction of a shared transcript, those
 that the agent's prompt has word for word just after it, and those that prompt and note have together.
 
-Time: whole processes, on a Claude Code log of 10 MB. It is the shared one with two compactions, repeated under new ids,
-or else one of plain turns. "Seen before" has grown by its last twentieth since the hook last ran. The figures are the
-least of three runs, beside `json.loads` of every line in a process of its own.
+Time: CPU of whole processes, the least of several runs, on stored Claude Code logs of 2 and 200 MB. They are the shared
+one with two compactions, repeated under new ids, or else plain turns. Before each run the log grows by 0.5 MB. The
+release is `fa4c264`, taken from git.
 
 Killed: a hook that is storing the new end of a log gets SIGKILL at a seeded SQL statement. It must have printed
 nothing and left a record, `verify` must pass, and the next hook must give the whole note.
@@ -17,7 +17,7 @@ import resource
 import subprocess
 import sys
 import tempfile
-import time
+from itertools import count
 from pathlib import Path
 
 from lcm_tui.analysis.note import note_of
@@ -25,10 +25,11 @@ from lcm_tui.engine.prompt.presence import Prompt
 from lcm_tui.store.database import Store
 from tests.bench.audit import real_sessions
 from tests.support.commands import PROGRAM
-from tests.support.hooks import claude_log, command, event, kill_trial
+from tests.support.hooks import claude_compaction, claude_log, command, event, kill_trial
 from tests.support.sessions import SHARED
 
-_SIZE = 10_000_000
+_SMALL, _LARGE, _GROWTH = 2_000_000, 200_000_000, 500_000
+_RELEASE = "fa4c264"
 _SHORT = 600
 _REAL = SHARED / "more-transcripts" / "claude-code-two-compactions.jsonl"
 _ID = re.compile(rb'("(?:\w*[uU]uid|id|requestId|tool_use_id)": ?")')
@@ -38,12 +39,12 @@ def run(quick: bool) -> None:
     with tempfile.TemporaryDirectory() as name:
         if SHARED.is_dir():
             _held(Store(Path(name) / "real.db"))
-        _times(Path(name), 1 if quick else 3)
-        count = 4 if quick else 50
-        for seed in range(count):
+        _times(Path(name), _LARGE // 10 if quick else _LARGE, 2 if quick else 5)
+        kills = 4 if quick else 50
+        for seed in range(kills):
             (folder := Path(name) / str(seed)).mkdir()
             kill_trial(folder, seed)
-        print(f"  killed {count} times, and recovered whole each time (target: all)")
+        print(f"  killed {kills} times, and recovered whole each time (target: all)")
 
 
 def _held(store):
@@ -59,48 +60,68 @@ def _held(store):
     store.close()
 
 
-def _times(folder, repeats):
-    lines, log = _large_log(folder), folder / "log.jsonl"
-    parse = [sys.executable, "-c", "import json, sys; all(json.loads(line) for line in open(sys.argv[1], 'rb'))", log]
-    hello = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {}})
-    runs = {"json.loads": [], "new (target: 3 s)": [], "seen before (target: 1 s)": [], "MCP's first answer": []}
-    floor, new, seen, mcp = runs.values()
-    for number in range(repeats):
-        log.write_bytes(b"".join(lines[: len(lines) * 19 // 20]))
-        _timed(command(folder / f"seen-{number}.db"), event(log), "lcm_note")
-        log.write_bytes(b"".join(lines))
-        seen.append(_timed(command(folder / f"seen-{number}.db"), event(log), "lcm_note"))
-        new.append(_timed(command(folder / f"new-{number}.db"), event(log), "lcm_note"))
-        floor.append(_timed(parse, "", ""))
-        mcp.append(_timed([*PROGRAM, "mcp"], hello, "lcm-tui"))
-    print(f"  a log of {log.stat().st_size / 1e6:.1f} MB in {len(lines):,} lines:")
-    for label, times in runs.items():
-        cpu, wall = map(min, zip(*times, strict=True))
-        print(f"    {label:<26} {cpu:.2f} s of CPU = {cpu / min(floor)[0]:4.1f}×, {wall:.2f} s on the clock")
+def _times(folder, large, repeats):
+    (release := folder / "release").mkdir()
+    subprocess.run(f"git archive {_RELEASE} lcm_tui | tar -xC {release}", shell=True, check=True)
+    subprocess.run([sys.executable, "-m", "compileall", "-q", release, "lcm_tui"], check=True)
+    small, big = _Log(folder / "small", _SMALL), _Log(folder / "large", large)
+    old = _Log(folder / "old", _SMALL, release)
+    runs = {"the first hook": [small.hook, big.hook], "a later hook": [small.hook, big.hook, old.hook]}
+    runs["the plugin, both steps"] = [small.plugin, big.plugin]
+    for label, jobs in runs.items():
+        rounds = [[job() for job in jobs] for _ in range(1 if "first" in label else repeats)]
+        first, second, *third = map(min, zip(*rounds, strict=True))
+        versus = "".join(f"; {time / first:.1f}× as fast as the release (target: 2)" for time in third)
+        print(f"  {label}: {first:.2f} s; on {large / 1e6:.0f} MB {second / first:.2f}× (target: 1.5){versus}")
+    jobs = [sys.executable, "-c", "pass"], [*PROGRAM, "status", "--line"]
+    bare, line = (min(_timed(job, "{}")[0] for _ in range(10)) for job in jobs)
+    print(f"  the status line: {line / bare:.1f}× `python -c pass` (target: 5)")
 
 
-def _large_log(folder):
-    if not _REAL.exists():
-        turns = [f"Now look at thing {number}." for number in range(1500)]
-        return claude_log(folder / "made.jsonl", turns, _SIZE // 1500).read_bytes().splitlines(keepends=True)
-    lines, tip = [], None
-    while sum(map(len, lines)) < _SIZE:
-        copy = _ID.sub(rb"\g<1>%d-" % len(lines), _REAL.read_bytes().rstrip() + b"\n").splitlines(keepends=True)
+class _Log:
+    """Stored, and growing."""
+
+    def __init__(self, folder, size, code=None):
+        folder.mkdir()
+        self._path, self._db, self._code, self._lines = folder / "log.jsonl", folder / "lcm.db", code, _lines(folder)
+        self._grow(size)
+        _timed([*PROGRAM, "--db", self._db, "import", self._path], "", code)
+
+    def _grow(self, size):
+        with self._path.open("ab") as file:
+            while size > 0:
+                size -= file.write(next(self._lines))
+
+    def hook(self):
+        self._grow(_GROWTH)
+        time, output = _timed(command(self._db), event(self._path), self._code)
+        assert "lcm_note" in output
+        return time
+
+    def plugin(self):
+        self._grow(_GROWTH)
+        before, plan = _timed(command(self._db), json.dumps({"step": "prepare", "session": str(self._path)}))
+        finishing = {"step": "finish", "plan": json.loads(plan), "summary": "The work went on."}
+        after, output = _timed(command(self._db), json.dumps(finishing))
+        assert "lcm_memory" in output
+        return before + after
+
+
+def _lines(folder):
+    """Without end."""
+    turns = [f"Now look at thing {number}." for number in range(100)]
+    source = _REAL if _REAL.exists() else claude_compaction(claude_log(folder / "made.jsonl", turns, 5000), "Work.")
+    data, tip = source.read_bytes().rstrip() + b"\n", None
+    for number in count():
+        copy = _ID.sub(rb"\g<1>%d-" % number, data).splitlines(keepends=True)
         linked = [index for index, line in enumerate(copy) if json.loads(line).get("uuid")]
         copy[linked[0]] = json.dumps(json.loads(copy[linked[0]]) | {"parentUuid": tip}).encode() + b"\n"
-        lines, tip = lines + copy, json.loads(copy[linked[-1]])["uuid"]
-    while sum(map(len, lines[:-10])) > _SIZE:
-        del lines[-10:]
-    return lines
+        tip = json.loads(copy[linked[-1]])["uuid"]
+        yield from copy
 
 
-def _timed(arguments, given, expected):
-    """Seconds of CPU, and on the clock."""
-
-    def now():
-        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.perf_counter()
-
-    before = now()
-    done = subprocess.run(arguments, input=given, capture_output=True, text=True, check=True)
-    assert expected in done.stdout, done.stderr
-    return tuple(after - start for start, after in zip(before, now(), strict=True))
+def _timed(arguments, given, folder=None):
+    """Seconds of CPU, and the output."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    done = subprocess.run(arguments, input=given, cwd=folder, capture_output=True, text=True, check=True)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, done.stdout

@@ -52,6 +52,7 @@ def claude_compaction(path, summary):
     with path.open("a") as file:
         file.write(json.dumps(boundary | {"logicalParentUuid": f"u{number - 1}"}) + "\n")
         file.write(json.dumps(row | {"message": {"role": "user", "content": text}}) + "\n")
+    return path
 
 
 def event(log, **more):
