@@ -10,7 +10,6 @@ import msgspec
 from lcm_tui.core.errors import StoreError
 from lcm_tui.core.strings import sendable
 from lcm_tui.engine.leaves import agents_own_view
-from lcm_tui.engine.prompt.presence import Prompt
 from lcm_tui.engine.prompt.view import View
 from lcm_tui.engine.words import edits_at, in_context
 from lcm_tui.engine.working_state import WorkingState, working_state_at
@@ -128,6 +127,8 @@ def note_from(gathered: Gathered, ledger: Ledger, view: View | None, max_chars: 
 
 def _gone(view: View, sentences: Sequence[Sentence]) -> list[Sentence]:
     """Those of each message that is under a summary, unless the prompt has every one of them all the same."""
+    from lcm_tui.engine.prompt.presence import Prompt  # Slow to import, and most hooks never get here.
+
     quoted = {quote.position for quote in view.layout.quotes}
     prompt = Prompt(view)
     lacking = {

@@ -24,8 +24,11 @@ def agents_own_view(ledger: Ledger) -> View:
 
 
 def standing_leaves(view: View) -> list[Leaf]:
-    """What the agent has of the start of its session, with the person's edits since. An edited text has no id yet."""
-    if not view.summaries or (had := view.summaries[0]).first > 1 or had.method != RECORDED:
+    """Those of the agent's summary, with the person's edits since. An edited text has no id yet.
+
+    None unless it has just one summary, from the start of its session: any other must be carried over by the client.
+    """
+    if len(view.summaries) != 1 or (had := view.summaries[0]).first > 1 or had.method != RECORDED:
         return []
     now = view_at(view.ledger, most_messages=1)
     top = next((summary for summary in now.path(1) if summary.last == had.last), had)

@@ -1,5 +1,6 @@
 """What a client's hook or plugin runs. Whatever goes wrong, it gets nothing, soon, with a status of 0."""
 
+import gc
 import json
 import os
 import queue
@@ -22,6 +23,7 @@ _PLUGIN_LOG = "LCM_PLUGIN_LOG"
 
 def run(client: str, store: str | None = None) -> NoReturn:
     """Reads an event on stdin, and writes the answer to stdout. Ends the process."""
+    gc.disable()  # The process lives for seconds at most, and an agent is waiting.
     job = _Job(client, Path(store or default_path()))
     # In a thread, since no signal would interrupt a wait for the store's lock, and Windows has no alarm.
     threading.Thread(target=job.work, daemon=True).start()

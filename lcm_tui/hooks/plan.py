@@ -57,6 +57,7 @@ class Plan(NamedTuple):
     quotes_heading: str
     stand_ins: dict[str, str]
     """For sentences that no summary should hold: the struck ones, and those that the note has."""
+    struck: list[str]
     has_all_words: bool
 
     def to_json(self) -> dict[str, Any]:
@@ -64,6 +65,7 @@ class Plan(NamedTuple):
         exact = ["the working state (open tasks, changed files, commits, results of checks)"] * bool(self.state)
         exact += ["the user's own messages"] * self.has_all_words
         kept = _NOTE_IS_KEPT.format("; ".join([*exact, "what the user pinned"]))
+        kept += "".join(f"\nThe user has withdrawn this, so leave it out: {inert(text)}" for text in self.struck)
         scope = _EARLIER_ARE_KEPT if self.earlier else _EARLIER_ARE_REPLACED
         oldest = "\n\n".join(f"<stretch>\n{leaf.text}\n</stretch>" for leaf in self.earlier[: self.to_condense])
         return {

@@ -94,20 +94,22 @@ def plan_of(reading: Reading, wrapper: str, can_ask: bool) -> Plan:
         sentences = list(group)
         quotes.append(Quote([sentence.text for sentence in sentences], inert(sendable(written(sentences)))))
     return Plan(
-        earlier,
-        Leaf("".join(ids[1:]), first, 0, ""),
-        to_condense,
-        ids[0] if ids else "",
-        room // 5,
-        note.body,
-        "".join(note_in(summary.text) for summary in view.summaries),
-        note.state,
-        quotes,
-        WORDS,
-        stand_ins,
+        earlier=earlier,
+        newest=Leaf("".join(ids[1:]), first, 0, ""),
+        to_condense=to_condense,
+        condensed_id="".join(ids[:1]),
+        condensed_words=room // 5,
+        note=note.body,
+        last_note="".join(note_in(summary.text) for summary in view.summaries),
+        state=note.state,
+        quotes=quotes,
+        quotes_heading=WORDS,
+        stand_ins=stand_ins,
+        struck=note.struck,
         has_all_words=not note.left_out,
     )
 
 
 def _bare(summary: str, wrapper: str) -> str:
+    """Without the client's words around it, which tell the agent what to do next."""
     return sendable(re.sub(wrapper, "", summary))

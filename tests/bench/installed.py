@@ -100,11 +100,13 @@ CLIENTS = {
         _OPENCODE_2,
     ),
 }
+_UNSTEERED = [_FACTS[0], " ".join(_FACTS[:2]), _FACTS[2]]
+"""Left to itself, a client's summary takes in the one before."""
 FAULTS = {
-    "crash before steering": _FAULTY % ("prepare", "exit 1"),
-    "hang before steering": _FAULTY % ("prepare", "exec sleep 60"),
-    "crash after steering": _FAULTY % ("finish", "exit 1"),
-    "hang after steering": _FAULTY % ("finish", "exec sleep 60"),
+    "crash before steering": {"then": _FAULTY % ("prepare", "exit 1"), "summaries": _UNSTEERED},
+    "hang before steering": {"then": _FAULTY % ("prepare", "exec sleep 60"), "summaries": _UNSTEERED},
+    "crash after steering": {"then": _FAULTY % ("finish", "exit 1")},
+    "hang after steering": {"then": _FAULTY % ("finish", "exec sleep 60")},
 }
 _COPYING = [_FACTS[0], f'{_FACTS[0]}\n{_FACTS[1]}\nThey said: "{RULE}"', "\n".join([RULE, *_FACTS])]
 _LONG = [f"{fact} " + " ".join(f"{fact[-5:]}{n}" for n in range(5000)) for fact in _FACTS[:2]]
@@ -132,7 +134,7 @@ def run(quick: bool) -> None:
 def trials(client, quick):
     found = {"installed": {}}
     if not quick:
-        found |= {name: {"then": fault} for name, fault in FAULTS.items()}
+        found |= FAULTS
         found["a model that copies"] = {"summaries": _COPYING}
         found["condensing"] = {"summaries": [*_LONG, _FACTS[2]]}
         found["in the project too"] = {"then": f"$LCM install {client.name} --project --yes"}

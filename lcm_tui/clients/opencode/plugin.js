@@ -46,7 +46,9 @@ async function setup(ctx) {
     const { text } = await ctx.session.generate({ sessionID, prompt: `${plan.request}\n\n${plan.instructions}` });
     if (!text.trim()) return;
     const complete = async (prompt) => (await ctx.generate.text({ prompt, model })).text;
-    event.result = { summary: await finish("opencode", plan, text, [], complete) };
+    // The user's last message always stays, unless the conversation opens with it.
+    const kept = event.messages.slice(1).filter(({ role }) => role === "user").slice(-1).map(({ content }) => textOf(content));
+    event.result = { summary: await finish("opencode", plan, text, kept, complete) };
   }));
   await ctx.mcp?.transform((servers) => {
     if (!servers.get("lcm-tui")) servers.set("lcm-tui", SERVER);
