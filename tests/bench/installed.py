@@ -11,6 +11,7 @@ import os
 import re
 import subprocess
 from contextlib import closing
+from pathlib import Path
 from typing import NamedTuple
 
 from lcm_tui.engine.prompt.dag import find_item
@@ -66,7 +67,7 @@ CLIENTS = {
         [_step("TaskCreate", subject=_TASK, description="Soon."), _step("Bash", command=_GIT)],
         ("Read", "file_path"),
         "claude --allowedTools=Read,Bash,TaskCreate -p",
-        "claude -c -p",
+        "claude --allowedTools=Read -c -p",
         ".claude/projects/*/*.jsonl",
         "export CLAUDE_CODE_ENABLE_TASKS=1 CLAUDE_CODE_ENABLE_TODO_TOOLS=1",
     ),
@@ -109,9 +110,9 @@ FAULTS = {
     "hang after steering": {"then": _FAULTY % ("finish", "exec sleep 60")},
 }
 _COPYING = [_FACTS[0], f'{_FACTS[0]}\n{_FACTS[1]}\nThey said: "{RULE}"', "\n".join([RULE, *_FACTS])]
-_LONG = [f"{fact} " + " ".join(f"{fact[-5:]}{n}" for n in range(5000)) for fact in _FACTS[:2]]
-_MARKETPLACE = """export PATH=$(dirname $LCM):$PATH
-claude plugin marketplace add $(python -c 'import lcm_tui; print(lcm_tui.__path__[0])')/..
+_LONG = [f"{fact} " + " ".join(f"{fact[-5:]}{n}" for n in range(4000)) for fact in _FACTS[:2]]
+_MARKETPLACE = f"""export PATH=$(dirname $LCM):$PATH
+claude plugin marketplace add {Path(__file__).resolve().parents[2]}
 claude plugin install lcm-tui@lcm-tui"""
 _NO_PLUGIN = "$LCM install claude-code --yes; rm -r ~/.claude/skills"
 _TRUST = """seen() { for _ in $(seq 60); do screen 45 | grep -q "$1" && return; sleep .5; done; }
@@ -137,23 +138,28 @@ def trials(client, quick):
         found |= FAULTS
         found["a model that copies"] = {"summaries": _COPYING}
         found["condensing"] = {"summaries": [*_LONG, _FACTS[2]]}
+        found["with the rule in a later message"] = {"is_late": True}
         found["in the project too"] = {"then": f"$LCM install {client.name} --project --yes"}
     if not quick and client.name == "claude-code":
         found |= {"from the marketplace": {"install": _MARKETPLACE}, "without the plugin": {"install": _NO_PLUGIN}}
     return found
 
 
-def trial(clients, client, install="", then="", summaries=_FACTS):
+def trial(clients, client, install="", then="", summaries=_FACTS, is_late=False):
     tool, argument = client.read
     reads = [_step(tool, **{argument: f"$PROJ/{name}.txt"}) for name in "abcabc"]
     steps = client.opening + [step | ({"usage": _FULL} if n % 2 else {}) for n, step in enumerate(reads)]
+    turns = f"{client.first} '{_FIRST}'"
+    if is_late:  # A client may keep it beside the summary.
+        steps[-1:-1] = [{"text": "So far."}]
+        turns = f"{client.first} go; {client.resume} '{RULE}'"
     answers = {"successive stretches": f"<summary>{' '.join(_FACTS[:2])}</summary>"}
     install = install or f"$LCM install {client.name} --yes"
-    commands = f"""{client.set_up}\n{install}\n{then}\n{client.first} '{_FIRST}'; {client.resume} again
+    commands = f"""{client.set_up}\n{install}\n{then}\n{turns}; {client.resume} again
         $LCM status --json > ~/status.json"""
     with clients.run({"main": steps, "summaries": summaries, "answers": answers}, commands, 240) as done:
-        turns = [request["body"] for request in done.requests if request["kind"] == "main"]
-        last, resumed = (json.dumps(body["messages"], ensure_ascii=False) for body in turns[-2:])
+        bodies = [request["body"] for request in done.requests if request["kind"] == "main"]
+        last, resumed = (json.dumps(body["messages"], ensure_ascii=False) for body in bodies[-2:])
         counts = [" ".join(str(t.count(x)) for x in (*_FACTS, RULE, _TASK, _COMMIT)) for t in (last, resumed)]
         status = json.loads((done.home / "status.json").read_bytes())["clients"]
         errors = [receipt["error"] for each in status for receipt in each["compactions"]]
@@ -172,7 +178,10 @@ def _imported(done, client, request):
         ids = re.findall(r"sum_\w+", request)
         known = sum(bool(find_item(view.ledger, id)) for id in ids)
         is_exact = json.dumps(top.text, ensure_ascii=False)[1:-1] in request
-        return f"{leaves} leaves, {known} ids that expand, exact text {is_exact}, {len(verify(store))} faults in verify"
+        return (
+            f"{leaves} leaves, {top.depth} deep, {known} ids that expand, exact text {is_exact}, "
+            f"{len(verify(store))} faults in verify"
+        )
 
 
 def sub_agent(clients):
