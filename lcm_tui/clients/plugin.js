@@ -16,7 +16,7 @@ function ask(client, event) {
 }
 
 // All that will be added to the summary, and what to tell its writer. Without it, leave the compaction alone.
-const prepare = (client, session, can_ask) => ask(client, { step: "prepare", session, can_ask });
+const prepare = (client, session) => ask(client, { step: "prepare", session });
 
 // The text for the agent. `kept` are the user's messages that stay in the prompt; `complete` asks the model.
 async function finish(client, plan, summary, kept, complete) {

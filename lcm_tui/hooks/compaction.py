@@ -97,7 +97,7 @@ class _Job:
             self.record(added=note.text and added.replace(",", " with", 1), chars=len(note.text), error="")
             output = {"hookEventName": "SessionStart", "additionalContext": note.text}
             return {"hookSpecificOutput": output} if note.text else {}
-        plan = preparing.plan_of(reading, install.wrapper, bool(event.get("can_ask")))
+        plan = preparing.plan_of(reading, install.wrapper)
         answer = plan.to_json()
         self.record(added=plan.added, chars=len(answer["before"] + answer["after"]), error=receipts.AWAITED)
         if event.get("is_ahead"):

@@ -66,8 +66,7 @@ def read(store_path: Path, log: Path, cleanup: ExitStack) -> Reading:
     return Reading(ledger, catalog.find(store, known) if known else ledger)
 
 
-def plan_of(reading: Reading, wrapper: str, can_ask: bool) -> Plan:
-    """`can_ask` says whether the plugin may put a question of ours to the client's model."""
+def plan_of(reading: Reading, wrapper: str) -> Plan:
     ledger, settings = reading.ledger, reading.ledger.layout(reading.ledger.head()).settings
     size = settings.compacts_at or settings.limit
     note = reading.note(min(_MOST_NOTE_CHARS, max(MAX_CHARS, int(size * _NOTE_CHARS_PER_TOKEN))), everything=True)
@@ -84,8 +83,9 @@ def plan_of(reading: Reading, wrapper: str, can_ask: bool) -> Plan:
     # How much would be left after condensing none of the leaves, the first, the first two, and so on.
     left = list(accumulate((text_tokens(leaf.text) for leaf in reversed(earlier)), initial=0))[::-1]
     to_condense = 0 if left[0] <= room else next(count for count, rest in enumerate(left) if rest <= room // 2)
-    if to_condense and (not can_ask or left[0] > 2 * room):
-        earlier, to_condense = [], 0  # The client's summary takes them all in, as it would without us.
+    if left[0] > 2 * room:
+        # Condensing keeps failing. So the client's summary takes them all in, as it would without us.
+        earlier, to_condense = [], 0
 
     first = earlier[-1].last + 1 if earlier else 1
     ids = [new_id(entry.id) for position in (1, first) for entry in ledger.entries(position, position)]

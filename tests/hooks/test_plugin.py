@@ -31,13 +31,13 @@ class Agent:
     def __init__(self, store, folder):
         self.store, self.log = store, claude_log(folder / "log.jsonl", [f"Fix the build. {RULE}"])
 
-    def plan(self, can_ask=True):
+    def plan(self):
         with ExitStack() as cleanup:
-            plan = preparing.plan_of(preparing.read(self.store.path, self.log, cleanup), INSTALL.wrapper, can_ask)
+            plan = preparing.plan_of(preparing.read(self.store.path, self.log, cleanup), INSTALL.wrapper)
         return json.loads(json.dumps(plan.to_json()))
 
-    def compact(self, summary, condensed="", can_ask=True):
-        return self.given(Plan.from_json(self.plan(can_ask)).condensed(condensed).text(summary))
+    def compact(self, summary, condensed=""):
+        return self.given(Plan.from_json(self.plan()).condensed(condensed).text(summary))
 
     def given(self, text):
         claude_compaction(self.log, text)
@@ -140,9 +140,9 @@ def test_the_oldest_leaves_are_condensed_only_when_they_outgrow_their_room(agent
     agent.edit(view.dag.below(leaves[0])[0], "The port is 9000.")
     assert "9000" in agent.compact("Fifth.") and len(agent.leaves()) == 5
 
-    monkeypatch.setattr(preparing, "_MOST_LEAF_TOKENS", 16)
-    assert not agent.plan(can_ask=False)["keeps_earlier"]
-    agent.compact(f"All of it. {FACTS[2]}", can_ask=False)
+    monkeypatch.setattr(preparing, "_MOST_LEAF_TOKENS", 8)
+    assert not agent.plan()["keeps_earlier"]
+    agent.compact(f"All of it. {FACTS[2]}")
     [whole] = agent.leaves()
     assert FACTS[2] in whole.text and len(whole.children) == 5
 

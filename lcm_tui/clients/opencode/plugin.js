@@ -6,6 +6,18 @@ const STEERED = "<lcm_instructions>"; // By another copy, if it is installed bot
 // OpenCode 1 writes the summary, and lets us steer it before and rewrite it afterwards.
 async function server({ client }) {
   const underWay = new Map();
+
+  // The model can be asked only in a session. The agent `compaction` has no tools.
+  async function complete(parentID, model, text) {
+    const path = { id: (await client.session.create({ body: { parentID, title: "lcm-tui" } })).data.id };
+    try {
+      const body = { agent: "compaction", model, parts: [{ type: "text", text }] };
+      return textOf((await client.session.prompt({ path, body })).data.parts);
+    } finally {
+      await client.session.delete({ path });
+    }
+  }
+
   return {
     config: safely(async (config) => (config.mcp = { "lcm-tui": SERVER, ...config.mcp })),
     "experimental.session.compacting": safely(async ({ sessionID }, out) => {
@@ -13,9 +25,9 @@ async function server({ client }) {
       if (out.context.some((text) => text.includes(STEERED))) return;
       if ((await client.session.get({ path: { id: sessionID } })).data.parentID) return;
       const { data: messages } = await client.session.messages({ path: { id: sessionID }, query: { limit: 200 } });
-      const plan = await prepare("opencode", sessionID, false);
+      const plan = await prepare("opencode", sessionID);
       if (!plan) return;
-      underWay.set(sessionID, { plan, messages, request: messages.at(-1).info.id });
+      underWay.set(sessionID, { plan, messages });
       out.context.push(plan.instructions);
     }),
     // It is called next, with the messages that are summarized. Those after them stay.
@@ -31,7 +43,8 @@ async function server({ client }) {
       const job = underWay.get(sessionID);
       if (!job || job.written === messageID || !out.text.trim()) return;
       job.written = messageID;
-      out.text = await finish("opencode", job.plan, out.text, job.kept ?? []);
+      const { model } = job.messages.findLast(({ info }) => info.role === "user").info;
+      out.text = await finish("opencode", job.plan, out.text, job.kept ?? [], (text) => complete(sessionID, model, text));
     }),
   };
 }
@@ -41,7 +54,7 @@ async function setup(ctx) {
   await ctx.session?.hook("compaction", safely(async (event) => {
     const { sessionID, model } = event;
     if (event.result || (await ctx.session.get({ sessionID })).parentID) return;
-    const plan = await prepare("opencode", sessionID, true);
+    const plan = await prepare("opencode", sessionID);
     if (!plan) return;
     const { text } = await ctx.session.generate({ sessionID, prompt: `${plan.request}\n\n${plan.instructions}` });
     if (!text.trim()) return;

@@ -7,7 +7,7 @@ export default function (pi) {
   pi.on("session_before_compact", async ({ preparation, branchEntries, customInstructions, signal }, ctx) => {
     if (preparation[HANDLED]) return;
     preparation[HANDLED] = true;
-    const plan = await prepare("pi", ctx.sessionManager.getSessionFile(), true);
+    const plan = await prepare("pi", ctx.sessionManager.getSessionFile());
     if (!plan) return ctx.ui.notify("lcm-tui took no part in this compaction; `lcm-tui status` says why.", "warning");
 
     const stretch = {

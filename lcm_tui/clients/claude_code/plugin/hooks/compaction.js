@@ -39,7 +39,7 @@ export function register(on) {
     await $.env.set("LCM_PLUGIN_LOG", session); // So that the note's hook stays silent.
     const [{ uuid: last }] = await $.session.messages({ last: 1 });
     const is_ahead = e.trigger === "precompute";
-    const fresh = await ask($, { step: "prepare", session, last, can_ask: true, is_ahead });
+    const fresh = await ask($, { step: "prepare", session, last, is_ahead });
     // A summary that was steered ahead of time may be used now, and needs all that was promised then.
     const earlier = ahead?.session === session ? ahead.plan : undefined;
     const chosen = earlier?.keeps_earlier && !fresh?.keeps_earlier ? earlier : (fresh ?? earlier);
