@@ -6,6 +6,7 @@ The word index's own scores rest on the whole store, a replay's future included,
 import math
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 _SATURATION = 1.2
@@ -35,11 +36,10 @@ class Terms:
 
     def __init__(self, words: Iterable[str]) -> None:
         self.stems = list(dict.fromkeys(map(stem_of, words)))
-        self._forms = [(stem, _forms(stem)) for stem in self.stems]
 
     def count(self, text: str) -> Counted:
         lowered = text.lower()
-        counts = [len(forms.findall(lowered)) if stem in lowered else 0 for stem, forms in self._forms]
+        counts = [len(_forms(stem).findall(lowered)) if stem in lowered else 0 for stem in self.stems]
         return Counted(tuple(counts), len(text))
 
 
@@ -47,6 +47,7 @@ def stem_of(word: str) -> str:
     return _DOUBLED.sub("", _ENDING.sub("", word))
 
 
+@lru_cache(maxsize=4096)
 def _forms(stem: str) -> re.Pattern[str]:
     # The stem comes first, so that the search can skip to it.
     stem, last = re.escape(stem), re.escape(stem[-1])
