@@ -38,7 +38,7 @@ class _Driver(Driver):
         return function_summarizer(self.function, settings) if self.function else super().summarizer(settings)
 
 
-class Conversation:
+class DrivenSession:
     """Any thread may use it. It keeps its driver, so that a model's summary can finish in the background."""
 
     def __init__(self, session: Session) -> None:
@@ -208,11 +208,11 @@ def settings(given: Mapping[str, object]) -> SettingChanges:
 _MOST_REMEMBERED = 256
 
 
-class Conversations:
+class DrivenSessions:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._lock = threading.Lock()
-        self._kept = lru_cache(_MOST_REMEMBERED)(lambda id, _key: Conversation(Session.open(store, id)))
+        self._kept = lru_cache(_MOST_REMEMBERED)(lambda id, _key: DrivenSession(Session.open(store, id)))
 
     def create(self, title: str, chosen: Mapping[str, object]) -> str:
         return Session.create(self._store, Settings(**settings(chosen)), title).id
@@ -220,7 +220,7 @@ class Conversations:
     def listing(self) -> list[shapes.SessionJson]:
         return [shapes.session(info) for info in catalog.sessions(self._store)]
 
-    def find(self, prefix: str) -> Conversation:
+    def find(self, prefix: str) -> DrivenSession:
         ledger = catalog.find(self._store, prefix)
         with self._lock:
             return self._kept(ledger.id, ledger.key)

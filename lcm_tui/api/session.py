@@ -11,7 +11,7 @@ from weakref import WeakSet
 
 from lcm_tui.analysis import recall
 from lcm_tui.api import conversation
-from lcm_tui.api.conversation import Conversation
+from lcm_tui.api.conversation import DrivenSession
 from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.core.settings import DEFAULT_WINDOW, OFFLINE, Settings
 from lcm_tui.core.stored import checked
@@ -43,7 +43,7 @@ class Session:
 
     def __init__(self, _session: engine.Session, _open: "WeakSet[Session]", _function: Summarize | None = None) -> None:
         self._session, self._open, self._function = _session, _open, _function
-        self._conversation = Conversation(_session)
+        self._conversation = DrivenSession(_session)
         self._conversation.summarize_with(_function)
         self._claiming = threading.Lock()
         self._claim: ExitStack | None = None
@@ -185,7 +185,7 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _held(self) -> Conversation:
+    def _held(self) -> DrivenSession:
         with self._claiming:
             if self._claim is None:
                 claim = ExitStack()

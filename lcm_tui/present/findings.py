@@ -57,7 +57,7 @@ _MISSES = {
 }
 
 
-class Home(NamedTuple):
+class FoundIn(NamedTuple):
     """The session that a finding is in."""
 
     session: str = ""
@@ -65,7 +65,7 @@ class Home(NamedTuple):
     """Only where a report has several."""
 
 
-Homes = Callable[[Finding], Home]
+Whereabouts = Callable[[Finding], FoundIn]
 
 
 class Headline(NamedTuple):
@@ -99,10 +99,6 @@ class Headline(NamedTuple):
         return self.lead.remedy
 
     @property
-    def text(self) -> str:
-        return plain(self.sentence)
-
-    @property
     def sentence(self) -> Text:
         lead, count, tokens = self.lead, len(self.findings), compact_number(self.tokens)
         if count == 1:
@@ -132,14 +128,14 @@ def headlines(findings: Iterable[Finding]) -> list[Headline]:
     return [Headline(group) for group in sorted(groups.values(), key=lambda group: -sum(f.harm for f in group))]
 
 
-def section(findings: Iterable[Finding], calls: Iterable[Charge], home: Homes = lambda _: Home()) -> Section:
+def section(findings: Iterable[Finding], calls: Iterable[Charge], home: Whereabouts = lambda _: FoundIn()) -> Section:
     """A card for each headline."""
     cards = [card(headline, home) for headline in headlines(findings)]
     more = [More(counted(len(cards) - SHOWN, "smaller finding"), cards[SHOWN:])] if cards[SHOWN:] else []
     return Section("Findings", [*cards[:SHOWN], *more] or [Paragraph(Styled(nothing_found(calls), "good"))])
 
 
-def card(headline: Headline, home: Homes = lambda _: Home()) -> Card:
+def card(headline: Headline, home: Whereabouts = lambda _: FoundIn()) -> Card:
     lead, others = headline.lead, headline.findings[1:]
     moment = moment_of(lead, home(lead).session)
     evidence = list(_evidence(lead, moment.session))
@@ -179,7 +175,7 @@ def _evidence(finding: Finding, session: str) -> Iterator[Quotation]:
         yield Quotation(each.label, quoted, Moment(session, each.position, find=each.quote) if each.position else None)
 
 
-def _occurrence(finding: Finding, home: Home) -> Paragraph:
+def _occurrence(finding: Finding, home: FoundIn) -> Paragraph:
     facts = joined([price_of(finding.cost, finding.tokens, finding.kind), home.title])
     return Paragraph([sentence(finding), " ", Styled(facts, "dim")], moment_of(finding, home.session))
 
@@ -200,17 +196,6 @@ def uncounted(own: int, paid: int) -> list[str]:
     if not 0 < paid < own:
         return []
     return [f"Only {paid:,} of its {own:,} calls count; the rest are copies from another session, or have no usage."]
-
-
-def figures(active: float, calls: int, total: Tally, compactions: int) -> list[str]:
-    """What heads the findings. The cost is followed by any doubts about it, in brackets."""
-    cost = total.cost_in_words
-    return [
-        *([duration(active)] if active >= 1 else []),
-        counted(calls, "call"),
-        f"cost {cost}" if cost.startswith("unknown") else cost,
-        counted(compactions, "compaction"),
-    ]
 
 
 def overview(active: float, own_calls: int, total: Tally, compactions: int) -> Iterator[Block]:

@@ -14,7 +14,7 @@ from aiohttp import web
 from lcm_tui import __version__
 from lcm_tui.analysis.costs import Tariff
 from lcm_tui.api import conversation
-from lcm_tui.api.conversation import Conversation, Conversations
+from lcm_tui.api.conversation import DrivenSession, DrivenSessions
 from lcm_tui.core.errors import BadInput, Busy, LcmError, NotFound, OverBudget
 from lcm_tui.core.settings import SettingChanges
 from lcm_tui.core.stored import checked
@@ -68,7 +68,7 @@ class Route(NamedTuple):
     """The shape of a POST's body, or of a GET's query."""
 
 
-def _routes(sessions: Conversations, defaults: SettingChanges) -> list[Route]:
+def _routes(sessions: DrivenSessions, defaults: SettingChanges) -> list[Route]:
     """`defaults` are the Settings of new sessions."""
 
     def create_session(body: dict[str, Any]) -> object:
@@ -82,7 +82,7 @@ def _routes(sessions: Conversations, defaults: SettingChanges) -> list[Route]:
         """Gives `[{session, title, messages}]`, newest first."""
         return sessions.listing()
 
-    def add_message(body: NewMessage, session: Conversation) -> object:
+    def add_message(body: NewMessage, session: DrivenSession) -> object:
         """Store a message, and compact if that is due. A reply may come with its `usage`. Gives `{id, step}`."""
         message = conversation.message(body, session.session.settings.provider)
         entry = session.append(message, conversation.usage(body.get("usage")) if message.role == "assistant" else None)
@@ -90,32 +90,32 @@ def _routes(sessions: Conversations, defaults: SettingChanges) -> list[Route]:
             session.compact_if_due()
         return {"id": entry.id, "step": entry.step}
 
-    def begin_call(_: object, session: Conversation) -> object:
+    def begin_call(_: object, session: DrivenSession) -> object:
         """Compact if that is due, and record a call. Gives the body to send to the session's provider."""
         return session.request()
 
-    def list_calls(_: object, session: Conversation) -> object:
+    def list_calls(_: object, session: DrivenSession) -> object:
         """Gives `[{call, step, estimated, recorded, time, model, input, cache_read, cache_write, output, cost}]`."""
         tariff = Tariff.of(session.ledger)
         return [shapes.call(call, tariff.charge(call)) for call in session.ledger.calls()]
 
-    def get_prompt(query: At, session: Conversation) -> object:
+    def get_prompt(query: At, session: DrivenSession) -> object:
         """Gives `{request: {system, tools, messages}, tokens, limit, parts}`."""
         return shapes.prompt(session.session.view(query.get("at")))
 
-    def get_dag(query: At, session: Conversation) -> object:
+    def get_dag(query: At, session: DrivenSession) -> object:
         """Gives `{context: [ids], summaries: [{id, depth, children, tokens, source_tokens, method, text}]}`."""
         return shapes.dag(session.session.view(query.get("at")))
 
-    def expand(query: At, session: Conversation, id: str) -> object:
+    def expand(query: At, session: DrivenSession, id: str) -> object:
         """Gives the originals under a summary: `[{id, step, role, tokens, content}]`."""
         return shapes.expansion(session.ledger, id, query.get("at"))
 
-    def search(query: Search, session: Conversation) -> object:
+    def search(query: Search, session: DrivenSession) -> object:
         """Search the originals. Gives `{hits: [{session, id, step, snippet, covered_by}]}`."""
         return {"hits": session.search(query["q"], query.get("mode", "text"), query.get("limit"))}
 
-    def compact(_: object, session: Conversation) -> object:
+    def compact(_: object, session: DrivenSession) -> object:
         """Compact now. Gives `{changed, reason, before, after}`."""
         return session.compact()
 
@@ -134,7 +134,7 @@ def _routes(sessions: Conversations, defaults: SettingChanges) -> list[Route]:
 
 
 def create_app(store: Store, token: str, defaults: SettingChanges) -> web.Application:
-    sessions, threads = Conversations(store), ThreadPoolExecutor(_THREADS)
+    sessions, threads = DrivenSessions(store), ThreadPoolExecutor(_THREADS)
     routes = _routes(sessions, defaults)
 
     def answer(route: Route, request: web.Request, body: bytes) -> web.Response:

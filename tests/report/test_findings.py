@@ -6,6 +6,7 @@ from lcm_tui.analysis.report.facts import facts_of_file, facts_of_ledger
 from lcm_tui.core.messages import Usage
 from lcm_tui.core.requests import Exact
 from lcm_tui.engine import steering
+from lcm_tui.present.document import plain
 from lcm_tui.present.findings import headlines
 from tests.support.costs import READ, WRITE, Work, source, troubled
 from tests.support.sessions import SHARED, human, needs_shared, session_with, turns
@@ -189,7 +190,7 @@ def test_a_headline_of_two_dead_weights_names_both(found):
     work.tool("Bash", source("tree", 900), command="find")
     work.chat(12)
     [headline] = headlines(found(work, "dead_weight"))
-    assert "`make` took" in headline.text and "`find` took" in headline.text
+    assert "`make` took" in plain(headline.sentence) and "`find` took" in plain(headline.sentence)
 
 
 def test_a_file_that_is_being_worked_on_is_no_dead_weight(found):
@@ -272,7 +273,7 @@ def test_like_findings_make_one_headline(found):
         work.time += 600
         work.turn(miss=True)
     [headline] = headlines(found(work))
-    assert headline.text == "3 calls paid again for 60.1k tokens after pauses in which the cache expired."
+    assert plain(headline.sentence) == "3 calls paid again for 60.1k tokens after pauses in which the cache expired."
     assert headline.price == "$0.21"
 
 

@@ -127,7 +127,8 @@ def test_a_finding_leads_to_its_call_the_chart_and_the_graph_or_to_its_session(c
     work.compact("So far.")
     logs = [work.save(tmp_path / "a.jsonl"), troubled("b").save(tmp_path / "b.jsonl")]
     miss = next(each for each in cli.json("report", logs[0])["findings"] if each["kind"] == "cache_miss")
-    for named, expected in [(logs[:1], {f"call{miss['text'].split()[1]}", "c1", "g1", "f1"}), (logs, {"s1", "s2"})]:
+    call = next(each["call"] for each in cli.json("calls", logs[0]) if each["step"] == miss["step"])
+    for named, expected in [(logs[:1], {f"call{call}", "c1", "g1", "f1"}), (logs, {"s1", "s2"})]:
         page = Page(written(cli, tmp_path, *named, *flags)["html"])
         assert expected <= {link[1:] for link in page.values("href")} <= set(page.values("id"))
 

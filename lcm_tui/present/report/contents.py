@@ -80,9 +80,9 @@ def _overview(report: Report) -> Iterator[Block]:
 def _findings(report: Report) -> Iterator[Section]:
     homes = {id(each.finding): each.session for each in report.findings}
 
-    def home(finding: Finding) -> findings.Home:
+    def home(finding: Finding) -> findings.FoundIn:
         session = homes[id(finding)]
-        return findings.Home(session.session, "" if only(report) else title_of(session, 60))
+        return findings.FoundIn(session.session, "" if only(report) else title_of(session, 60))
 
     calls = (call for session in report.sessions for call in session.calls())
     yield findings.section([each.finding for each in report.findings], calls, home)

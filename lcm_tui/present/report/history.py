@@ -41,14 +41,14 @@ _LEGEND = {
 }
 
 
-class Place(NamedTuple):
+class Destination(NamedTuple):
     anchor: str
     name: str
     step: int
     position: int
 
 
-class History:
+class GraphSection:
     def __init__(self, ledger: Ledger, session: Covered, privacy: Privacy) -> None:
         self._ledger, self._names, self._privacy = ledger, ("", privacy.name(session.session)), privacy
         self._view = view_at(ledger)
@@ -74,17 +74,17 @@ class History:
     def _after(self, step: int) -> int:
         return min(self._ledger.event(step).position + 1, self._view.position)
 
-    def place(self, moment: Moment) -> Place | None:
+    def place(self, moment: Moment) -> Destination | None:
         """Where a link leads, which is then sure to be listed. None for another session's moment."""
         if moment.session not in self._names or not (moment.step or moment.position):
             return None
         step = moment.step or self._ledger.entry(moment.position).step
         if reply := self._replies.get(step):
             number = next(call.number for call in self._calls[reply] if call.step == step)
-            place = Place(f"call{number}", f"call {number}", step, reply)
+            place = Destination(f"call{number}", f"call {number}", step, reply)
         else:
             position = moment.position or self._after(step)
-            place = Place(f"m{position}", f"#{position}", step, position)
+            place = Destination(f"m{position}", f"#{position}", step, position)
         self._linked.add(place.position)
         return place
 

@@ -30,7 +30,7 @@ from lcm_tui.present.document import (
 from lcm_tui.present.kinds import COLOURS, ROLES
 from lcm_tui.present.privacy import Privacy
 from lcm_tui.present.report import charts, contents
-from lcm_tui.present.report.history import History
+from lcm_tui.present.report.history import GraphSection
 from lcm_tui.present.report.markup import Content, Html, Pin, html, percent, tag
 from lcm_tui.store.ledger import Ledger
 
@@ -44,7 +44,7 @@ _MOST_WARNINGS = 20
 
 def page(report: Report, privacy: Privacy, ledger: Ledger | None = None) -> str:
     """`ledger` is the report's only session, whose chart and graph are then drawn."""
-    history = History(ledger, report.sessions[0], privacy) if ledger else None
+    history = GraphSection(ledger, report.sessions[0], privacy) if ledger else None
     document = privacy.document(contents.document(report))
     listed = [] if history else contents.dearest(report)
     drawing = _Drawing(history, {privacy.name(each.session): f"s{n}" for n, each in enumerate(listed, 1)})
@@ -72,7 +72,7 @@ def page(report: Report, privacy: Privacy, ledger: Ledger | None = None) -> str:
 
 
 class _Drawing:
-    def __init__(self, history: History | None, anchors: dict[str, str]) -> None:
+    def __init__(self, history: GraphSection | None, anchors: dict[str, str]) -> None:
         """A link leads into the one session's `history`, or else to its session's anchor."""
         self._history, self._anchors = history, anchors
         self._numbers = count(1)
