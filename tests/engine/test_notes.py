@@ -259,3 +259,24 @@ def test_turned_on_late_the_index_takes_in_what_was_folded_before(store):
         session.append(message)
     steering.compact(session)
     assert "once_1" in index_of(session).text
+
+
+def test_a_drop_renews_the_working_state_without_an_index(store):
+    session = session_with(store, [*turns(1), *ran("git push origin zebra"), *turns(6)], names=False)
+    steering.compact(session)
+    steering.drop(session, session.ledger.entry(5))
+    assert not prompt_holds(session.view(), "zebra")
+
+
+def test_the_index_lists_a_file_that_was_read_but_not_one_since_deleted(store):
+    reads = [*using("read_file", path="lib/kept.py"), *using("read_file", path="lib/gone.py"), *ran("rm lib/gone.py")]
+    session = session_with(store, [human("Go."), *reads, *turns(8)])
+    steering.compact(session)
+    assert "lib/kept.py" in index_of(session).text and "gone.py" not in index_of(session).text
+
+
+def test_the_state_of_a_recorded_session_resumes_from_a_checkpoint(store, monkeypatch):
+    ledger = session_with(store, [*ran("git push"), *turns(130, result_words=10)], "recorded").ledger
+    whole, read, entries = working_state_at(ledger), [], Ledger.entries
+    monkeypatch.setattr(Ledger, "entries", lambda own, *span: read.append(span) or entries(own, *span))
+    assert working_state_at(ledger) == whole and read == [(501, 522)]

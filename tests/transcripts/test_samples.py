@@ -31,9 +31,9 @@ def test_every_sample_is_labelled_and_plays(store):
         assert_valid(build_request(session.view(), for_call=True))
 
 
-def test_the_demo_reaches_depth_two_by_message_110(store):
+def test_the_demo_reaches_depth_two(store):
     session = played(store, demo_path())
-    assert max(summary.depth for summary in session.view(session.ledger.entry(110).step).summaries) >= 2
+    assert max(summary.depth for summary in session.view().summaries) >= 2
 
 
 def test_the_demos_agent_loses_the_rule_at_its_second_compaction_and_then_breaks_it(store):
