@@ -17,6 +17,7 @@ from lcm_tui.hooks import receipts
 from lcm_tui.hooks.plan import Plan, listed
 from lcm_tui.store.location import default_path
 
+_LARGE_LOG = 5_000_000
 _PLUGIN_LOG = "LCM_PLUGIN_LOG"
 """A plugin sets this variable to the log whose compactions it looks after, so that no note comes as well."""
 
@@ -30,7 +31,8 @@ def run(client: str, store: str | None = None) -> NoReturn:
     try:
         outcome = job.outcome.get(timeout=receipts.DEADLINE)
     except queue.Empty:
-        outcome = LcmError(f"It gave up after {receipts.DEADLINE} seconds. What it had stored is kept for next time.")
+        remedy = " The log is large, so it is stored in the background for next time." * job.import_later()
+        outcome = LcmError(f"It gave up after {receipts.DEADLINE} seconds.{remedy}")
     try:
         if isinstance(outcome, Exception):
             raise outcome
@@ -57,6 +59,18 @@ class _Job:
     def record(self, **fields: Any) -> None:
         self._receipt = self._receipt._replace(**fields)
         receipts.record(self._store, self._receipt)
+
+    def import_later(self) -> bool:
+        """Or else a log that is too large to be read in time would miss the deadline at every compaction."""
+        import subprocess
+
+        with suppress(OSError, ValueError):
+            if os.path.getsize(log := self._receipt.log) >= _LARGE_LOG:
+                command = [sys.executable, "-P", "-m", "lcm_tui", "--db", str(self._store), "import", "--", log]
+                nowhere = subprocess.DEVNULL
+                subprocess.Popen(command, stdin=nowhere, stdout=nowhere, stderr=nowhere, start_new_session=True)
+                return True
+        return False
 
     def work(self) -> None:
         try:

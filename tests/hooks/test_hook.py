@@ -73,6 +73,17 @@ def test_while_the_store_is_held_the_note_is_made_without_writing(store, log):
     assert "One more." in note and "parser" in note and RULE not in note and len(ledger.entries()) == 8
 
 
+def test_a_log_that_is_too_large_to_read_in_time_is_stored_afterwards(store, log):
+    slow = "from lcm_tui.hooks import compaction, preparing; import time; preparing.read = lambda *_: time.sleep(60)"
+    hasty = f"{PATIENT.replace('100', '1')}; {slow}; compaction._LARGE_LOG = 1"
+    assert note_from(command(store.path, before=hasty), event(log)) == ""
+    assert "stored in the background" in receipts.recent(store.path)[0].error
+    deadline = time.monotonic() + 60
+    while not catalog.sessions(store):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
 def test_killed_it_leaves_the_store_whole_and_a_receipt(tmp_path):
     kill_trial(tmp_path, 0)
 

@@ -177,6 +177,7 @@ def _status_lines(status: "ClientStatus") -> Iterator[Line]:
     yield from ([(f"  {problem}", "red")] for problem in status.problems)
     for receipt in status.compactions:
         when = time.strftime("%b %d %H:%M", time.localtime(receipt.time))
-        added = f"{receipt.added or 'the markup alone'}: {receipt.chars:,} characters. " if receipt.chars else ""
+        added = f"{receipt.added or 'an id for the summary'}: {receipt.chars:,} characters." if receipt.chars else ""
         outcome = added or ("" if receipt.error else "Nothing was lost, so nothing was added.")
-        yield [(f"  {when}  {receipt.session or '-'}  ", "dim"), outcome, (receipt.error, "red" * receipt.is_fault)]
+        error = (" " * bool(added and receipt.error) + receipt.error, "red" * receipt.is_fault)
+        yield [(f"  {when}  {receipt.session or '-'}  ", "dim"), outcome, error]

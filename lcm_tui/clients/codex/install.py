@@ -25,7 +25,7 @@ def _setup(project: Path | None, program: list[str]) -> Setup:
         obstacles.append("Codex skips a hook without a word until you trust it: start `codex`, and accept it.")
     if as_dict(settings.get("features")).get("hooks") is False:
         obstacles.append("Hooks are turned off in its settings; turn them on.")
-    advice = ["Codex asks you to trust the hook again whenever it has changed."] * (not obstacles)
+    advice = ["If the hook has changed, Codex skips it until you start `codex` and trust it again."] * (not obstacles)
     return Setup(
         folder,
         hook=hook_entry(chosen, program, "codex", additionalContextLimit=_CONTEXT_TOKENS),
