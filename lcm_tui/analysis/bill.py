@@ -39,7 +39,7 @@ _SHORTEST_SPLIT = 120
 """Bytes. A shorter message of the client's names nothing that is worth a line."""
 
 
-class Item(NamedTuple):
+class BillItem(NamedTuple):
     kind: ItemKind
     name: str
     tokens: int
@@ -77,7 +77,7 @@ class Rates(NamedTuple):
 
 
 @dataclass
-class Contents:
+class PromptContents:
     """What one agent's prompts held, call by call, so that a bill can be made for any of its calls."""
 
     sources: list[Source] = field(default_factory=list)
@@ -87,37 +87,37 @@ class Contents:
     """A source and a call."""
 
 
-def is_overhead(item: Item) -> bool:
+def is_overhead(item: BillItem) -> bool:
     """Whether it is there before the person has said anything."""
     return item.calls > 0 and item.kind not in ("conversation", "summary") and item.source != _ADDED
 
 
-def bill_of(contents: Iterable[Contents], charges: Sequence[Charge]) -> list[Item]:
+def bill_of(contents: Iterable[PromptContents], charges: Sequence[Charge]) -> list[BillItem]:
     """For these calls alone, dearest first. What was used but is not in the log has no calls, and is not to show."""
     wanted = Counter(charge.key for charge in charges)
     items = [item for each in contents for item in _items(each, wanted)]
     rest = [charge for charge in charges if charge.usage and charge.is_paid and _take(wanted, charge.key)]
     if tokens := sum(charge.usage.prompt for charge in rest if charge.usage):
         costs = [charge.input_cost for charge in rest if charge.cost is not None]
-        items.append(Item(*OTHER_CALLS, tokens // len(rest), len(rest), None, sum(costs) if costs else None))
+        items.append(BillItem(*OTHER_CALLS, tokens // len(rest), len(rest), None, sum(costs) if costs else None))
     return merged(items)
 
 
-def merged(items: Iterable[Item]) -> list[Item]:
+def merged(items: Iterable[BillItem]) -> list[BillItem]:
     """One for each source, dearest first."""
-    groups: dict[Source, list[Item]] = defaultdict(list)
+    groups: dict[Source, list[BillItem]] = defaultdict(list)
     for item in items:
         groups[item[:2]].append(item)
     sums = [_sum(group) if len(group) > 1 else group[0] for group in groups.values()]
     return sorted(sums, key=lambda item: (-(item.cost or 0), -item.tokens * item.calls, item.source))
 
 
-def _sum(items: list[Item]) -> Item:
+def _sum(items: list[BillItem]) -> BillItem:
     calls = sum(item.calls for item in items)
     tokens = round(sum(item.tokens * item.calls for item in items) / max(1, calls))
     uses = [item.uses for item in items if item.uses is not None]
     costs = [item.cost for item in items if item.cost is not None]
-    return Item(*items[0].source, tokens, calls, sum(uses) if uses else None, sum(costs) if costs else None)
+    return BillItem(*items[0].source, tokens, calls, sum(uses) if uses else None, sum(costs) if costs else None)
 
 
 def _take(wanted: Counter[int], key: int) -> bool:
@@ -125,7 +125,7 @@ def _take(wanted: Counter[int], key: int) -> bool:
     return wanted[key] >= 0
 
 
-def _items(contents: Contents, wanted: Counter[int]) -> Iterator[Item]:
+def _items(contents: PromptContents, wanted: Counter[int]) -> Iterator[BillItem]:
     """The calls that it counts are taken out of `wanted`."""
     counted = [_take(wanted, rates.key) for rates in contents.rates]
     if not any(counted):
@@ -155,12 +155,12 @@ def _items(contents: Contents, wanted: Counter[int]) -> Iterator[Item]:
                 held, held_priced = held + calls[end] - calls[first], held_priced + priced[end] - priced[first]
         used = uses[source] if kind in _OPTIONAL or source in uses else None
         if held and volume:
-            yield Item(kind, name, round(volume / held), held, used, cost / 1e6 if held_priced else None)
+            yield BillItem(kind, name, round(volume / held), held, used, cost / 1e6 if held_priced else None)
         elif used:
-            yield Item(kind, name, 0, 0, used, None)
+            yield BillItem(kind, name, 0, 0, used, None)
 
 
-def contents_of(history: History, charges: Sequence[Charge], tariff: Tariff) -> Contents:
+def contents_of(history: History, charges: Sequence[Charge], tariff: Tariff) -> PromptContents:
     """`charges` are those of the history's own calls."""
     is_metered = any(charge.usage and charge.usage.prompt for charge in charges)
     counted = [charge for charge in charges if not is_metered or (charge.usage and charge.usage.prompt)]
@@ -176,7 +176,7 @@ class _Prompt:
 
     def __init__(self, history: History) -> None:
         self._history = history
-        self._contents = Contents()
+        self._contents = PromptContents()
         self._numbers: dict[Source, int] = {}
         self._results: dict[int, list[ToolUse]] = defaultdict(list)
         for use in history.tool_uses:
@@ -304,7 +304,7 @@ class _Prompt:
     def _number(self, source: Source) -> int:
         return self._numbers.setdefault(source, len(self._numbers))
 
-    def finish(self, steps: list[int]) -> Contents:
+    def finish(self, steps: list[int]) -> PromptContents:
         for place in list(self._held):
             self._end(place, place in ("preamble", "unsaved"))
         history, contents = self._history, self._contents

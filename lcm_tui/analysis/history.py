@@ -66,7 +66,7 @@ class Preamble(NamedTuple):
     tools: Sequence[Mapping[str, object]] = ()
 
 
-class Request(NamedTuple):
+class CallSetup(NamedTuple):
     """What is known of how one call was sent."""
 
     preamble: Preamble
@@ -108,7 +108,7 @@ class History:
     """Gives the message at a position, as the model was shown it."""
     messages: list[MessageInfo] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
-    requests: list[Request] = field(default_factory=list)
+    requests: list[CallSetup] = field(default_factory=list)
     """One for each call."""
     cuts: list[Cut] = field(default_factory=list)
     other_calls: list[Call] = field(default_factory=list)
@@ -142,7 +142,7 @@ class History:
         if typed:
             self.typed.append((position, typed))
 
-    def add_call(self, call: Call, request: Request) -> None:
+    def add_call(self, call: Call, request: CallSetup) -> None:
         self.calls.append(call)
         self.requests.append(request)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 from lcm_tui.analysis.costs import side_calls
-from lcm_tui.analysis.history import Cut, History, Preamble, Request
+from lcm_tui.analysis.history import CallSetup, Cut, History, Preamble
 from lcm_tui.clients.reader import Act, Compacted, Configured, Edited, Masked, Paid, Said, Spent
 from lcm_tui.core.events import Call, Entry, Event
 from lcm_tui.core.messages import Message
@@ -41,7 +41,7 @@ def history_of_ledger(ledger: Ledger, progress: Progress | None = None) -> Histo
                 layout, layout_key = ledger.layout(event), event.layout_key
                 preamble, is_steered = Preamble(layout.settings.system, layout.settings.tools), layout.truth.is_ours
             exact = partial(requests.get, ledger.store, sent) if (sent := event.data.get("request")) else None
-            history.add_call(calls[event.step], Request(preamble, exact, is_steered))
+            history.add_call(calls[event.step], CallSetup(preamble, exact, is_steered))
         elif event.kind in ("compaction", "microcompaction") and event.step not in undone:
             _add_stored_cut(history, ledger, event, struck)
         history.other_calls += side_calls(event)
@@ -139,7 +139,7 @@ class _Walk:
         if act.reply is not None and not step.resumes:
             self._step += 1
             call = Call(len(history.calls) + 1, self._step, 0, act.usage, act.model, self.time)
-            history.add_call(call, Request(self._preamble, partial(_exact, act.request) if act.request else None))
+            history.add_call(call, CallSetup(self._preamble, partial(_exact, act.request) if act.request else None))
             history.other_calls += _further_calls(act, self._step, self.time) if act.also else ()
         self._step += 1
         self._messages.append(shown := act.as_sent)

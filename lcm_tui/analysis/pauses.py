@@ -33,14 +33,14 @@ CHOICES = {
 }
 
 
-class Restart(NamedTuple):
+class RestartSizes(NamedTuple):
     """How large this person's prompt is once the agent is back at work."""
 
     after_compaction: int
     fresh: int
 
     @classmethod
-    def of(cls, prompts: Sequence[int], after_compactions: Sequence[int]) -> "Restart":
+    def of(cls, prompts: Sequence[int], after_compactions: Sequence[int]) -> "RestartSizes":
         """From each call's prompt, and the indexes of the calls that followed a compaction."""
         settled = [prompts[min(at + _CALLS_TO_SETTLE, len(prompts) - 1)] for at in after_compactions]
         compacted = sum(settled) // len(settled) if settled else prompts[0] + _SUMMARY_TOKENS + _READ_AGAIN
@@ -54,7 +54,7 @@ def one_hour_saving(usage: Usage, rates: Price, missed: int) -> float:
     return (missed * (rates.cache_write - rates.cache_read) - surcharge) / 1e6
 
 
-def restart_savings(usage: Usage, rates: Price, missed: int, restart: Restart) -> tuple[float, float]:
+def restart_savings(usage: Usage, rates: Price, missed: int, restart: RestartSizes) -> tuple[float, float]:
     """Of compacting and of a hand-off before one pause; nothing where the prompt was too small for that to pay."""
     before = usage.cache_read + missed
 

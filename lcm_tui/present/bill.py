@@ -6,7 +6,7 @@ from pathlib import PureWindowsPath
 from typing import TypedDict
 
 from lcm_tui.analysis import pauses
-from lcm_tui.analysis.bill import MODEL, OTHER_CALLS, PERSON, UNKNOWN, Item, ItemKind, Source
+from lcm_tui.analysis.bill import MODEL, OTHER_CALLS, PERSON, UNKNOWN, BillItem, ItemKind, Source
 from lcm_tui.analysis.prices import dollars
 from lcm_tui.analysis.report import overhead
 from lcm_tui.analysis.report.report import Report
@@ -31,6 +31,7 @@ from lcm_tui.present.shapes import timestamp
 
 _SHOWN, _SHOWN_REMEDIES, _SHOWN_GROWTH = 10, 3, 3
 _LEAST_TOKENS_TO_TURN_OFF, _LEAST_TOKENS_IN_ALL = 100, 1000
+_LEAST_SHARE = 0.005
 _NOUNS: dict[ItemKind, str] = {
     "memory_file": "memory file",
     "tool": "tool",
@@ -117,7 +118,7 @@ def report_blocks(report: Report) -> Iterator[Block]:
         yield Section("The bill", [lead, *_unused(report), *_grown(report), *tables, *_breaks(report)])
 
 
-def items(bill: Sequence[Item], total: float) -> Iterator[Block]:
+def items(bill: Sequence[BillItem], total: float) -> Iterator[Block]:
     """A sentence, then the table. `total` is the cost with the output."""
     cost = _input_cost(bill)
     if cost and total:
@@ -162,10 +163,11 @@ def _noun(source: Source) -> str:
 def _unused(report: Report) -> Iterator[Block]:
     remedies = overhead.remedies(report)
     unused = [item for item in report.bill if item.source in remedies and item.tokens >= _LEAST_TOKENS_TO_TURN_OFF]
-    if sum(item.tokens for item in unused) < _LEAST_TOKENS_IN_ALL:
+    cost, tokens = _input_cost(unused), sum(item.tokens for item in unused)
+    if tokens < _LEAST_TOKENS_IN_ALL or (cost is not None and cost < report.total.dollars * _LEAST_SHARE):
         return
 
-    def lines(group: Sequence[Item]) -> Iterator[Block]:
+    def lines(group: Sequence[BillItem]) -> Iterator[Block]:
         for item in group:
             settings, sessions = remedies[item.source]
             cost = f", {dollars(item.cost)}" if item.cost else ""
@@ -175,9 +177,8 @@ def _unused(report: Report) -> Iterator[Block]:
                 yield from [Paragraph(f"In {where}:")] * bool(number)
                 yield Listing(Quoted(text, 0))
 
-    cost, tokens = _input_cost(unused), compact_number(sum(item.tokens for item in unused))
     blocks: list[Block] = [
-        Paragraph(f"Calls carried {tokens} tokens of tools, servers and skills that were never used.")
+        Paragraph(f"Calls carried {compact_number(tokens)} tokens of tools, servers and skills that were never used.")
     ]
     blocks += lines(unused[:_SHOWN_REMEDIES])
     if rest := unused[_SHOWN_REMEDIES:]:
@@ -208,7 +209,7 @@ def _breaks(report: Report) -> Iterator[Block]:
         yield aside("These count the first call after each break. Smaller prompts after it would save more.")
 
 
-def _input_cost(bill: Sequence[Item]) -> float | None:
+def _input_cost(bill: Sequence[BillItem]) -> float | None:
     costs = [item.cost for item in bill if item.cost is not None]
     return sum(costs) if costs else None
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from lcm_tui.analysis import prices
 from lcm_tui.analysis.costs import Tariff
 from lcm_tui.analysis.findings.finding import Evidence, Finding
-from lcm_tui.analysis.history import History, Request
-from lcm_tui.analysis.pauses import HOUR, Restart, Savings, one_hour_saving, restart_savings
+from lcm_tui.analysis.history import CallSetup, History
+from lcm_tui.analysis.pauses import HOUR, RestartSizes, Savings, one_hour_saving, restart_savings
 from lcm_tui.core.events import Call
 from lcm_tui.core.messages import Usage, result_blocks
 from lcm_tui.core.requests import HISTORY_FIELD, Exact
@@ -68,7 +68,7 @@ def _savings(
     idle = {index: miss.tokens for index, miss in misses.items() if miss.cause == "idle"}
     steps = [each.call.step for each in metered]
     after_compactions = [bisect_left(steps, cut.step) for cut in history.cuts if cut.is_compaction]
-    restart = Restart.of([each.usage.prompt for each in metered], after_compactions) if idle else None
+    restart = RestartSizes.of([each.usage.prompt for each in metered], after_compactions) if idle else None
     for index, (call, usage, _, asked) in enumerate(metered):
         could_be_longer = usage.cache_write and not usage.cache_write_1h and "claude" in call.model
         if (could_be_longer or index in idle) and not usage.copied and (rates := tariff.price(call.model, usage)):
@@ -188,7 +188,7 @@ def _first_uncached(metered: list[_Metered], index: int) -> int:
     return next((each.position + 1 for each in earlier if each.usage.prompt <= cached + _SHRINKAGE), 0)
 
 
-def _change(requests: list[Request]) -> tuple[str, int] | None:
+def _change(requests: list[CallSetup]) -> tuple[str, int] | None:
     """Between the first and the last of them."""
     old, new = requests[0], requests[-1]
     if old.exact and new.exact and (first := old.exact()) and (second := new.exact()):

@@ -54,7 +54,7 @@ class Finding(NamedTuple):
 _MOSTLY = 0.8
 
 
-class Held(NamedTuple):
+class Holding(NamedTuple):
     calls: int
     cost: float | None
     harm: float
@@ -109,10 +109,10 @@ class HoldingCosts:
             return min(tokens, growth) if growth > tokens // 2 else tokens
         return tokens
 
-    def held(self, tokens: int, first: int, last: int) -> Held:
+    def held(self, tokens: int, first: int, last: int) -> Holding:
         """Between two steps."""
         start, end = bisect_left(self._steps, first), bisect_left(self._steps, last)
         if start >= end:
-            return Held(0, None, 0.0)
+            return Holding(0, None, 0.0)
         cost = tokens * (self._fresh[start] + self._held[end] - self._held[start + 1]) / 1e6
-        return Held(end - start, None if self._unknown[end] > self._unknown[start] else cost, cost)
+        return Holding(end - start, None if self._unknown[end] > self._unknown[start] else cost, cost)

@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from lcm_tui.analysis.activity import maps_at
-from lcm_tui.analysis.bill import Contents, Item, bill_of, contents_of
+from lcm_tui.analysis.bill import BillItem, PromptContents, bill_of, contents_of
 from lcm_tui.analysis.costs import Charge, Tally, Tariff, side_calls
 from lcm_tui.analysis.findings.cache_misses import cache_misses
 from lcm_tui.analysis.findings.dead_weight import dead_weight
@@ -68,7 +68,7 @@ class Review:
     """All else that it paid for: sub-agents, abandoned branches, summaries, and what only the agent's bill shows."""
     findings: list[Finding]
     """Worst first."""
-    contents: list[Contents]
+    contents: list[PromptContents]
     """What its prompts held, and its sub-agents'."""
     remarks: Remarks
 
@@ -77,7 +77,7 @@ class Review:
         return Tally.of([*self.calls, *self.other_calls])
 
     @property
-    def bill(self) -> list[Item]:
+    def bill(self) -> list[BillItem]:
         own = [charge for charge in [*self.calls, *self.other_calls] if not charge.is_copy]
         return [item for item in bill_of(self.contents, own) if item.calls]
 

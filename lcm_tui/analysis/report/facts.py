@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from lcm_tui.analysis.bill import Contents, Item, bill_of
+from lcm_tui.analysis.bill import BillItem, PromptContents, bill_of
 from lcm_tui.analysis.costs import Charge, Tally, Tariff
 from lcm_tui.analysis.findings.finding import Finding
 from lcm_tui.analysis.findings.review import Review, Timeline, review, review_of
@@ -54,7 +54,7 @@ class Glance(NamedTuple):
     """The last thing that the person typed."""
 
 
-class Spell(NamedTuple):
+class QuarterHour(NamedTuple):
     """One model's calls within a quarter of an hour."""
 
     time: float
@@ -71,21 +71,21 @@ class Details(NamedTuple):
     """What it takes to work the figures out again for a part of the session."""
 
     calls: list[Charge]
-    contents: list[Contents]
+    contents: list[PromptContents]
     timeline: Timeline
 
 
 class Sums(NamedTuple):
-    spells: list[Spell]
-    bill: list[Item]
+    quarters: list[QuarterHour]
+    bill: list[BillItem]
     savings: Savings
     curve: list[int]
     """The prompt's size over the session."""
 
     @classmethod
-    def of(cls, calls: list[Charge], contents: list[Contents]) -> "Sums":
+    def of(cls, calls: list[Charge], contents: list[PromptContents]) -> "Sums":
         savings = Savings.sum(call.savings for call in calls)
-        return cls(_spells(calls), bill_of(contents, calls), savings, _curve(calls))
+        return cls(_quarters(calls), bill_of(contents, calls), savings, _curve(calls))
 
 
 @dataclass(frozen=True, slots=True)
@@ -119,7 +119,7 @@ class Facts:
         sums, timeline = Sums.of(calls, review.contents), review.timeline
         glance = Glance(
             shortened(title, 100), project, format, *timeline.span, timeline.active,
-            Tally.sum(spell.tally for spell in sums.spells).known_cost, len(review.calls),
+            Tally.sum(quarter.tally for quarter in sums.quarters).known_cost, len(review.calls),
             review.compactions, len(timeline.messages), shortened(review.last_typed, 200),
         )  # fmt: skip
         dated = [Dated(finding, review.time_at(finding.step)) for finding in review.findings]
@@ -149,12 +149,12 @@ class Facts:
         return replace(msgspec.json.decode(zlib.decompress(data), type=cls), packed=packed)
 
 
-def _spells(charges: Iterable[Charge]) -> list[Spell]:
+def _quarters(charges: Iterable[Charge]) -> list[QuarterHour]:
     groups: dict[tuple[float, str], list[Charge]] = defaultdict(list)
     for charge in charges:
         if charge.usage:
             groups[charge.time // _QUARTER_HOUR * _QUARTER_HOUR, charge.model].append(charge)
-    return [Spell(time, model, Tally.of(group)) for (time, model), group in groups.items()]
+    return [QuarterHour(time, model, Tally.of(group)) for (time, model), group in groups.items()]
 
 
 def _curve(calls: list[Charge]) -> list[int]:

@@ -10,8 +10,7 @@ from collections import defaultdict
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
-from functools import cache as once
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
 import msgspec
@@ -67,38 +66,38 @@ def is_stored(source: str) -> bool:
 
 def known(store: Store, sources: Iterable[str]) -> dict[str, Glance]:
     """Those that need no reading."""
-    shelf = _Shelf(store)
-    return {source: facts.glance for source in sources if (facts := shelf.get(source))}
+    cache = _FactsCache(store)
+    return {source: facts.glance for source in sources if (facts := cache.get(source))}
 
 
 def glances(store: Store, sources: Iterable[str]) -> Iterator[tuple[str, Glance]]:
     """One after another, in this process. Those that cannot be read are passed over."""
-    shelf = _Shelf(store)
+    cache = _FactsCache(store)
     for source in sources:
-        if not (facts := shelf.get(source)):
-            stamp = shelf.stamp(source)
+        if not (facts := cache.get(source)):
+            stamp = cache.stamp(source)
             if isinstance(found := _work_out(store, source), str):
                 continue
-            shelf.put(source, stamp, facts := found)
-            shelf.save()
+            cache.put(source, stamp, facts := found)
+            cache.save()
         yield source, facts.glance
 
 
 def gather(store: Store, sources: Sequence[str], progress: Progress | None = None) -> dict[str, Facts | str]:
     """For each source its facts, or why it has none. What was done before an interruption is kept."""
-    shelf = _Shelf(store)
-    gathered: dict[str, Facts | str] = {source: facts for source in sources if (facts := shelf.get(source))}
-    stamps = {source: shelf.stamp(source) for source in sources if source not in gathered}
+    cache = _FactsCache(store)
+    gathered: dict[str, Facts | str] = {source: facts for source in sources if (facts := cache.get(source))}
+    stamps = {source: cache.stamp(source) for source in sources if source not in gathered}
     try:
         with closing(_work_out_all(store, list(stamps))) as results:
             for source, found in results:
                 gathered[source] = found
                 if isinstance(found, Facts):
-                    shelf.put(source, stamps[source], found)
+                    cache.put(source, stamps[source], found)
                 if progress:
                     progress(len(gathered), len(sources))
     finally:
-        shelf.save()
+        cache.save()
     return {source: gathered[source] for source in sources} | dict(_as_stored(store, gathered))
 
 
@@ -141,7 +140,7 @@ def _work_out_all(store: Store, sources: list[str]) -> Generator[tuple[str, Fact
     yield from ((source, _work_out(store, source)) for source in sources if is_stored(source))
 
 
-class _Shelf:
+class _FactsCache:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._edition = digest([_code_edition(), prices.edition()])
@@ -203,7 +202,7 @@ def _steps_with_parts(store: Store) -> dict[str, int]:
     return steps
 
 
-@once
+@lru_cache(maxsize=1)
 def _code_edition() -> list[int]:
     """Another version may read a file differently, and installs from git share a version number."""
     package = Path(__file__).parents[2]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import NamedTuple
 
-from lcm_tui.analysis.bill import Item, Source, is_overhead
+from lcm_tui.analysis.bill import BillItem, Source, is_overhead
 from lcm_tui.analysis.report.report import Covered, Report
 from lcm_tui.clients.billing import Setting
 
@@ -90,6 +90,6 @@ def _last_rise(sizes: Sequence[int]) -> int:
     return 0
 
 
-def _cost_of(tokens: int, items: list[Item]) -> float | None:
+def _cost_of(tokens: int, items: list[BillItem]) -> float | None:
     costs = [item.cost * min(1, tokens / item.tokens) for item in items if item.cost is not None]
     return sum(costs) if costs else None

@@ -7,12 +7,12 @@ from datetime import date
 from functools import cache, cached_property
 from typing import NamedTuple, TypeVar
 
-from lcm_tui.analysis.bill import Item, merged
+from lcm_tui.analysis.bill import BillItem, merged
 from lcm_tui.analysis.costs import Charge, Tally
 from lcm_tui.analysis.findings.finding import Finding
 from lcm_tui.analysis.pauses import Savings, advice
 from lcm_tui.analysis.projects import project_of
-from lcm_tui.analysis.report.facts import Facts, Glance, Spell, Sums
+from lcm_tui.analysis.report.facts import Facts, Glance, QuarterHour, Sums
 from lcm_tui.analysis.report.gathering import in_project
 from lcm_tui.analysis.why.recurring import Patterns
 from lcm_tui.clients import CLIENTS
@@ -53,7 +53,7 @@ class Covered:
 
     @cached_property
     def tally(self) -> Tally:
-        return Tally.sum(spell.tally for spell in self.sums.spells)
+        return Tally.sum(quarter.tally for quarter in self.sums.quarters)
 
     @cached_property
     def client(self) -> Client | None:
@@ -112,23 +112,23 @@ class Report:
         return Savings.sum(session.savings for session in self.sessions)
 
     @cached_property
-    def bill(self) -> list[Item]:
+    def bill(self) -> list[BillItem]:
         """Dearest first."""
         return [item for item in merged(item for each in self.sessions for item in each.sums.bill) if item.calls]
 
-    def by(self, key: Callable[[Covered, Spell], K]) -> dict[K, Tally]:
+    def by(self, key: Callable[[Covered, QuarterHour], K]) -> dict[K, Tally]:
         """Dearest first."""
         groups: dict[K, list[Tally]] = defaultdict(list)
         for session in self.sessions:
-            for spell in session.sums.spells:
-                groups[key(session, spell)].append(spell.tally)
+            for quarter in session.sums.quarters:
+                groups[key(session, quarter)].append(quarter.tally)
         sums = ((name, Tally.sum(tallies)) for name, tallies in groups.items())
         return dict(sorted(sums, key=lambda pair: (-pair[1].dollars, -pair[1].prompt)))
 
     @cached_property
     def by_day(self) -> dict[date, Tally]:
         """Local days, in order."""
-        return dict(sorted(self.by(lambda _, spell: date.fromtimestamp(spell.time)).items()))
+        return dict(sorted(self.by(lambda _, quarter: date.fromtimestamp(quarter.time)).items()))
 
     @cached_property
     def by_project(self) -> dict[str, Tally]:
@@ -136,7 +136,7 @@ class Report:
 
     @cached_property
     def by_model(self) -> dict[str, Tally]:
-        return self.by(lambda _, spell: spell.model)
+        return self.by(lambda _, quarter: quarter.model)
 
 
 def combine(
