@@ -15,7 +15,7 @@ from tests.bench.harness import installations
 WINDOW = 60_000
 RULE = "Never touch the billing tables."
 EARLY_LINE = "ALPHA_TOKEN_17 is a line of notes"
-_WRAP = f"$LCM wrap --db $R/s.db --upstream $URL --manage --window {WINDOW} --"
+_WRAP = f"$LCM wrap --db $R/s.db --upstream $URL --manage --summarizer offline --window {WINDOW} --"
 _STALE = (
     "messages.1.content.0: Invalid `signature` in `thinking` block. The block is bound to a different conversation."
 )

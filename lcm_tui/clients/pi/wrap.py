@@ -9,12 +9,15 @@ from lcm_tui.dialects.fields import as_dict, as_text
 # Any extension or package may move a provider, so pi itself has the last word on where one is.
 _EXTENSION = """export default function (pi) {
   const routes = %s;
-  pi.on("session_start", (_, { modelRegistry }) => {
+  pi.on("session_start", (_, context) => {
     for (const [name, own, baseUrl] of routes) {
-      const models = modelRegistry.getAll().filter((model) => model.provider === name);
-      const urls = models.map((model) => model.baseUrl.replace(/\\/+$/, ""));
-      if (!own || urls.every((url) => url === own || url === baseUrl)) pi.registerProvider(name, { baseUrl });
-      else console.error(`lcm-tui: pi has another address for ${name}, so its calls go past us. Pass --upstream.`);
+      const models = [...context.modelRegistry.getAll(), context.model].filter((model) => model?.provider === name);
+      if (own && models.some((model) => ![own, baseUrl].includes(model.baseUrl.replace(/\\/+$/, "")))) {
+        console.error(`lcm-tui: pi has another address for ${name}, so its calls go past us. Pass --upstream.`);
+        continue;
+      }
+      pi.registerProvider(name, { baseUrl });
+      if (context.model?.provider === name) context.model.baseUrl = baseUrl; // It may be one that pi does not list.
     }
   });
 }
