@@ -55,6 +55,8 @@ _RECURRING = {
     "refused": "You keep refusing",
 }
 _SHOWN_TOLD, _SHOWN_OCCASIONS, _SHOWN_IN_REPORT, _MOST_LISTED = 3, 3, 3, 100
+_CLOSE = 0.65
+"""The strength below which a match that does not convince is not even worth reading."""
 _LIKELY = "These are found by wording and by what happened around them, so some will be wrong."
 
 
@@ -77,7 +79,8 @@ def document(found: Explanation) -> Document:
 
 def _shown(found: Explanation) -> list[Told]:
     """Beside evidence that convinces, weaker matches would only distract."""
-    told = [each for each in convincing(found.told) if each not in found.contrary] or found.told
+    told = [each for each in convincing(found.told) if each not in found.contrary]
+    told = told or [each for each in found.told if each.strength >= _CLOSE]
     return sorted(told, key=lambda each: each != found.decisive)[:_SHOWN_TOLD]
 
 
@@ -142,9 +145,9 @@ def _advice(found: Explanation) -> Iterator[Block]:
         )
         yield Advice([reword, ", or make the client ask first:" if fix else "."])
     elif found.verdict == "compacted" and decisive:
-        pin = f"`lcm-tui pin SESSION '#{decisive.statement.message}'`"
+        pin = f"#{decisive.statement.message}"
         yield Advice(
-            f"Pin it with {pin}; `lcm-tui install` keeps your words through every compaction. Or keep it for good:"
+            f"Pin {pin}, or let `lcm-tui install` keep your words through every compaction. Or keep it for good:"
         )
     elif found.verdict == "earlier_session":
         yield Advice("Put it where every session sees it:")
@@ -176,15 +179,19 @@ def card(found: Explanation, session: str = "") -> Card:
 
 
 def section(corrections: Sequence[Explanation], shown: int = _MOST_LISTED, *, names_sessions: bool = False) -> Section:
-    """Those that can be explained come first, and among them the newest."""
+    """Broken rules come first, then what else can be explained, and among each the newest."""
     if not corrections:
         return Section("Likely corrections", [Paragraph(Styled("None were found.", "good"))])
-    ranked = sorted(corrections, key=lambda each: (not each.decisive, -each.time, -each.message))
+    ranked = sorted(corrections, key=lambda each: (_rank(each), -each.time, -each.message))
     cards = [card(each, each.session * names_sessions) for each in ranked[:_MOST_LISTED]]
     counts = Counter(each.verdict for each in corrections)
     tally = " · ".join(f"{title}: {counts[verdict]:,}" for verdict, title in TITLES.items() if counts[verdict])
     more = [More(f"{len(ranked) - shown:,} more", cards[shown:])] * (len(ranked) > shown)
     return Section("Likely corrections", [aside(f"{tally}. {_LIKELY}"), *cards[:shown], *more])
+
+
+def _rank(found: Explanation) -> int:
+    return 2 if not found.decisive else int(found.verdict == "in_prompt" and not found.decisive.statement.is_rule)
 
 
 def report_blocks(report: Report) -> Iterator[Block]:
@@ -194,7 +201,7 @@ def report_blocks(report: Report) -> Iterator[Block]:
         more = aside(
             "`lcm-tui corrections` lists them all, and also searches the sessions that are not in this report."
         )
-        yield Section(found.title, [*found.blocks, more])
+        yield Section(found.title, [*found.blocks, *[more] * (len(report.sessions) > 1)])
 
 
 def patterns_document(patterns: Patterns, sessions: int) -> Document:

@@ -12,7 +12,7 @@ from lcm_tui.analysis.report.report import Report
 from lcm_tui.analysis.why.evidence import Presence, Told
 from lcm_tui.analysis.why.explanation import Explanation, Remarks, explain, remarks_of
 from lcm_tui.analysis.why.fixes import Fix, Project
-from lcm_tui.analysis.why.recurring import Session, by_project, patterns_in
+from lcm_tui.analysis.why.recurring import Patterns, Session, by_project, patterns_in
 from lcm_tui.clients import client_named
 from lcm_tui.core.errors import NotFound
 from lcm_tui.core.progress import Progress
@@ -42,8 +42,12 @@ def why(ledger: Ledger, position: int, about: str = "", progress: Progress | Non
 def corrections_in(ledger: Ledger, remarks: Remarks | None = None) -> list[Explanation]:
     """The likely ones, in order, without those that were dismissed. Give a review's `remarks` if there is one."""
     own = _session(ledger, remarks or remarks_of(history_of_ledger(ledger)))
-    is_open = any(each.verdict == "not_found" for each in own.remarks.corrections)
-    return patterns_in(ledger.store, [own, *(others_of(ledger.store, [own]) if is_open else ())]).corrections
+    return _patterns_of_one(ledger.store, own).corrections
+
+
+def _patterns_of_one(store: Store, session: Session, since: float = 0) -> Patterns:
+    is_open = any(each.verdict == "not_found" for each in session.remarks.corrections)
+    return patterns_in(store, [session, *(others_of(store, [session]) if is_open else ())], since)
 
 
 def dismiss(store: Store, correction: Explanation) -> None:
@@ -58,8 +62,10 @@ def memory_line(ledger: Ledger, text: str) -> Fix:
 
 
 def with_patterns(store: Store, report: Report) -> Report:
-    """From its own sessions alone, so that it reads no others."""
-    return replace(report, patterns=patterns_in(store, sessions_of(store, report), report.since or 0))
+    """A report on many sessions reads no others, so that `--since` and `--project` keep it quick."""
+    sessions, since = sessions_of(store, report), report.since or 0
+    found = _patterns_of_one(store, sessions[0], since) if len(sessions) == 1 else patterns_in(store, sessions, since)
+    return replace(report, patterns=found)
 
 
 def sessions_of(store: Store, report: Report) -> list[Session]:

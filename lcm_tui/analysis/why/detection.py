@@ -5,17 +5,19 @@ and the weights are added up. The wording is English; in other languages only re
 """
 
 import re
+import string
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from lcm_tui.analysis.history import History
 from lcm_tui.clients.authorship import is_interruption
 from lcm_tui.core.messages import Block, Message
+from lcm_tui.core.strings import translation
 from lcm_tui.text.actions import action_of, bare_command, steps_of
 from lcm_tui.text.commands import Output, only_looks
 from lcm_tui.text.passages import key_words
-from lcm_tui.text.ranking import best_first
+from lcm_tui.text.ranking import Counted, Ranked, rank, stem_of
 from lcm_tui.text.typed import sentences_of
 
 
@@ -169,6 +171,9 @@ _LONGEST_TYPED = 1500
 _PERSONAL = re.compile(r"\b(?:i|we|you|u|me|my|our|us|let'?s|please|pls)\b|\?")
 _FORBIDDEN = re.compile(r"\b(?:don'?t|do not|never|stop|(?:we|you|let'?s) not) (?:ever |use |run )?([a-z][\w-]{2,})")
 _LONGEST_IMPERSONAL = 200
+_BETWEEN_WORDS = translation(string.punctuation + string.whitespace, " ")
+_MESSAGE = re.compile(r" -\w*m | --body|<<")
+"""A commit's message tells of the changes, which are the better answer."""
 _MOST_REPLIES = 150
 _WORTH_OF_ACTION = {"command": 1.0, "change": 0.9, "prose": 0.45, "other": 0.3, "read": 0.2}
 _CLEAR_MATCH = 0.04
@@ -245,7 +250,7 @@ def _has_run(history: History, first: int, last: int, word: str) -> bool:
         use.action.subjects[0] for use in history.tool_uses[start:end][-_MOST_REPLIES:] if use.kind == "command"
     )
     openings = (" ".join(bare_command(step).split()[:4]) for command in commands for step in steps_of(command))
-    return bool(best_first([word], openings))
+    return bool(_ranked([word], openings))
 
 
 def _reaction(history: History, position: int) -> str:
@@ -290,10 +295,17 @@ def action_before(history: History, position: int, words: list[str]) -> int:
     scores = [
         (found.coverage * _WORTH_OF_ACTION[deeds[found.place][1]], deeds[found.place][0])
         for deeds in (calls, prose)
-        for found in best_first(words, [text for _, _, text in deeds])
+        for found in _ranked(words, [text for _, _, text in deeds])
     ]
     score, best = max(scores, default=(0.0, 0))
     return best if score >= _CLEAR_MATCH else max((at for at, _, _ in [*calls, *prose]), default=replies[0])
+
+
+def _ranked(words: list[str], texts: Iterable[str]) -> list[Ranked]:
+    """A word matches any that begins with its stem. That is rough, but a report asks it for every correction."""
+    openings = [f" {stem}{' ' * (len(stem) < 3)}" for stem in dict.fromkeys(map(stem_of, words))]
+    spaced = (f" {text.lower().translate(_BETWEEN_WORDS)} " for text in texts)
+    return rank([Counted(tuple([int(each in text) for each in openings]), len(text)) for text in spaced])
 
 
 def _last_replies(history: History, position: int) -> list[int]:
@@ -310,7 +322,7 @@ def _last_replies(history: History, position: int) -> list[int]:
 def _described(call: Block) -> tuple[str, str]:
     """Its kind and its text."""
     kind, subjects = action_of(call)
-    text = f"{call['name']} {' '.join(subjects)[:_HEAD]}"
+    text = f"{call['name']} {_MESSAGE.split(' '.join(subjects)[:_HEAD])[0]}"
     if kind == "change":
         return kind, f"{text} {str(call.get('input'))[:_LONGEST_TYPED]}"
     return "read" if kind == "command" and only_looks(subjects[0]) else kind, text

@@ -3,16 +3,18 @@
 import math
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from lcm_tui.analysis.history import Cut, History
 from lcm_tui.clients.billing import things_used
 from lcm_tui.clients.standing import pieces
 from lcm_tui.text.overlap import SAME, Sentences
-from lcm_tui.text.passages import key_words
-from lcm_tui.text.ranking import Terms, rarity, stem_of
+from lcm_tui.text.passages import is_rule, key_words, split_sentences
+from lcm_tui.text.ranking import rarity, stem_of
 from lcm_tui.text.typed import sentences_of
 
 Verdict = Literal["in_prompt", "compacted", "earlier_session", "not_found"]
@@ -24,6 +26,11 @@ _NEAR_THE_BEST, _WORTH_SHOWING = 0.8, 0.3
 _MOST_TOLD, _MOST_OF_ONE_MESSAGE = 5, 2
 _LEAST_FROM_AFAR = 0.3
 """Among all that was ever said in a project, something always shares a word or two."""
+_TYPED = ("message", "earlier_session")
+_LINE_MARK = re.compile(r"^\s*(?:\d+[→\t]\s*)?(?:[-*•>]|#+|\d+[.)])? *|\*\*")
+_ONLY_ASKS = re.compile(
+    r"^\W*(?:why|what|where|which|who|how|is|does)\b(?! about| if)|\bis it because\b", re.IGNORECASE
+)
 _MOST_WORDS = 40
 _LONGEST_QUOTE = 400
 _MOST_READ = 400
@@ -87,6 +94,12 @@ def words_of(text: str) -> list[str]:
     return [word for word in key_words(_HUMP.sub(" ", text)) if not _IS_TALK(word)][:_MOST_WORDS]
 
 
+@lru_cache(maxsize=8192)
+def _stems_in(statement: str) -> frozenset[str]:
+    """Each complaint is held against the same statements."""
+    return frozenset(map(_stem_of, words_of(statement)))
+
+
 def forbids(text: str) -> bool:
     return _FORBIDS.search(text) is not None
 
@@ -126,18 +139,22 @@ def matching(
     subject: Subject, statements: Sequence[Statement], turns_back: Callable[[Statement], int] = lambda _: 0
 ) -> list[tuple[Statement, float]]:
     """Those worth showing, each with its strength. `turns_back` is 1 for the request that led to the action."""
-    terms = Terms([*subject.words, *subject.names])
     said, named = ({stem_of(word) for word in words} for words in (subject.words, subject.names))
-    counts = [terms.count(_HUMP.sub(" ", each.text)).counts for each in statements]
+    asked = said | named
+    shares = [asked & _stems_in(each.text) for each in statements]
     total = max(_FEWEST_TEXTS, len(statements))
-    worths = [rarity(sum(map(bool, column)), total) / rarity(1, total) for column in zip(*counts, strict=True)]
+    holders = Counter(chain.from_iterable(shares))
+    worth = {stem: rarity(count, total) / rarity(1, total) for stem, count in holders.items()}
     found = []
-    for statement, own in zip(statements, counts, strict=True):
+    for statement, shared in zip(statements, shares, strict=True):
         back = turns_back(statement)
-        if any(own) or back == 1:
-            shared = {stem: worth for stem, worth, count in zip(terms.stems, worths, own, strict=True) if count}
-            of_words = [worth for stem, worth in shared.items() if stem in said]
-            of_names = [worth / (1 + (stem in said)) for stem, worth in shared.items() if stem in named]
+        if statement.source not in _TYPED:
+            if len(shared) < min(2, len(said)) and shared.isdisjoint(named):
+                continue
+            statement = statement._replace(is_rule=is_rule(statement.text))
+        if (shared or back == 1) and (statement.is_rule or statement.source != "system"):
+            of_words = [worth[stem] for stem in sorted(shared & said)]
+            of_names = [worth[stem] / (1 + (stem in said)) for stem in sorted(shared & named)]
             found.append((statement, _strength(subject, statement, of_words, of_names, back)))
     found.sort(key=lambda pair: (-pair[1], -pair[0].time, -pair[0].message))
     return [pair for pair in found[: 4 * _MOST_TOLD] if pair[1] >= _WORTH_SHOWING]
@@ -145,14 +162,16 @@ def matching(
 
 def _strength(subject: Subject, statement: Statement, words: list[float], names: list[float], back: int) -> float:
     """`words` and `names` are the worths of those that the statement shares."""
-    size = max(4, len(words_of(statement.text)))
+    size = max(4, len(_stems_in(statement.text)))
     if subject.kind == "given":
         return 1.6 * sum(words) / len(subject.words) * (0.8 + 0.2 * statement.is_rule + 0.2 / size)
     likeness = sum(words) / math.sqrt(size * min(12, max(4, len(subject.words))))
     strength = 1.8 * likeness * (1 if len(words) > 1 else 0.6)
+    if _ONLY_ASKS.search(statement.text):
+        return min(strength + 0.3 * (back == 1), 0.9 * CONVINCING)
     if statement.source == "earlier_session" and (len(words) < 2 or likeness < _LEAST_FROM_AFAR):
         return min(strength, _WORTH_SHOWING * 2)
-    is_own = statement.source in ("message", "earlier_session")
+    is_own = statement.source in _TYPED
     if statement.is_rule:
         strength += 0.1
         if names and (words or subject.kind != "complaint") and forbids(statement.text):
@@ -178,17 +197,20 @@ class Sayings:
         self._injected = [each.position for each in history.messages if each.origin == "injected"]
         self._read: dict[int, list[Statement]] = {}
 
-    def told(self, subject: Subject, action: int) -> list[Told]:
+    def told(self, subject: Subject, action: int) -> tuple[list[Told], list[str]]:
+        """With the kinds of source that were searched."""
         last = bisect_left(self._typed, action)
 
         def turns_back(statement: Statement) -> int:
             return last - bisect_left(self._typed, statement.message) if statement.source == "message" else 0
 
-        found = matching(subject, self.before(action), turns_back)
+        statements = self._before(action)
+        found = matching(subject, statements, turns_back)
         step = self._history.message(action).step
-        return best(Told(statement, strength, self._presence(statement, step)) for statement, strength in found)
+        told = best(Told(statement, strength, self._presence(statement, step)) for statement, strength in found)
+        return told, sorted({each.source for each in statements})
 
-    def before(self, action: int) -> list[Statement]:
+    def _before(self, action: int) -> list[Statement]:
         history = self._history
         call = bisect_right(history.calls, history.message(action).step, key=lambda call: call.step)
         system = history.requests[call - 1].preamble.system if call else ""
@@ -205,9 +227,6 @@ class Sayings:
             *standing.values(),
             *(each for each in statements if each.source == "message"),
         ]
-
-    def sources(self, action: int) -> list[str]:
-        return sorted({each.source for each in self.before(action)})
 
     def _presence(self, statement: Statement, step: int) -> Presence:
         history = self._history
@@ -248,11 +267,11 @@ class Sayings:
         if position not in self._read:
             history, index = self._history, bisect_left(self._typed, position)
             if self._typed[index : index + 1] == [position]:
-                found = list(statements_in(history.typed[index][1], "message"))
+                found = typed_statements(history.typed[index][1], "message")
             else:
                 found = []
             if position in self._skills:
-                found += statements_in(history.read(position).text, "skill", self._skills[position])
+                found += written_statements(history.read(position).text, "skill", self._skills[position])
             elif (message := history.read(position)).prose != message.typed:
                 found += _standing(message.prose, False)
             time = history.message(position).time
@@ -260,22 +279,30 @@ class Sayings:
         return self._read[position]
 
 
+_stem_of = lru_cache(maxsize=8192)(stem_of)
+_sentences_of = lru_cache(maxsize=256)(sentences_of)
 _sentences = lru_cache(maxsize=8)(Sentences)
 
 
-def statements_in(text: str, source: Source, name: str = "") -> Iterator[Statement]:
-    for sentence in sentences_of(text):
-        if sentence.kind == "typed":
-            yield Statement(source, 0, sentence.text[:_LONGEST_QUOTE], sentence.is_rule, name)
+def typed_statements(text: str, source: Source) -> list[Statement]:
+    typed = (each for each in _sentences_of(text) if each.kind == "typed")
+    return [Statement(source, 0, each.text[:_LONGEST_QUOTE], each.is_rule) for each in typed]
+
+
+def written_statements(text: str, source: Source, name: str = "") -> list[Statement]:
+    """Of a document. Which of them are rules is left to `matching`, since it is slow to tell and few will match."""
+    prose = "\n".join(text.split("```")[::2])
+    lines = filter(None, (_LINE_MARK.sub("", line).strip() for line in prose.splitlines()))
+    return [
+        Statement(source, 0, each[:_LONGEST_QUOTE], False, name) for line in lines for each in split_sentences(line)
+    ]
 
 
 @lru_cache(maxsize=32)
 def _standing(text: str, is_system: bool) -> list[Statement]:
-    """Of a system prompt only the rules count, and of a list of skills nothing: it only offers them."""
+    """A list of skills only offers them, and what a client adds between messages is mostly news."""
     found: list[Statement] = []
     for kind, name, part in pieces(text):
-        if kind == "memory_file" or kind == "hook":
-            found += statements_in(part, kind, name)
-        elif kind == "system" and is_system:
-            found += (each for each in statements_in(part, "system") if each.is_rule)
+        if kind == "memory_file" or kind == "hook" or (kind == "system" and is_system):
+            found += written_statements(part, kind, name)
     return found

@@ -156,10 +156,9 @@ def explain(
     turn = turn or _complaint_about(history, action)
     subject = _subject(about, turn, words, deed, reply)
     sayings = sayings or Sayings(history)
-    told = sayings.told(subject, action)
+    told, sources = sayings.told(subject, action)
     info, text = history.message(position), shortened(about or (turn.text if turn else ""), _LONGEST_TEXT)
     signs = [sign.words for sign in turn.signs if sign.words] if turn else []
-    sources = sayings.sources(action)
     key = _key(history, position, reply)
     wishes = wishes_of(turn.text) if turn else []
     wish = about or (best_wording(wishes) if wishes else "")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from lcm_tui.analysis.why.evidence import Statement, statements_in, words_of
+from lcm_tui.analysis.why.evidence import Statement, words_of, written_statements
 from lcm_tui.analysis.why.wishes import bare, marks_of
 from lcm_tui.clients import client_named
 from lcm_tui.clients.client import Client
@@ -18,7 +18,7 @@ from lcm_tui.store.corrections import Applied
 from lcm_tui.text.ranking import stem_of
 
 _LARGEST_FILE, _LONGEST_LINE = 1 << 20, 1000
-_OBJECTION = re.compile(r"^(?:(?:no|nope|oh|wait|again|i (?:said|told you))\b[,.:!]* +(?=\w+ \w+ \w))+", re.IGNORECASE)
+_OBJECTION = re.compile(r"^(?:(?:no|nope|oh|wait|again|i (?:said|told you))\b[,.:!]* +(?=\S+ \S+ \S))+", re.IGNORECASE)
 _COURTESY = re.compile(r",? \b(?:please|pls)\b", re.IGNORECASE)
 _WITH_SUBCOMMANDS = {"gh": 3, "glab": 3}
 _STRING = re.compile(r'"([^"\\]*)"')
@@ -70,11 +70,11 @@ class Project(NamedTuple):
         if not os.path.isabs(self.root) or not (text := _text_of(path)):
             return []
         changed = path.stat().st_mtime
-        return [each._replace(time=changed) for each in statements_in(text, "memory_file", str(path))]
+        return [each._replace(time=changed) for each in written_statements(text, "memory_file", str(path))]
 
     def line_for(self, wish: str, marks: Iterable[str] = ()) -> Fix:
         text = _COURTESY.sub("", bare(_OBJECTION.sub("", displayable(one_line(without_escapes(wish), _LONGEST_LINE)))))
-        line = f"- {text[:1].upper()}{text[1:].rstrip('?!. ')}."
+        line = f"- {text[:1].upper()}{text[1:].rstrip('?!.: ')}."
         return Fix(self.root, self.memory_file, line, (), sorted({*marks, *digests_of(wish)}))
 
     def rule_for(self, target: Target) -> Fix | None:

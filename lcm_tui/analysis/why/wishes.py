@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 from lcm_tui.analysis.history import History
-from lcm_tui.analysis.why.evidence import Statement, forbids, statements_in, words_of
+from lcm_tui.analysis.why.evidence import Statement, forbids, typed_statements, words_of
 from lcm_tui.text.ranking import stem_of
 
 _LONGEST_MESSAGE, _LONGEST_WISH, _MOST_WISHES = 1500, 240, 150
@@ -27,9 +27,9 @@ _MAKING = _stems("add create file launch log make open raise run spawn start sub
 _ROUTINE = _WORK | _MAKING | _stems("""pull main master origin remote change changes rerun fix check lint files code
     implement continue read next last current latest both everything comment comments address respond reply ci fail
     failing pass github git conflict conflicts resolve delete remove show find finish ahead proceed
-    thanks""")  # fmt: skip
+    thanks accordingly above below""")  # fmt: skip
 _LEAD = re.compile(
-    r"\W*(?:(?:and|also|then|now|ok|okay|yes|yeah|so|but|just|please|pls|let['’]?s|(?:can|could|would) (?:you|we|u)"
+    r"\W*(?:(?:and|also|then|now|oh|ok|okay|yes|yeah|so|but|just|please|pls|let['’]?s|(?:can|could|would) (?:you|we|u)"
     r"|(?:we|you) (?:should|need to|have to|must)|i(?:['’]d| would)? (?:like|want|prefer)(?: you)? to|make sure to"
     r"|ensure to|remember to)\b\W*)*",
     re.IGNORECASE,
@@ -70,7 +70,7 @@ def wishes_in(history: History) -> list[Statement]:
 
 def wishes_of(text: str) -> list[Statement]:
     """Rules, and requests about how the work is done. A long message is a plan or a paste, whose rules end with it."""
-    sentences = statements_in(text, "earlier_session") if len(text) <= _LONGEST_MESSAGE else ()
+    sentences = typed_statements(text, "earlier_session") if len(text) <= _LONGEST_MESSAGE else ()
     short = (each for each in sentences if len(each.text) <= _LONGEST_WISH)
     judged = (each._replace(is_rule=each.is_rule and _commands(each.text)) for each in short)
     return [each for each in judged if each.is_rule or marks_of(each.text, False)]
