@@ -5,8 +5,9 @@ The sessions are those of the shared folder's `corrections`. Weights and thresho
 
 import csv
 import lzma
+import os
+import subprocess
 import tempfile
-import time
 from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
@@ -19,11 +20,10 @@ from lcm_tui.analysis.why.explanation import remarks_of
 from lcm_tui.analysis.why.recurring import patterns_in
 from lcm_tui.clients.reader import Said
 from lcm_tui.clients.sources.opening import opened
-from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
-from lcm_tui.transcripts.importer import import_file
 from lcm_tui.transcripts.transcript import Transcript
 from lcm_tui.transcripts.tree import merged
+from tests.support.commands import PROGRAM
 from tests.support.sessions import SHARED
 
 LABELS = Path(__file__).with_suffix(".tsv")
@@ -61,11 +61,16 @@ def run(quick: bool) -> None:
             files = [str(folder / each.stem) for each in packed if each.name.startswith("cli") == is_tuned]
             print(f"{title}, {len(files)} sessions")
             _measure(store, files, {key: row for key, row in labels.items() if key[0] in files})
-        largest = max(folder.glob("cli-*"), key=lambda path: path.stat().st_size)
-        ledger = catalog.find(store, import_file(store, largest).session)
-        started = time.process_time()
-        answers.why(ledger, ledger.head().position)
-        print(f"why, with the project's sessions cached: {time.process_time() - started:.2f} s of CPU (target: 1)")
+        _time_why(folder)
+
+
+def _time_why(folder):
+    """The whole command, on a new wish, for which all of the project's other sessions are searched."""
+    for title in ("the first time, reading the project's 30 logs", "afterwards"):
+        before = sum(os.times()[2:4])
+        command = [*PROGRAM, "--db", folder / "why.db", "why", folder / "cli-06.jsonl", "#142"]
+        subprocess.run(command, check=True, capture_output=True)
+        print(f"why, {title}: {sum(os.times()[2:4]) - before:.1f} s of CPU (target: about 1)")
 
 
 def _measure(store, files, labels):

@@ -135,15 +135,39 @@ def best(told: Iterable[Told]) -> list[Told]:
     return list(found.values())[:_MOST_TOLD]
 
 
-def matching(
-    subject: Subject, statements: Sequence[Statement], turns_back: Callable[[Statement], int] = lambda _: 0
+class Index:
+    """Statements from outside a session. Every correction of a project is held against them."""
+
+    def __init__(self, statements: Sequence[Statement]) -> None:
+        self.statements = statements
+        self.holding: dict[str, list[int]] = {}
+        for place, each in enumerate(statements):
+            for stem in _stems_in(each.text):
+                self.holding.setdefault(stem, []).append(place)
+
+    def told(self, subject: Subject, presence: Presence, counts: Callable[[Statement], bool] = bool) -> list[Told]:
+        """Of those that share two words with it, or one that names what the action was about."""
+        stems = [*set(map(stem_of, subject.words)), *[*set(map(stem_of, subject.names))] * 2]
+        shared = Counter(chain.from_iterable(self.holding.get(stem, ()) for stem in stems))
+        places = sorted(place for place, count in shared.items() if count >= min(2, len(stems)))
+        near = [each for place in places if counts(each := self.statements[place])]
+        return [Told(statement, strength, presence) for statement, strength in _matching(subject, near, among=self)]
+
+
+def _matching(
+    subject: Subject,
+    statements: Sequence[Statement],
+    turns_back: Callable[[Statement], int] = lambda _: 0,
+    among: Index | None = None,
 ) -> list[tuple[Statement, float]]:
     """Those worth showing, each with its strength. `turns_back` is 1 for the request that led to the action."""
     said, named = ({stem_of(word) for word in words} for words in (subject.words, subject.names))
     asked = said | named
     shares = [asked & _stems_in(each.text) for each in statements]
-    total = max(_FEWEST_TEXTS, len(statements))
+    total = max(_FEWEST_TEXTS, len(among.statements if among else statements))
     holders = Counter(chain.from_iterable(shares))
+    if among:
+        holders = Counter({stem: len(among.holding[stem]) for stem in holders})
     worth = {stem: rarity(count, total) / rarity(1, total) for stem, count in holders.items()}
     found = []
     for statement, shared in zip(statements, shares, strict=True):
@@ -205,7 +229,7 @@ class Sayings:
             return last - bisect_left(self._typed, statement.message) if statement.source == "message" else 0
 
         statements = self._before(action)
-        found = matching(subject, statements, turns_back)
+        found = _matching(subject, statements, turns_back)
         step = self._history.message(action).step
         told = best(Told(statement, strength, self._presence(statement, step)) for statement, strength in found)
         return told, sorted({each.source for each in statements})
@@ -290,7 +314,7 @@ def typed_statements(text: str, source: Source) -> list[Statement]:
 
 
 def written_statements(text: str, source: Source, name: str = "") -> list[Statement]:
-    """Of a document. Which of them are rules is left to `matching`, since it is slow to tell and few will match."""
+    """Of a document. Which of them are rules is left to `_matching`, since it is slow to tell and few will match."""
     prose = "\n".join(text.split("```")[::2])
     lines = filter(None, (_LINE_MARK.sub("", line).strip() for line in prose.splitlines()))
     return [

@@ -2,14 +2,13 @@
 
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from lcm_tui.analysis.history import History
 from lcm_tui.analysis.tool_calls import name_of, shortened
 from lcm_tui.analysis.why.detection import LIKELY, Turn, action_before, is_refusal, turn_at, turns
 from lcm_tui.analysis.why.evidence import (
-    Presence,
     Sayings,
     Statement,
     Subject,
@@ -18,7 +17,6 @@ from lcm_tui.analysis.why.evidence import (
     best,
     convincing,
     forbids,
-    matching,
     verdict_of,
     words_of,
 )
@@ -107,10 +105,9 @@ class Explanation(NamedTuple):
             each for each in opposed if len(words.intersection(words_of(each.statement.text))) >= max(2, len(words) / 3)
         ]
 
-    def with_statements(self, statements: Sequence[Statement], presence: Presence) -> "Explanation":
+    def with_told(self, told: Iterable[Told]) -> "Explanation":
         """With what was said outside the session."""
-        found = [Told(statement, strength, presence) for statement, strength in matching(self.subject, statements)]
-        return self._replace(told=best([*self.told, *found]))
+        return self._replace(told=best([*self.told, *told]))
 
 
 class Refusal(NamedTuple):

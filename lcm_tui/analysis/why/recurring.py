@@ -1,5 +1,6 @@
 """Corrections across the sessions of a project: what was said earlier, what recurs, and whether a fix held."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,10 +9,10 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from lcm_tui.analysis.projects import projects_of
-from lcm_tui.analysis.why.evidence import Presence, Statement, Told, forbids
+from lcm_tui.analysis.why.evidence import Index, Presence, Statement, Told, forbids
 from lcm_tui.analysis.why.explanation import Deed, Explanation, Remarks
 from lcm_tui.analysis.why.fixes import Fix, Project, digests_of, in_general, line_of, named_by
-from lcm_tui.analysis.why.wishes import alike, best_wording, marks_of, wishes_of
+from lcm_tui.analysis.why.wishes import alike, best_wording, by_mark, marks_of, wishes_of
 from lcm_tui.clients.permissions import Target
 from lcm_tui.core.ids import digest
 from lcm_tui.store import corrections as decisions
@@ -105,11 +106,12 @@ class ProjectSessions:
         self._root = root
         self._asked = [each for each in self.sessions if each.is_asked]
         self._places = {each.name: Project(root, each.folder, each.format) for each in sessions}
-        self._memory = cache(lambda format: Project(root, root, format).memory())
-        self._marks = cache(lambda wish: marks_of(wish.text, wish.is_rule))
+        self._memory = cache(lambda format: Index(Project(root, root, format).memory()))
         # A resumed or forked session repeats messages with their times, and they were typed only once.
         said = ((wish, session) for session in reversed(self.sessions) for wish in session.remarks.wishes)
         self._wishes = list({(wish.text, wish.time): wish._replace(session=each.name) for wish, each in said}.values())
+        self._earlier, self._marked = Index(self._wishes), by_mark(self._wishes)
+        self._starts = sorted(each.started for each in sessions if each.started)
 
     def corrections(self, since: float) -> Iterator[Explanation]:
         for session in self._asked:
@@ -120,27 +122,31 @@ class ProjectSessions:
     def completed(self, found: Explanation, session: Session) -> Explanation:
         """With what was said outside its session, and what can be done."""
         place = self._places[session.name]
-        if "memory_file" not in found.searched and (memory := self._memory(session.format)):
+        acted = found.deed.time
+        if "memory_file" not in found.searched and (memory := self._memory(session.format)).statements:
             # The client puts the file into every prompt, so the model had it unless it has changed since.
-            found = found.with_statements(memory, Presence(memory[0].time < found.deed.time or None))
+            found = found.with_told(memory.told(found.subject, Presence(memory.statements[0].time < acted or None)))
             found = found._replace(searched=[*found.searched, "file_on_disk"])
         if found.verdict == "not_found":
-            earlier = [each for each in self._wishes if each.session != session.name and each.time < found.deed.time]
-            count = sum(each is not session and each.started < found.deed.time for each in self.sessions)
-            marks = {mark for each in wishes_of(found.text) for mark in marks_of(each.text, each.is_rule)}
-            same = [Told(each, _SAME_WISH, Presence(False)) for each in earlier if marks & self._marks(each)]
-            found = found._replace(told=[*found.told, *same[::-1]], earlier_sessions=count)
-            found = found.with_statements(earlier, Presence(False))
+
+            def is_earlier(wish: Statement) -> bool:
+                return wish.session != session.name and wish.time < acted
+
+            marks = sorted({mark for each in wishes_of(found.text) for mark in marks_of(each.text, each.is_rule)})
+            same = filter(is_earlier, (each for mark in marks for each in self._marked.get(mark, ())))
+            found = found.with_told(Told(each, _SAME_WISH, Presence(False)) for each in same)
+            found = found.with_told(self._earlier.told(found.subject, Presence(False), is_earlier))
+            found = found._replace(earlier_sessions=bisect_left(self._starts, acted) - (0 < session.started < acted))
         return found._replace(session=session.name, fix=_fix_for(found, place))
 
     def repeated(self, since: float, fixed: set[str]) -> Iterator[Recurrence]:
         """Those with a `fixed` mark are left to the fix's outcome."""
         asked = {each.name for each in self._asked}
-        for group in alike(self._wishes):
+        for group in alike(self._marked):
             marks = set.intersection(*(digests_of(each.text, each.is_rule) for each in group))
             if marks.isdisjoint(fixed) and any(each.session in asked and each.time >= since for each in group):
                 wish, place = best_wording(group), self._places[group[-1].session]
-                is_kept = any(marks & digests_of(each.text) for each in self._memory(place.format))
+                is_kept = any(marks & digests_of(each.text) for each in self._memory(place.format).statements)
                 fix = place.line_for(wish, marks)
                 yield Recurrence("repeated", wish, list(map(_occasion, group)), None if is_kept else fix)
 

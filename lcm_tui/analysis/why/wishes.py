@@ -123,12 +123,16 @@ def bare(text: str) -> str:
     return _LEAD.sub("", text, count=1)
 
 
-def alike(wishes: Sequence[Statement]) -> Iterator[list[Statement]]:
-    """Groups that were typed in several sessions, the largest first. Each wish is in one at most."""
+def by_mark(wishes: Sequence[Statement]) -> dict[Mark, list[Statement]]:
     holders: dict[Mark, list[Statement]] = defaultdict(list)
     for wish in wishes:
         for mark in marks_of(wish.text, wish.is_rule):
             holders[mark].append(wish)
+    return holders
+
+
+def alike(holders: dict[Mark, list[Statement]]) -> Iterator[list[Statement]]:
+    """Groups that were typed in several sessions, the largest first. Each wish is in one at most."""
     taken: set[tuple[str, int]] = set()
     for _, group in sorted(holders.items(), key=lambda pair: (-len({each.session for each in pair[1]}), pair[0])):
         left = {(each.session, each.message): each for each in group if (each.session, each.message) not in taken}
