@@ -20,14 +20,14 @@ async def frame_when(app, condition):
     await asyncio.wait_for(shown.wait(), 60)
 
 
-async def latencies(app, keys, state):
+async def latencies(app, keys, state, clock=time.perf_counter):
     """Seconds from each key to the first frame after `state` changed."""
     times = []
     for key in keys:
-        before, start = state(), time.perf_counter()
+        before, start = state(), clock()
         app.post_message(Key(key, None))
         await frame_when(app, lambda before=before: state() != before)
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
         await asyncio.sleep(KEY_GAP_SECONDS)
     return times
 
@@ -118,13 +118,20 @@ async def drive_ours(app, found):
 
 
 async def drive_recorded(app, found):
+    """In the CPU time of all threads, which share one interpreter; so a busy machine does not hide what they cost."""
+
+    async def burst():
+        await asyncio.sleep(0.3)  # So that keys meet every stage of the review.
+        return await latencies(app, ["up"] * 3, lambda: screen.state.scene.selection, time.process_time)
+
     screen, start = app.screen, time.perf_counter()
     screen.panes.show("chat")
-    found["scroll while findings are sought"] = await latencies(
-        app, ["up"] * PRESSES, lambda: screen.state.scene.selection
-    )
-    await until(lambda: screen.state.scene.overview.review)
+    found["scroll while findings are sought"] = times = []
+    while not screen.state.scene.overview.review:
+        times += await burst()
     found["seconds"], found["megabytes"] = time.perf_counter() - start, peak_megabytes()
+    await until(lambda: not list(app.workers))
+    found["scroll once they are found"] = [each for _ in range(PRESSES // 6) for each in await burst()]
 
 
 async def drive_images(app, found):
