@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from multiprocessing import resource_tracker
 from pathlib import Path
 
 from textual import events
@@ -135,6 +136,9 @@ class LcmApp(Guarded, App[None]):
         """The unexpected errors that it outlived, by the line that said so."""
         self._quiet_until: dict[str, float] = {}
         self._start = start
+        if os.name == "posix":
+            # Any process that shares the work needs it, and it cannot start once Textual has taken over stderr.
+            resource_tracker.ensure_running()
         self.register_theme(DARK)
         self.register_theme(LIGHT)
         self.theme = DARK.name

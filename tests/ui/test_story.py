@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from lcm_tui.analysis.findings.review import review
 from lcm_tui.core.messages import Message
 from lcm_tui.ui.widgets.chart import Scale, column
 from tests.support.app import NARROW, viewing
@@ -98,3 +99,11 @@ async def test_a_brief_message_shows_what_was_found_in_it_and_no_marks_of_markdo
         assert "Keep **a, **b." in person.sees("#chat")
         person.screen.state.change(needle=RULE)
         await person.until_seeing("Never edit", "#chat")
+
+
+async def test_a_long_session_is_reviewed_in_another_process_with_the_same_result(store, monkeypatch):
+    monkeypatch.setattr("lcm_tui.ui.control.watcher._LEAST_FOR_A_PROCESS", 1)
+    session = recorded_story(store)
+    async with viewing(session) as person:
+        await person.until(lambda: person.scene.overview.review)
+        assert person.scene.overview.review.findings == review(session.ledger).findings != []

@@ -16,12 +16,13 @@ from lcm_tui.core.progress import Progress
 from lcm_tui.core.strings import compact_number
 from lcm_tui.engine.breakpoints import Breakpoints
 from lcm_tui.store import catalog, corrections, originals
+from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.transcripts import samples
 from lcm_tui.ui.look.lines import Line
 from lcm_tui.ui.scene import Overview
 from lcm_tui.ui.state import Navigation, SessionState
-from lcm_tui.ui.work import Latest, explained
+from lcm_tui.ui.work import Latest, explained, in_process
 
 if TYPE_CHECKING:
     from lcm_tui.analysis.findings.review import Review
@@ -199,14 +200,13 @@ _LEAST_REST_SECONDS = 2.0
 _LULL_SECONDS, _LONGEST_WAIT_FOR_LULL = 1.5, 30
 """A review would delay the lines that an agent is writing, so it waits for a pause in them."""
 _REST_PER_SECOND_OF_WORK = 10
-_KEY_SECONDS = 0.15
+_LEAST_FOR_A_PROCESS = 2000
+"""Messages. Fewer are reviewed in less time than a process takes to start."""
 
 
 class Reviewer:
     def __init__(self, state: SessionState, is_looked_at: Callable[[], bool]) -> None:
         self.state, self._is_looked_at = state, is_looked_at
-        self.pressed_at = 0.0
-        """When the last key came."""
         self._job = Latest(state.screen, self._show_progress, lambda failure: state.change(reviewing=failure))
         self._tracing = Latest(state.screen)
         self._dismissed: set[str] = set()
@@ -225,21 +225,13 @@ class Reviewer:
         due = self._due if is_lull or overview.review is None else self._due + _LONGEST_WAIT_FOR_LULL
         if is_wanted and state.screen.is_active and overview.reviewed_step < newest.step and now >= due:
             self._due = float("inf")
-            self._job.run(newest.step, partial(self._review, overview, newest.step), partial(self._take, now))
+            self._job.run(
+                newest.step, partial(_reviewed, state.ledger, overview, newest.step), partial(self._take, now)
+            )
 
     def _show_progress(self, count: int, total: int) -> None:
-        if self.state.scene.overview.review is None:
+        if self.state.scene.overview.review is None and self._is_looked_at():
             self.state.change(reviewing=f"Reading the session… {count / max(1, total):.0%}")
-
-    def _review(self, overview: Overview, step: int, progress: Progress) -> Overview:
-        """It rests while keys are coming, since it shares the interpreter with their drawing."""
-
-        def giving_way(count: int, total: int) -> None:
-            progress(count, total)
-            while (left := self.pressed_at + _KEY_SECONDS - time.monotonic()) > 0:
-                time.sleep(left)
-
-        return _reviewed(self.state.ledger, overview, step, giving_way)
 
     def _take(self, began: float, reviewed: Overview) -> None:
         now, known = time.monotonic(), self.state.scene.overview
@@ -274,11 +266,20 @@ def _corrections(ledger: Ledger, review: "Review", _: Progress) -> "list[Explana
     return answers.corrections_in(ledger, review.remarks) if review.remarks.corrections else []
 
 
+def _review_in(store: Path, session: str, progress: Progress) -> "Review":
+    from lcm_tui.analysis.findings.review import review
+
+    return review(catalog.find(Store(store, create=False), session), progress)
+
+
 def _reviewed(ledger: Ledger, overview: Overview, step: int, progress: Progress) -> Overview:
     from lcm_tui.analysis.findings.review import review
     from lcm_tui.present.findings import SHOWN, headlines
 
-    found = review(ledger, progress)
+    if ledger.head().position < _LEAST_FOR_A_PROCESS:
+        found = review(ledger, progress)
+    else:
+        found = in_process(partial(_review_in, ledger.store.path, ledger.id), progress)
     lost: dict[int, list[str]] = {event.step: [] for event in overview.compactions if event.kind == "compaction"}
     for each in found.findings:
         if each.kind == "lost_words":

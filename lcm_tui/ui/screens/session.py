@@ -155,9 +155,6 @@ class SessionScreen(Guarded, Screen[None]):
 
     # Keys and messages.
 
-    def on_key(self) -> None:
-        self._reviewer.pressed_at = time.monotonic()
-
     def on_descendant_focus(self) -> None:
         self._draw_bars()
 
