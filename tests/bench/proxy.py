@@ -144,6 +144,23 @@ def _measure(server, count, first_size, last_size):
     return {name: [a - b for a, b in zip(times[name], times["direct"], strict=True)] for name in proxies}, cpu
 
 
+def _with_notes(server, count):
+    """A client that ends each request with a note that it does not keep. Prints what its calls leave in the store."""
+    with tempfile.TemporaryDirectory() as folder:
+        with proxy_process(Path(folder, "s.db"), f"http://127.0.0.1:{server.server_port}") as (_, url):
+            connection, history = HTTPConnection(urlsplit(url).netloc), []
+            for number in range(count):
+                history.append({"role": "user", "content": f"Do step {number}."})
+                server.reply, note = [{"type": "text", "text": f"Did {number}."}], f"It is minute {number}."
+                body = {"model": "m", "stream": True, "messages": [*history, {"role": "user", "content": note}]}
+                connection.request("POST", f"{urlsplit(url).path}/v1/messages", json.dumps(body))
+                connection.getresponse().read()
+                history.append({"role": "assistant", "content": server.reply})
+        [info] = catalog.sessions(store := Store(Path(folder, "s.db")))
+        store.close()
+        print(f"{count} calls with a passing note: {info.messages} messages, {store.path.stat().st_size // 1000:,} kB")
+
+
 def run(quick: bool) -> None:
     with ThreadingHTTPServer(("127.0.0.1", 0), _Upstream) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -162,4 +179,6 @@ def run(quick: bool) -> None:
                     f"{each[0]:.0f}, CPU {cpu[name]:.1f}; "
                     f"median and mean ÷ the rival's {ratios[0]:.2f}, {ratios[1]:.2f}{target}"
                 )
+        for count in (300, 600):
+            _with_notes(server, count)
         server.shutdown()
