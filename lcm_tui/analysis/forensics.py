@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lcm_tui.analysis.costs import Spending, spending
 from lcm_tui.analysis.outlook import compaction_outlook
 from lcm_tui.analysis.tool_calls import FileRead, call_label, file_read, tool_group
 from lcm_tui.core.events import Entry
@@ -57,12 +56,11 @@ class RepeatedRead(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Forensics:
-    """The three lists are about the prompt, largest first; `spending` is about the session so far."""
+    """Each list has the largest first."""
 
     heaviest: list[Heavy]
     by_tool: list[ToolTotal]
     repeated_reads: list[RepeatedRead]
-    spending: Spending
     outlook: str
     """Why compaction is or is not due."""
 
@@ -82,8 +80,7 @@ def forensics(view: View, progress: Progress | None = None) -> Forensics:
     uses = list(_tool_uses(view, progress))
     rows = heapq.nlargest(_HEAVIEST, view.rows, key=lambda row: row.tokens)
     heaviest = [Heavy(row, _label(view, row, uses), row.tokens / view.tokens) for row in rows if row.tokens]
-    spent = spending(view.ledger, min(view.step, view.ledger.head().step))
-    return Forensics(heaviest, _by_tool(uses), _repeated_reads(uses), spent, compaction_outlook(view).text)
+    return Forensics(heaviest, _by_tool(uses), _repeated_reads(uses), compaction_outlook(view).text)
 
 
 def _tool_uses(view: View, progress: Progress | None) -> Iterator[_Use]:

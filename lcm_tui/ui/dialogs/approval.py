@@ -10,7 +10,7 @@ from lcm_tui.core.strings import one_line
 from lcm_tui.ui.dialogs.base import Dialog, Field, Form
 from lcm_tui.ui.look.highlight import Body, Section, markdown
 from lcm_tui.ui.widgets.canvas import Caption
-from lcm_tui.ui.widgets.text_view import TextView
+from lcm_tui.ui.widgets.rows import TextView
 
 Choice = Answer | Literal["later"]
 

@@ -1,4 +1,4 @@
-"""The frame of every dialog."""
+"""The frame of every dialog, and the plain ones: a form, a text and a choice."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -19,8 +19,7 @@ from lcm_tui.ui.look.highlight import Section
 from lcm_tui.ui.look.labels import child_label
 from lcm_tui.ui.look.lines import clean
 from lcm_tui.ui.widgets.canvas import Bar, Caption
-from lcm_tui.ui.widgets.rows import Point, PointList
-from lcm_tui.ui.widgets.text_view import TextView
+from lcm_tui.ui.widgets.rows import Point, PointList, TextView
 from lcm_tui.ui.work import Guarded, in_thread, start_worker
 
 T = TypeVar("T")
@@ -174,9 +173,6 @@ def token_count(text: str) -> int:
     return round(float(match[1]) * {"": 1, "k": 1000, "m": 1_000_000}[match[2]])
 
 
-# A text to read.
-
-
 class TextDialog(Dialog[None]):
     def __init__(self, heading: str, sections: Sequence[Section]) -> None:
         super().__init__(heading, "large")
@@ -188,10 +184,9 @@ class TextDialog(Dialog[None]):
         yield document
 
 
-# Asks which of the sub-agents or branches that began at one message to open.
-
-
 class Children(Dialog[str]):
+    """Asks which of the sub-agents or branches that began at one message to open."""
+
     def __init__(self, sessions: list[SessionInfo]) -> None:
         super().__init__("Open")
         self._sessions = sessions

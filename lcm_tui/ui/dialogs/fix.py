@@ -11,7 +11,7 @@ from lcm_tui.hooks import fixes
 from lcm_tui.ui.dialogs.base import Answers, Dialog, Field, Form
 from lcm_tui.ui.look.highlight import Body
 from lcm_tui.ui.widgets.canvas import Caption
-from lcm_tui.ui.widgets.text_view import TextView
+from lcm_tui.ui.widgets.rows import TextView
 
 _MOST_ROWS = 14
 

@@ -20,8 +20,7 @@ from lcm_tui.ui.look.labels import summary_label
 from lcm_tui.ui.look.lines import Line, flowed
 from lcm_tui.ui.panes.trace import audit_points
 from lcm_tui.ui.widgets.canvas import Caption
-from lcm_tui.ui.widgets.rows import PointList
-from lcm_tui.ui.widgets.text_view import TextView
+from lcm_tui.ui.widgets.rows import PointList, TextView
 from lcm_tui.ui.work import Latest
 
 _WIDEST, _MARGINS = 130, 6

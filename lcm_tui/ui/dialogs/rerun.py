@@ -21,7 +21,7 @@ from lcm_tui.ui.dialogs.base import Answers, Dialog, Field, Form
 from lcm_tui.ui.look.highlight import BLANK, Body, Section
 from lcm_tui.ui.look.lines import Line, joined, key_hints
 from lcm_tui.ui.widgets.canvas import Caption
-from lcm_tui.ui.widgets.text_view import TextView
+from lcm_tui.ui.widgets.rows import TextView
 from lcm_tui.ui.work import in_thread, start_worker
 
 Keeping = tuple[Literal["pin", "memory"], str]

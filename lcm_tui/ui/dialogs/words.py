@@ -23,8 +23,7 @@ from lcm_tui.ui.dialogs.base import Answers, Dialog, Field, Form
 from lcm_tui.ui.look.highlight import Body
 from lcm_tui.ui.look.lines import Line
 from lcm_tui.ui.widgets.canvas import Caption
-from lcm_tui.ui.widgets.rows import Point, PointList
-from lcm_tui.ui.widgets.text_view import TextView
+from lcm_tui.ui.widgets.rows import Point, PointList, TextView
 from lcm_tui.ui.work import in_thread, start_worker
 
 _STYLES = {"good": "good", "edited": "bold pin", "lost": "warn", "quiet": "dim"}

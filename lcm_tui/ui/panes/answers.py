@@ -1,7 +1,7 @@
 """The panes that draw a Document's blocks: what went wrong, why, and what it cost."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, ClassVar
 
 from textual.binding import Binding, BindingType
@@ -13,18 +13,21 @@ from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.present import document as doc
 from lcm_tui.present.clock import clock_of
 from lcm_tui.present.document import Block, Moment, Quoted, Styled, Text
+from lcm_tui.store import catalog
+from lcm_tui.store.ledger import Ledger
 from lcm_tui.ui.look.labels import compaction_label
 from lcm_tui.ui.look.lines import Line, bar, flowed, plain, width_of
 from lcm_tui.ui.panes.base import Hints, PointPane
-from lcm_tui.ui.scene import Dismiss, Explain, Scene, Select, Visit
+from lcm_tui.ui.scene import Dismiss, Explain, Overview, Scene, Select, Visit
 from lcm_tui.ui.widgets.rows import GAP, Point, title
 from lcm_tui.ui.work import tell
 
 if TYPE_CHECKING:
+    from lcm_tui.analysis.findings.review import Review
     from lcm_tui.analysis.why.explanation import Explanation
 
 _BAR = 5
-_FIRST_CORRECTIONS = 4
+_FIRST_CORRECTIONS = 3
 _ROOMY = 56
 """Columns. A narrower table has no bars."""
 _MOST_COMPACTIONS = 50
@@ -182,7 +185,7 @@ class FindingsPane(BlocksPane):
         if (review := overview.review) and (previous is None or previous.overview is not overview):
             from lcm_tui.present import findings, why
 
-            figures = next(findings.overview(review.active, len(review.calls), review.total, review.compactions))
+            figures = next(_figures(review, self.scene.view.ledger))
             blocks = findings.section(review.findings, review.calls).blocks
             if overview.corrections:
                 cards = why.section(overview.corrections, _FIRST_CORRECTIONS).blocks[1:]
@@ -286,18 +289,30 @@ class CostPane(BlocksPane):
 
     def update(self, previous: Scene | None) -> None:
         scene, self.empty = self.scene, self.scene.reviewing
+
+        def blocks(progress: Progress) -> list[Block]:
+            prompt = doc.Section(f"The prompt at #{scene.view.position}", list(_prompt_blocks(scene, progress)))
+            return [*_cost_blocks(scene.overview, scene.view.ledger), prompt]
+
         if scene.overview.review:
-            key = (scene.view.step, scene.overview)
-            self.job.run(key, partial(_cost_blocks, scene), partial(self.set_blocks, "cost"))
+            self.job.run((scene.view.step, scene.overview), blocks, partial(self.set_blocks, "cost"))
 
 
-def _cost_blocks(scene: Scene, progress: Progress) -> list[Block]:
+def _figures(review: "Review", ledger: Ledger) -> Iterator[Block]:
+    from lcm_tui.present.findings import overview
+
+    active = 0 if catalog.info(ledger).truth.is_replay else review.active
+    return overview(active, len(review.calls), review.total, review.compactions)
+
+
+@lru_cache(maxsize=1)
+def _cost_blocks(overview: Overview, ledger: Ledger) -> list[Block]:
     from lcm_tui.analysis.prices import dollars
     from lcm_tui.present import bill, findings
 
-    review, ledger = scene.overview.review, scene.view.ledger
+    review = overview.review
     assert review
-    blocks = [*findings.overview(review.active, len(review.calls), review.total, review.compactions)]
+    blocks = list(_figures(review, ledger))
     blocks += map(doc.aside, findings.uncounted(len(review.calls), review.total.calls))
     if items := review.bill:
         blocks.append(doc.Section("The bill", list(bill.items(items, review.total.dollars))))
@@ -311,7 +326,7 @@ def _cost_blocks(scene: Scene, progress: Progress) -> list[Block]:
         if rest := lines[_MOST_MISSES:]:
             lines[_MOST_MISSES:] = [doc.More(counted(len(rest), "smaller one"), rest)]
         blocks.append(doc.Section("Cache misses", [*lines, doc.Advice(misses[0].remedy)]))
-    return [*blocks, doc.Section(f"The prompt at #{scene.view.position}", list(_prompt_blocks(scene, progress)))]
+    return blocks
 
 
 def _prompt_blocks(scene: Scene, progress: Progress) -> Iterator[Block]:

@@ -14,7 +14,7 @@ from lcm_tui.ui.look.labels import SHORT_FORMS, size_of
 from lcm_tui.ui.look.lines import Line, joined
 from lcm_tui.ui.panes.base import Pane, text_of
 from lcm_tui.ui.scene import Scene, Selection
-from lcm_tui.ui.widgets.text_view import TextView
+from lcm_tui.ui.widgets.rows import TextView
 
 _CALL_WITHIN = 40
 _UNSEEN = (

@@ -25,8 +25,7 @@ from lcm_tui.ui.look.labels import row_label
 from lcm_tui.ui.look.lines import Line, bar, plain, spread
 from lcm_tui.ui.panes.base import Pane, PointPane, selectable, text_of
 from lcm_tui.ui.scene import Scene, Select
-from lcm_tui.ui.widgets.rows import GAP, Point, Rows, remark, title
-from lcm_tui.ui.widgets.text_view import TextView
+from lcm_tui.ui.widgets.rows import GAP, Point, Rows, TextView, remark, title
 from lcm_tui.ui.work import Latest, tell
 
 if TYPE_CHECKING:

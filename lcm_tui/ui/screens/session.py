@@ -22,7 +22,7 @@ from lcm_tui.ui.control.player import Player
 from lcm_tui.ui.control.sessions import Configuring, Sessions
 from lcm_tui.ui.control.steering import Steering
 from lcm_tui.ui.control.watcher import Reviewer, Watcher
-from lcm_tui.ui.keys import GROUPS, KEYS
+from lcm_tui.ui.keys import KEYS, Help
 from lcm_tui.ui.look.lines import DARK, LIGHT
 from lcm_tui.ui.panes.base import Pane
 from lcm_tui.ui.panes.conversation import ConversationPane
@@ -41,9 +41,8 @@ from lcm_tui.ui.scene import (
     Visit,
 )
 from lcm_tui.ui.screens.panes import TABS, Arrangement, Panes
-from lcm_tui.ui.screens.status import StatusBar, TitleBar
+from lcm_tui.ui.screens.status import BudgetBar, StatusBar, TitleBar
 from lcm_tui.ui.state import Navigation, SessionState
-from lcm_tui.ui.widgets.budget_bar import BudgetBar
 from lcm_tui.ui.widgets.chart import Chart
 from lcm_tui.ui.work import Guarded
 
@@ -345,10 +344,7 @@ class SessionScreen(Guarded, Screen[None]):
         self.state.attempt("copying", self._pane.to_copy, copied)
 
     def help(self) -> None:
-        from lcm_tui.ui.dialogs.help import Help
-
-        groups = {name: [(key.shown, key.title) for key in keys if key.keys] for name, keys in GROUPS.items()}
-        self.app.push_screen(Help(groups))
+        self.app.push_screen(Help())
 
     def why(self) -> None:
         view = self.state.scene.view

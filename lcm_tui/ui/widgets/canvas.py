@@ -46,6 +46,12 @@ class Canvas(Guarded, Widget):
         if changed:
             self.refresh(*(Region(0, y, width, 1) for y in changed))
 
+    def on_focus(self) -> None:
+        self.call_later(self.repaint)
+
+    def on_blur(self) -> None:
+        self.call_later(self.repaint)
+
     def render_lines(self, crop: Region) -> list[Strip]:
         self._extent = self.size
         if (conditions := (self._extent, self.app.theme)) != self._painted_for:

@@ -83,11 +83,9 @@ class Mark(NamedTuple):
 
 def marks_of(overview: Overview, scale: Scale) -> dict[int, list[Mark]]:
     """By column, the most important first."""
-    marks = [
-        Mark(event.step, "compaction", compaction_label(event, event.step in overview.undone))
-        for event in overview.compactions
-    ]
-    marks += [Mark(each.step, "correction", [(f"“{one_line(each.text)}”", "")]) for each in overview.corrections]
+    marks = [Mark(each.step, "correction", [(f"“{one_line(each.text)}”", "")]) for each in overview.corrections]
+    for event in overview.compactions:
+        marks.append(Mark(event.step, "compaction", compaction_label(event, event.step in overview.undone)))
     misses = [f for f in overview.review.findings if f.kind == "cache_miss"] if overview.review else []
     marks += [Mark(finding.step, "cache miss", [(finding.text, "")]) for finding in misses]
     marks += [
