@@ -29,8 +29,11 @@ _LEAST_FROM_AFAR = 0.3
 _TYPED = ("message", "earlier_session")
 _LINE_MARK = re.compile(r"^\s*(?:\d+[→\t]\s*)?(?:[-*•>]|#+|\d+[.)])? *|\*\*")
 _ONLY_ASKS = re.compile(
-    r"^\W*(?:why|what|where|which|who|how|is|does)\b(?! about| if)|\bis it because\b", re.IGNORECASE
+    r"(?:^\W*|, )(?:(?:but|so|and) )?(?:why|what|where|which|who|how|is|does)\b(?! about| if).*\?$|\bis it because\b"
+    r"|^\W*(?:why|what|where|how)\b(?! about| if)",
+    re.IGNORECASE,
 )
+"""A plain question states no wish."""
 _MOST_WORDS = 40
 _LONGEST_QUOTE = 400
 _MOST_READ = 400
@@ -191,7 +194,7 @@ def _strength(subject: Subject, statement: Statement, words: list[float], names:
         return 1.6 * sum(words) / len(subject.words) * (0.8 + 0.2 * statement.is_rule + 0.2 / size)
     likeness = sum(words) / math.sqrt(size * min(12, max(4, len(subject.words))))
     strength = 1.8 * likeness * (1 if len(words) > 1 else 0.6)
-    if _ONLY_ASKS.search(statement.text):
+    if not statement.is_rule and _ONLY_ASKS.search(statement.text):
         return min(strength + 0.3 * (back == 1), 0.9 * CONVINCING)
     if statement.source == "earlier_session" and (len(words) < 2 or likeness < _LEAST_FROM_AFAR):
         return min(strength, _WORTH_SHOWING * 2)
