@@ -10,8 +10,9 @@ from lcm_tui.engine.compaction import planning
 from lcm_tui.engine.compaction.draft import Draft
 from lcm_tui.engine.compaction.folding import fold_leaves, roll, spans
 from lcm_tui.engine.driver import _max_tokens
-from lcm_tui.engine.prompt.assembly import their_summary
-from lcm_tui.engine.recorded import record_compaction
+from lcm_tui.engine.prompt.assembly import build_request, row_text, their_summary
+from lcm_tui.engine.recorded import record_compaction, record_edits
+from lcm_tui.engine.replay import Replay
 from lcm_tui.engine.summarize.protocol import Written
 from tests.support.sessions import call, human, reply, session_with, turns
 
@@ -79,3 +80,12 @@ def test_only_another_agents_own_summary_is_shown_as_it_sent_it(store):
     steering.commit(session, steering.plan_compaction(session, span=(5, 16)))
     view = session.view()
     assert [their_summary(view.layout, summary) for summary in view.summaries] == ["Theirs.", None]
+    assert row_text(view, view.rows[0]) == "Theirs."
+
+
+def test_a_replay_keeps_out_what_the_recorded_agent_never_sent(store):
+    session = session_with(store, [human("Go."), reply("Hello."), human("An unsent draft.")], "recorded")
+    record_edits(session, {3: None}, 1.0)
+    replay = Replay.start(session.ledger)
+    replay.run()
+    assert "unsent" not in str(build_request(replay.session.view()))
