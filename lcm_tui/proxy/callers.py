@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from lcm_tui.clients import parts
 from lcm_tui.clients.wrapping import WIRE, Purpose, Wire
-from lcm_tui.core.ids import digest
 from lcm_tui.core.strings import one_line
 from lcm_tui.dialects.fields import Json
 from lcm_tui.proxy.history import WIRES, History, any_of
+from lcm_tui.store.catalog import conversation_key
 
 _KNOWN = [(client.title, wire) for client, wire in parts(WIRE).items() if wire.user_agent]
 _SESSION_HEADERS = (*(name for wire in WIRES for name in wire.session_headers), "x-session-id")
@@ -39,7 +39,7 @@ class Caller:
         named, parent = _first(headers, _SESSION_HEADERS), _first(headers, [each.parent_header for each in WIRES])
         if child := _first(headers, [each.child_header for each in WIRES]):
             named, parent = f"{named}/{child}", named
-        return cls(agent, _hashed(named), _hashed(parent), wire, headers, connection)
+        return cls(agent, conversation_key(named), conversation_key(parent), wire, headers, connection)
 
 
 def purpose_of(body: Json, history: History, caller: Caller) -> Purpose:
@@ -62,7 +62,3 @@ def purpose_of(body: Json, history: History, caller: Caller) -> Purpose:
 
 def _first(headers: Mapping[str, str], names: Sequence[str]) -> str:
     return next(filter(None, map(headers.get, names)), "")
-
-
-def _hashed(name: str) -> str:
-    return digest(name)[:16] if name else ""

@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.core.events import Lineage, SessionInfo
+from lcm_tui.core.ids import digest
 from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.core.strings import one_line, sendable
 from lcm_tui.store.database import Store
@@ -124,6 +125,11 @@ def _clean(title: str) -> str:
 _CLIENTS = """SELECT s.id FROM sessions s CROSS JOIN events e INDEXED BY marks ON e.session = s.key
     WHERE truth = ? AND kind NOT IN ('message', 'call') AND kind = 'client' AND json_extract(data, ?) = ?
     GROUP BY s.key ORDER BY (SELECT time FROM events WHERE session = s.key ORDER BY step DESC LIMIT 1) DESC LIMIT ?"""
+
+
+def conversation_key(id: str) -> str:
+    """What is stored in place of the id that a client gives its session, in its headers and in its log's name."""
+    return digest(id)[:16] if id else ""
 
 
 def named(store: Store, truth: SessionKind, conversation: str, most: int) -> list[str]:

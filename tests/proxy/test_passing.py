@@ -53,7 +53,7 @@ def raw_server(respond=None, tls=None):
             self.end_headers()
             self.wfile.write(body or b"")
 
-        do_GET = do_POST = do_DELETE = serve
+        do_GET = do_POST = do_DELETE = do_CONNECT = serve
 
         def log_message(self, *arguments):
             pass
@@ -158,6 +158,16 @@ def test_a_companys_proxy_is_used_and_netrc_is_not(tmp_path, monkeypatch, exempt
     [request] = seen + seen_by_office
     assert (request.path == f"{url}/v1/messages") == bool(seen_by_office) == is_used
     assert "authorization" not in request.headers
+
+
+def test_a_secure_upstream_is_asked_for_by_a_tunnel_that_shows_no_key(tmp_path, monkeypatch):
+    with raw_server() as (url, direct), raw_server(lambda handler: handler.answer(403)) as (office, seen):
+        monkeypatch.setenv("https_proxy", office.replace("//", "//me:mine@"))
+        monkeypatch.setenv("no_proxy", "")
+        with Running(tmp_path / "s.db", url.replace("http:", "https:")) as proxy:
+            response = proxy.post(BODY, headers={"x-api-key": KEY})
+    assert (seen[0].command, direct) == ("CONNECT", []) and KEY not in str(seen[0].headers)
+    assert "proxy-authorization" in seen[0].headers and "answered 403" in response.text and "mine" not in response.text
 
 
 def test_a_proxy_that_we_cannot_use_is_not_gone_round(monkeypatch):

@@ -1,5 +1,6 @@
 import json
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -17,6 +18,8 @@ from lcm_tui.proxy.recorder import Recorder
 from lcm_tui.store import catalog, requests
 from lcm_tui.store.database import Store
 from lcm_tui.store.processes import running
+from lcm_tui.transcripts.discovery import Found
+from lcm_tui.ui.screens import listing
 from tests.support.proxied import AGENTS, AnthropicAgent, ResponsesAgent, Running, file_text, reader, texts
 from tests.support.responses_server import ResponsesServer
 from tests.support.server import Failure, Server, blocks, in_order, tool
@@ -380,3 +383,14 @@ def test_a_fallback_and_an_advisor_are_charged_to_their_own_models(tmp_path):
     ledger = catalog.find(store := Store(tmp_path / "s.db"), catalog.sessions(store)[0].id)
     assert [(call.model, call.usage.tier) for call in ledger.calls() if call.usage] == [("other", "fast")]
     assert [event.data["model"] for event in ledger.marks("aside")] == ["advisor"]
+
+
+@pytest.mark.parametrize(("minutes_later", "rows"), [(0, [["the agent's own log"]]), (10, [[], []])])
+def test_a_wrapped_run_is_listed_once_unless_it_went_on_without_us(echoing, monkeypatch, minutes_later, rows):
+    id = "01a2c6ba-2421-7393-84f2-c8c3be90c10b"
+    ask(echoing, turns("a"), {"thread-id": id})
+    location = echoing.path.with_name(f"rollout-2026-12-30T11-33-00-{id}.jsonl")
+    monkeypatch.setattr(
+        listing, "discover", lambda warn: [Found(str(location), "Codex", 0, time.time() + minutes_later * 60)]
+    )
+    assert [[each.lineage for each in root.derived] for root in listing.listings(echoing.settled(), {})] == rows

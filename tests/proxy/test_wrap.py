@@ -3,9 +3,11 @@
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
 import tomllib
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -211,6 +213,16 @@ def test_it_refuses_where_it_would_not_see_the_calls_or_would_take_something(
 ):
     with pytest.raises(BadInput, match=f"Nothing was started.*{reason}"):
         pointed(*command.split(), files=files, upstream="http://u.test", **variables)
+
+
+def test_a_chatgpt_login_is_found_in_the_second_opencodes_database(pointed, tmp_path):
+    (folder := tmp_path / "home/.local/share/opencode").mkdir(parents=True)
+    with closing(sqlite3.connect(folder / "opencode.db")) as db, db:
+        db.execute("CREATE TABLE credential (integration_id, value, active)")
+        db.execute("INSERT INTO credential VALUES ('openai', ?, 1)", ['{"type": "oauth"}'])
+    with pytest.raises(BadInput, match="ChatGPT"):
+        pointed("opencode", is_second=True)
+    assert "openai" not in str(pointed("opencode", "-m", "anthropic/claude", is_second=True).environment).lower()
 
 
 def test_nothing_of_ours_is_left_with_a_service_or_given_to_an_installer(pointed):

@@ -1,5 +1,6 @@
 """Stored sessions and those in other agents' folders as one list, in which each comes once."""
 
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ from lcm_tui.transcripts.discovery import Found, discover, with_subagents_inside
 from lcm_tui.ui.look.labels import BADGES
 
 _ACTIVE_SECONDS = 120
+_ID_IN_LOCATION = re.compile(r"([0-9a-f-]{36})\.jsonl|#(\w+)$")
 
 
 @dataclass(eq=False)
@@ -38,6 +40,8 @@ class Listed:
     """None until it is read."""
     folder: str = ""
     agent: str = ""
+    conversation: str = ""
+    """Of a run through the proxy: the key of what its client calls it."""
     glance: Glance | None = None
     is_running: bool = False
     lineage: str = ""
@@ -117,7 +121,20 @@ def listings(
         else:
             listing.lineage = _lineage(store, info)
             source.derived.append(listing)
-    return sorted(roots, key=lambda each: (each.is_running, worked_on(each)), reverse=True)
+    return sorted(_without_wrapped_logs(roots), key=lambda each: (each.is_running, worked_on(each)), reverse=True)
+
+
+def _without_wrapped_logs(roots: list[Listed]) -> Iterator[Listed]:
+    """An agent's own log of a run through the proxy goes under that run, unless the agent went on without us."""
+    runs = {each.conversation: each for each in roots if each.conversation}
+    for each in roots:
+        id = each.found and runs and _ID_IN_LOCATION.search(each.found.location)
+        run = runs.get(catalog.conversation_key(id[1] or id[2])) if id else None
+        if run and each.time < run.time + _ACTIVE_SECONDS:
+            each.lineage = "the agent's own log"
+            run.derived += [each, *each.derived]
+        else:
+            yield each
 
 
 def worked_on(listing: Listed) -> float:
@@ -134,7 +151,8 @@ def flattened(roots: Iterable[Listed]) -> Iterator[Listed]:
 def _stored(store: Store, info: SessionInfo) -> Listed:
     clients = catalog.find(store, info.id).marks("client") if info.truth.is_proxied else []
     agent = next((event.data.get("agent") for event in clients), "") or BADGES[info.truth]
-    return Listed(info, None, info.last_active, info.title, info.folder, agent)
+    conversation = next((event.data.get("conversation", "") for event in clients), "")
+    return Listed(info, None, info.last_active, info.title, info.folder, agent, conversation)
 
 
 def _join(listing: Listed, found: Found, earlier: Listed | None) -> Listed:
