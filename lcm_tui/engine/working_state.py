@@ -39,6 +39,7 @@ _BRANCH = re.compile(
 _COMMIT = re.compile(r"^\[(detached HEAD|\S+)(?: \(root-commit\))? ([0-9a-f]{7,40})\] (.*)", re.MULTILINE)
 _RESETS_COMMITS = re.compile(r"reset .*(?:--soft|--hard|[~^])")
 _ADDRESS = re.compile(r"""^https://\S+$|(?<="html_url":")[^"]+|(?<="url":")https://(?!api\.)[^"]+""", re.MULTILINE)
+_TASK_LIST = re.compile(r"todo|update_plan", re.IGNORECASE)
 _TASK_NUMBER = re.compile(r"#(\w+)")
 _PLAN_FILE = re.compile(r"saved to: (\S+)")
 _FINISHED = ("completed", "done", "cancelled", "deleted")
@@ -152,15 +153,15 @@ class WorkingState(msgspec.Struct, omit_defaults=True):
             self.files[to if use.use == "moved" else path] = use.use, position
 
     def _planned(self, position: int, tool: str, named: dict[str, Any], result: str) -> None:
-        if isinstance(steps := named.get("todos", named.get("plan")), list):
+        if isinstance(steps := named.get("todos", named.get("plan")), list) and _TASK_LIST.search(tool):
             self.tasks = {}
             for number, step in enumerate(steps):
                 if isinstance(step, dict):
                     text = step.get("content") or step.get("step") or step.get("description")
                     self._set_task(f"step {number}", step.get("status"), text)
-        elif isinstance(steps, str) or tool == "ExitPlanMode":
+        elif tool.lower().replace("_", "") == "exitplanmode":
             saved = f"Saved in {file[1]}\n" if (file := _PLAN_FILE.search(result)) else ""
-            plan = steps or result.partition("Approved Plan")[2].partition("\n")[2]
+            plan = steps if isinstance(steps, str) else result.partition("Approved Plan")[2].partition("\n")[2]
             self.plan = Fact(position, saved + _outline(plan))
             self.refused = [fact for fact in self.refused if not fact.text.startswith(f"{tool}:")]
         elif tool == "TaskCreate" and (number_given := _TASK_NUMBER.search(result)):

@@ -50,6 +50,7 @@ def test_tasks_are_open_until_a_call_closes_them():
 
 
 def test_only_an_approved_plan_is_in_force():
+    assert sections(using("billing", plan="pro"), using("billing", plan=[{"step": "pay"}])) == {}
     refused = using("ExitPlanMode", REFUSAL, True, plan="# Rewrite it")
     assert sections(refused) == {"The user refused": ["#1 ExitPlanMode: a plan"]}
     approved = using(
