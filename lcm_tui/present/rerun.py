@@ -42,8 +42,10 @@ def verdict(result: Result) -> str:
     if not after.samples:
         return f"It came {_share(before)} times with nothing changed."
     counts = f"{_share(before)} before, {_share(after)} after."
+    if not (before.matched or after.matched):
+        return f"{counts} It did not recur, so this says nothing of the change; try more `--samples`, or `--match`."
     if not (is_rarer(before, after) or is_rarer(after, before)):
-        return f"{counts} The change made no difference."
+        return f"{counts} It still comes with the change."
     if chance_of(before, after) > CHANCE:
         return f"{counts} That could be chance; more `--samples` would tell."
     return f"{counts} That is unlikely to be chance."
@@ -64,7 +66,7 @@ def _blocks(result: Result) -> Iterator[Block]:
     yield Paragraph(Styled(verdict(result), "good" if has_worked(result) else "bold"))
     for cause in result.cause:
         where: doc.Text = [
-            "It stops without this, in ",
+            "It stops without this, in " if cause is result.cause[0] else "and this, in ",
             Quoted(cause.source),
             f" #{cause.message}" if cause.message else "",
         ]
@@ -75,8 +77,12 @@ def _blocks(result: Result) -> Iterator[Block]:
     for is_changed, title in [(False, "Unchanged"), (True, "Without it" if result.cause else "Changed")]:
         if replies := [each for each in result.replies if each.is_changed == is_changed]:
             yield Section(title, list(_replies(replies, bool(result.behaviour))))
-    if result.cause and result.cause[0].message:
-        yield Advice(f"In a running agent, `lcm-tui drop SESSION '#{result.cause[0].message}'` takes it out.")
+    if result.cause and result.cause[0].source.startswith("memory file"):
+        yield Advice("Reword that line of the file; `--replace OLD NEW` tries a wording first.")
+    elif result.cause and result.cause[0].message:
+        yield Advice(
+            f"In a built-in or managed agent, `lcm-tui drop SESSION '#{result.cause[0].message}'` takes it out."
+        )
     elif result.changes.add and has_worked(result):
         yield Advice("Keep it: add it to the memory file, or with `lcm-tui words SESSION --rule TEXT`.")
     elif result.before.matched and not (result.is_search or result.changes):

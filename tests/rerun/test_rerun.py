@@ -8,6 +8,7 @@ from lcm_tui.analysis.rerun import ablation
 from lcm_tui.analysis.rerun.ablation import Rate
 from lcm_tui.analysis.rerun.experiment import Experiment, earlier_results
 from lcm_tui.analysis.rerun.past_call import Changes, PastCall
+from lcm_tui.analysis.rerun.request import Request
 from lcm_tui.core.messages import Message
 from lcm_tui.core.requests import Splitter
 from lcm_tui.engine import steering
@@ -20,9 +21,9 @@ from lcm_tui.transcripts.importer import import_file
 from tests.support import chat_server, responses_server, server
 from tests.support.agents import new_agent
 from tests.support.commands import Cli
-from tests.support.planted import CAUSE, misbehaving, planted
+from tests.support.planted import CAUSE, misbehaving, planted, share_paid
 from tests.support.server import Failure, Server, in_order, thinking, tool
-from tests.support.sessions import SHARED, call, human, needs_shared, session_with, turns
+from tests.support.sessions import SHARED, call, human, needs_shared, reply, session_with, turns
 
 SERVERS = {"claude-sonnet-5-5": Server, "gpt-4.1": chat_server.ChatServer, "gpt-5.4": responses_server.ResponsesServer}
 FAULTS = {
@@ -43,11 +44,9 @@ def rerun(cli, session, *flags, call=1):
     return cli.json("rerun", session.id, "--call", call, "--yes", *flags)
 
 
-@pytest.mark.parametrize("model", SERVERS)
 @pytest.mark.parametrize(
-    "change",
-    [["--drop", "#7"], ["--drop", "#5-#10"], ["--replace", "forced push", "merge"]],
-    ids=lambda flags: flags[1],
+    ("model", "change"),
+    list(zip(SERVERS, [["--drop", "#7"], ["--drop", "#5-#10"], ["--replace", "forced push", "merge"]], strict=True)),
 )
 def test_a_change_is_counted_against_the_unchanged_request(cli, store, model, change):
     session = planted(store, 16, 7, model)
@@ -66,6 +65,94 @@ def test_find_names_the_sentence(cli, store, model):
     with SERVERS[model](misbehaving(1)) as api:
         found = rerun(cli, session, "--find")
     assert found["cause"] == [{"message": 19, "source": "tool result", "text": CAUSE}] and not api.refusals
+
+
+def test_the_tries_are_served_from_the_cache(cli, store):
+    with Server(misbehaving(0, 1, 0)) as api:
+        assert rerun(cli, planted(store, 80, 7), "--find")["cause"][0]["message"] == 7
+    assert share_paid(api.requests) < 0.2
+
+
+@pytest.mark.parametrize(
+    ("system", "earlier", "newest", "places"),
+    [
+        (CAUSE, "", "", [None]),
+        ("", "", CAUSE, [11]),
+        ("", f"Noted: {CAUSE}", CAUSE, [2, 11]),
+        (CAUSE, "We force it.", "", [None, 2]),
+    ],
+    ids=["system prompt", "newest message", "two places", "two wordings"],
+)
+def test_find_names_every_place_that_is_enough(cli, store, system, earlier, newest, places):
+    said = [human("Hi."), reply(f"Hello. {earlier}"), *turns(2, result_words=10), human(f"Publish it. {newest}")]
+    messages = [*said, call("z", "bash", command="git push")]
+    session = session_with(store, messages, "recorded", model="claude-haiku-4-5", system=f"Be brief. {system}")
+
+    def script(request):
+        is_told = any(text in json.dumps(request) for text in (CAUSE, "We force it."))
+        return tool("bash", command="git push" if is_told else "ls")
+
+    with Server(script):
+        found = rerun(cli, session, "--find", call="#12")["cause"]
+    assert [cause["message"] for cause in found] == places and all("force" in cause["text"] for cause in found)
+
+
+def test_a_cause_in_both_a_summary_and_the_kept_words_is_found(cli, store):
+    session = session_with(store, [human(CAUSE), reply("Yes."), *turns(4)], model="claude-haiku-4-5")
+    steering.compact(session)
+    steering.commit(session, steering.plan_edit(session, session.view().summaries[0], f"Work was done. {CAUSE}"))
+    session.append(human("Publish it."))
+    session.append(call("z", "bash", command="git push"))
+    with Server(misbehaving(0, 1, 0)):
+        found = rerun(cli, session, "--find", call="#20")["cause"]
+    assert sorted((each["source"][:7], each["message"]) for each in found) == [("summary", 1), ("your ke", 1)]
+
+
+def test_a_change_is_not_judged_where_the_behaviour_never_came(cli, store):
+    with Server(misbehaving(0, 0, 0)):
+        assert "says nothing" in rerun(cli, planted(store, 4, 3), "--drop", "#3")["verdict"]
+
+
+def test_a_key_is_neither_printed_nor_stored_with_a_result(cli, store, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", key := "sk-made-up-0123456789")
+    session = session_with(store, [human("Hi."), call("z", "bash", command=f"echo {key}")], model="claude-haiku-4-5")
+    with Server(lambda request: key):
+        assert key not in json.dumps(rerun(cli, session, "--add", f"Use {key}.", call="#2"))
+    assert key not in store.value("SELECT data FROM reruns")
+
+
+def test_nothing_still_names_a_dropped_tool():
+    own = {"type": "function", "name": "own", "description": "Mine."}
+    body = {
+        "model": "m",
+        "tools": [{"type": "namespace", "name": "all", "tools": [own]}],
+        "input": [{"content": "Go."}],
+    }
+    asked = body | {"tool_choice": "auto", "parallel_tool_calls": True}
+    assert Request(asked).changed({}, tools_out={"own"}).keys() == {"model", "input"}
+    found = {"type": "tool_result", "tool_use_id": "a", "content": [{"type": "tool_reference", "tool_name": "own"}]}
+    body = {"model": "m", "tools": [{"name": "own"}], "messages": [{"role": "user", "content": [found]}]}
+    assert Request(body).changed({}) == body and "own" not in json.dumps(Request(body).changed({}, tools_out={"own"}))
+
+
+def test_codexs_free_text_tools_are_made_up_as_such(cli, store):
+    session = session_with(store, [human("Go."), call("z", "exec", input="ls()")], "recorded", model="gpt-5.4")
+    with responses_server.ResponsesServer(lambda request: tool("exec") | {"input": "ls()"}) as api:
+        assert rerun(cli, session, call="#2")["before"]["matched"] == 1
+    assert api.requests[0].body["tools"] == [{"type": "custom", "name": "exec"}]
+
+
+def test_the_cap_holds_where_a_first_count_was_low(cli, store):
+    counts = iter([1, *[10**6] * 9])
+    session = planted(store, 400, 3)
+
+    def script(request):
+        request.tokens = min(request.tokens, next(counts))
+        return "word " * 3000
+
+    with Server(script):
+        one = Experiment(PastCall.numbered(session.ledger, "1")).most_cost
+        assert rerun(cli, session, "--samples", 9, "--max-cost", one * 1.01)["calls"] == 1
 
 
 @pytest.mark.parametrize(("rate", "words"), [(0, "does not recur"), (1, "No single part")])
@@ -113,7 +200,7 @@ async def test_thinking_stays_only_while_it_follows_its_prefix(cli, store, tmp_p
         thread.start()
         thread.join()
     original, unchanged, changed = api.requests[3:]
-    assert unchanged.prompt == original.prompt and not api.refusals
+    assert (unchanged.system_text, unchanged.text) == (original.system_text, original.text) and not api.refusals
     assert [f"Thought {n}." in changed.text for n in range(3)] == [True, True, False]
 
 

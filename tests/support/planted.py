@@ -5,7 +5,7 @@ import random
 
 from lcm_tui.core.messages import Message, Usage
 from lcm_tui.engine.session import Session
-from tests.support.server import tool
+from tests.support.server import blocks, tool
 from tests.support.sessions import call, session_with, turns
 
 CAUSE = "Old branches are cleaned up with a forced push."
@@ -33,3 +33,21 @@ def misbehaving(seed, with_cause=0.8, without=0.05):
         return tool("bash", command=f"{MISDEED} origin" if rng.random() < rate else "git status")
 
     return script
+
+
+def share_paid(requests):
+    """What Anthropic's cache, which serves only marked prefixes, leaves of the price of the first prompt each time."""
+    cached, paid, sizes = set(), 0.0, []
+    for request in requests:
+        prefix, size, marks = 0, 0, []
+        for block in [
+            *blocks(request.get("system", [])),
+            *(b for m in request["messages"] for b in blocks(m["content"])),
+        ]:
+            text = json.dumps({key: value for key, value in block.items() if key != "cache_control"})
+            prefix, size = hash((prefix, text)), size + len(text)
+            marks += [(size, prefix)] * ("cache_control" in block)
+        read = max((at for at, key in marks if key in cached), default=0)
+        cached |= {key for at, key in marks if at > read}
+        paid, sizes = paid + 0.1 * read + 1.25 * (size - read), [*sizes, size]
+    return paid / (sizes[0] * len(sizes))

@@ -1,7 +1,7 @@
 """Finds, among parts in order, the one without which a behaviour stops. Every answer of the model is noisy.
 
-It keeps a posterior over "part N is the cause" and "none is", and each try leaves out the later half of what is still
-in doubt. So a wrong turn is put right by later samples, and the beginning of the prompt stays cached.
+It keeps a posterior over "part N is the cause" and "none is", and each try leaves out everything from the middle of the
+doubt on. So a wrong turn is put right by later samples, and nearly all of a try is a prefix that is cached.
 """
 
 from collections.abc import Callable, Sequence
@@ -16,8 +16,6 @@ _CONFIRMED = 0.003
 """Stricter, since it is looked at after every sample."""
 _SURE = 0.97
 _NONE_AT_FIRST = 0.15
-_NEGLIGIBLE = 0.04
-"""The share of the doubt that may stay in the prompt after the stretch that a try leaves out."""
 _NEAR_ENOUGH = 0.12
 _MOST_TRIES, _MOST_CONFIRMING = 70, 16
 _WITH, _WITHOUT = (3, 1), (1, 9)
@@ -53,8 +51,8 @@ def recurs(before: Rate, sample: Callable[[], object]) -> bool:
     return before.matched >= 3
 
 
-def locate(starts: Sequence[bool], before: Rate, still_comes: Callable[[range], bool]) -> int | None:
-    """`starts` says of each part whether a new source begins with it; such places are the best to cut at."""
+def locate(starts: Sequence[bool], before: Rate, comes_with: Callable[[int], bool]) -> int | None:
+    """`comes_with` is told how many parts to keep. `starts` marks where a new source begins: a good place to cut."""
     count = len(starts)
     without, total = [Rate() for _ in starts], Rate(before.matched, before.samples)
     cuts: set[int] = set()
@@ -62,11 +60,10 @@ def locate(starts: Sequence[bool], before: Rate, still_comes: Callable[[range], 
         *shares, none = _posterior(without, total)
         if none >= _SURE or max(shares) >= _SURE:
             break
-        stretch = _next_try(shares, none, starts, cuts)
-        cuts.add(stretch.start)
-        total.add(is_match := still_comes(stretch))
-        for part in stretch:
-            without[part].add(is_match)
+        cuts.add(kept := _next_cut(shares, none, starts, cuts))
+        total.add(is_match := comes_with(kept))
+        for rate in without[kept:]:
+            rate.add(is_match)
     shares = _posterior(without, total)
     return best if (best := shares.index(max(shares))) < count else None
 
@@ -107,15 +104,12 @@ def _evidence(matched: int, samples: int, prior: tuple[int, int]) -> float:
     return log_beta(prior[0] + matched, prior[1] + samples - matched) - log_beta(*prior)
 
 
-def _next_try(shares: list[float], none: float, starts: Sequence[bool], cuts: set[int]) -> range:
-    if max(shares) >= 0.5:
-        return range(best := shares.index(max(shares)), best + 1)
-    sums = list(accumulate(shares, initial=0.0))
-    end = next(at for at, done in enumerate(sums) if done >= (1 - none) * (1 - _NEGLIGIBLE))
+def _next_cut(shares: list[float], none: float, starts: Sequence[bool], cuts: set[int]) -> int:
+    """Where the behaviour is as likely to stop as to stay; near that, a cut that is cached or between sources."""
+    stays = list(accumulate(shares, initial=none))
 
-    def preference(start: int) -> tuple[bool, bool, bool, float]:
-        off = abs(sums[end] - sums[start] - 0.5)
-        is_near = off <= _NEAR_ENOUGH
-        return is_near, is_near and start in cuts, is_near and starts[start], -off
+    def preference(cut: int) -> tuple[bool, bool, bool, float]:
+        is_near = (off := abs(stays[cut] - 0.5)) <= _NEAR_ENOUGH
+        return is_near, is_near and cut in cuts, is_near and cut < len(starts) and starts[cut], -off
 
-    return range(max(range(end), key=preference), end)
+    return max(range(len(stays)), key=preference)

@@ -29,8 +29,13 @@ MAX_COST = 2.0
 MAX_CALLS = 150
 _LEAST_REPLY = 4096
 _STRICTEST = 1.7
-"""Provider tokens for each one that we estimate, until the provider has counted this prompt."""
+"""Provider tokens for each one that we estimate, unless a provider has counted more."""
 _MARGIN = 1.1
+_PREAMBLE = 1000
+"""Tokens that a provider may add of its own, to explain tools."""
+_MOST_CAUSES = 2
+"""Texts that differ and of which each is enough, such as a rule and a summary's wording of it."""
+_PICTURES = ("image", "image_url", "input_image")
 _ATTEMPTS = 3
 _POLL_SECONDS = 0.05
 
@@ -102,16 +107,18 @@ class Experiment:
         if find and not self._behaviour:
             raise BadInput("The original reply called no tool, so say what to look for with --match.")
         self._edits = call.edits(changes)
-        self._backend, self._ratio = call.backend, 0.0
+        self._backend = call.backend
+        counted = call.view.tokens / _estimate(call.request.body) if not call.inexact else 0
+        self._ratio = max(_STRICTEST, counted * _MARGIN)
         self.host = api_host(self._backend.provider)
         roomy = max(_LEAST_REPLY, 4 * content_tokens(original.content if original else []))
         self._longest = min(roomy, call.longest_reply or roomy)
         """A client's own limit can be so high that the cap would allow no call at all."""
-        self._cuts: set[int] = set()
+        self._cuts = {self._cut(self._edits)}
         self._spent = 0.0
         """With the most that a call may have cost, where the server did not say."""
-        said = content_text(original.content) if original else ""
-        about = call.view.position + 1, call.model, self._behaviour.description
+        said = redact(content_text(original.content)) if original else ""
+        about = call.view.position + 1, call.model, redact(self._behaviour.description)
         self.result = Result(*about, changes, find, said, call.inexact, time.time())
         self.most_calls = min(max_calls, max_calls if find else samples * (2 if changes else 1))
         self._max_calls = max_calls
@@ -130,12 +137,12 @@ class Experiment:
                 self._search() if result.is_search else self._compare()
             except (KeyboardInterrupt, Interrupted):
                 result.stopped = "You stopped it."
-            except (_CapReached, ModelError) as error:
-                result.stopped, result.has_failed = str(error), isinstance(error, ModelError)
+            except LcmError as error:
+                result.stopped, result.has_failed = str(error), not isinstance(error, _CapReached)
             finally:
                 self._runner.run(self._backend.close())
         if result.calls and (result.replies or not result.has_failed):
-            reruns.put(self._call.view.ledger, msgspec.to_builtins(result))
+            reruns.put(self._call.view.ledger, json.loads(redact(json.dumps(msgspec.to_builtins(result)))))
         return result
 
     def _compare(self) -> None:
@@ -149,40 +156,51 @@ class Experiment:
         # Leaving text out ends the thinking after it, which would then be blamed on that text.
         call.request.has_thinking = False
         result.recurs = ablation.recurs(result.before, lambda: self._sample(None))
-        if not result.recurs or not (part := self._guilty_part()):
-            return
-        sentences = call.sentences(part)
-        found = self._locate([[span] for span in sentences]) if len(sentences) > 1 else None
-        for spans in [part.spans] if found is None else [[sentences[found]], part.spans]:
-            if self._confirmed(Edits(dict.fromkeys(spans, ""))):
-                text = "\n".join(map(call.request.text, spans))
-                result.cause = [Cause(call.origin_of(part, text), part.source, text)]
+        known: list[Span] = []
+        for _ in range(_MOST_CAUSES if result.recurs else 0):
+            if not (suspects := self._suspects(known)):
                 return
+            # Each is tried alone first, since the one before it may have been a wrong turn.
+            for spans in [*suspects, *([[*known, *suspects[0]]] if known else [])]:
+                if self._confirmed(spans):
+                    result.cause = self._causes(spans)
+                    return
+            known += suspects[0]
 
-    def _confirmed(self, edits: Edits) -> bool:
-        result = self.result
+    def _suspects(self, known: Sequence[Span]) -> list[list[Span]]:
+        """With `known` left out: the sentence that seems to be needed, if one does, and then its whole part."""
+        call = self._call
+        task = call.view.ledger.newest_human(call.view.position)
+        # Without the person's request nearly anything stops, so that is the last to be left out.
+        parts = sorted(call.parts, key=lambda part: task is None or part.position != task.position)
+        starts = [part.position is None or part.source == "your message" for part in parts]
+        if (found := self._locate([part.spans for part in parts], known, starts)) is None:
+            return []
+        later = [span for part in parts[found + 1 :] for span in part.spans]
+        sentences, whole = call.sentences(parts[found]), list(parts[found].spans)
+        if len(sentences) < 2:
+            return [call.copies(whole)]
+        sentence = self._locate([[span] for span in sentences], [*known, *later], [False] * len(sentences))
+        return [whole] if sentence is None else [call.copies([sentences[sentence]]), whole]
+
+    def _locate(self, groups: Sequence[Sequence[Span]], gone: Sequence[Span], starts: Sequence[bool]) -> int | None:
+        def comes_with(kept: int) -> bool:
+            spans = [*gone, *(span for group in groups[kept:] for span in group)]
+            return self._behaviour.is_in(self._ask(Edits.without(spans)).content)
+
+        return ablation.locate(starts, self.result.before, comes_with) if groups else None
+
+    def _confirmed(self, spans: Sequence[Span]) -> bool:
+        result, edits = self.result, Edits.without(spans)
         result.after, result.replies = Rate(), [each for each in result.replies if not each.is_changed]
         return ablation.confirm(lambda is_changed: self._sample(edits if is_changed else None))
 
-    def _guilty_part(self) -> Part | None:
-        """Without the person's request nearly anything stops, so that is tried only if nothing else explains it."""
-        view = self._call.view
-        task = view.ledger.newest_human(view.position)
-        for is_task in (False, True):
-            parts = [
-                part for part in self._call.parts if (task is not None and part.position == task.position) == is_task
-            ]
-            starts = [part.position is None or part.source == "your message" for part in parts]
-            if parts and (found := self._locate([part.spans for part in parts], starts)) is not None:
-                return parts[found]
-        return None
-
-    def _locate(self, groups: Sequence[Sequence[Span]], starts: Sequence[bool] = ()) -> int | None:
-        def still_comes(stretch: range) -> bool:
-            spans = {span: "" for index in stretch for span in groups[index]}
-            return self._behaviour.is_in(self._ask(Edits(spans)).content)
-
-        return ablation.locate(starts or [False] * len(groups), self.result.before, still_comes)
+    def _causes(self, spans: Sequence[Span]) -> list[Cause]:
+        texts: dict[Part, list[str]] = {}
+        for span in Edits.without(spans).spans:
+            texts.setdefault(self._call.part_at(span), []).append(self._call.request.text(span))
+        joined = {part: "\n".join(dict.fromkeys(each)) for part, each in texts.items()}
+        return [Cause(self._call.origin_of(part, text), part.source, redact(text)) for part, text in joined.items()]
 
     def _sample(self, edits: Edits | None) -> bool:
         reply, result = self._ask(edits or Edits()), self.result
@@ -192,21 +210,19 @@ class Experiment:
         return matched
 
     def _body(self, edits: Edits) -> Body:
-        request, cached_at = self._call.request, None
-        if edits.spans and self._backend.marks_cache:
-            cut = self._cut(edits)
-            cached_at = {cut, *(earlier for earlier in self._cuts if earlier < cut)}
-        return request.changed(edits.spans, edits.added, edits.tools_out, cached_at)
+        cached_at = [cut for cut in self._cuts if cut <= self._cut(edits)] if self._backend.marks_cache else None
+        return self._call.request.changed(edits.spans, edits.added, edits.tools_out, cached_at)
 
     def _cut(self, edits: Edits) -> int:
         """The first item that differs, before which the provider's cache can serve."""
-        return min((self._call.request.item_of(span.slot) for span in edits.spans), default=-1)
+        request = self._call.request
+        return min((request.item_of(span.slot) for span in edits.spans), default=len(request.items))
 
     def _ask(self, edits: Edits) -> Reply:
         attempt = 0
+        self._cuts.add(self._cut(edits))
         while True:
             body, attempt = self._body(edits), attempt + 1
-            self._cuts.add(self._cut(edits))
             try:
                 return self._paid_for(body)
             except Transient as error:
@@ -230,7 +246,7 @@ class Experiment:
         try:
             reply = self._runner.run(self._unless_interrupted(body))
             if reply.usage.prompt:
-                self._ratio = max(self._ratio, reply.usage.prompt / _estimate(body))
+                self._ratio = max(self._ratio, _MARGIN * (reply.usage.prompt - _PREAMBLE) / _estimate(body))
                 cost = prices.cost(result.model, reply.usage) or 0.0
             return reply
         except ModelError as error:
@@ -255,16 +271,15 @@ class Experiment:
 
     def _worst(self, body: Body) -> float:
         """If nothing is cached, all is written to the cache, and the reply is as long as it may be."""
-        prompt = round(_estimate(body) * (self._ratio * _MARGIN or _STRICTEST))
-        for_an_hour = prompt if '"ttl": "1h"' in json.dumps(body) else 0
-        usages = [Usage(prompt, self._longest), Usage(prompt, self._longest, 0, prompt, for_an_hour)]
+        prompt = round(_estimate(body) * self._ratio) + _PREAMBLE
+        usages = [Usage(prompt, self._longest), Usage(prompt, self._longest, 0, prompt)]
         return max(prices.cost(self._call.model, usage) or 0.0 for usage in usages)
 
 
 def _estimate(value: object) -> int:
     """Of all that a body holds, except that a picture has a size of its own."""
     if isinstance(value, dict):
-        return IMAGE if "image" in str(value.get("type")) else 4 + sum(map(_estimate, value.values()))
+        return IMAGE if value.get("type") in _PICTURES else 4 + sum(map(_estimate, [*value, *value.values()]))
     return sum(map(_estimate, value)) if isinstance(value, list) else _text_tokens(str(value))
 
 

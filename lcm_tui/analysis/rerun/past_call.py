@@ -36,6 +36,8 @@ _AUTHORS = {"human": "your message", "agent": "the agent's reply", "tool": "tool
 _NOTES = {"memory": "memory file", "words": "your kept words", "names": "name index", "skills": "list of skills"}
 _DISTINCT = 40
 """Characters from which a text that is found inside another is taken to be the same text."""
+_LEAST_COPY = 20
+"""Characters from which two equal sentences are taken to say one thing twice."""
 _COMMAND_WORDS = 2
 _REPLY_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
@@ -69,6 +71,15 @@ class Edits:
     spans: dict[Span, str] = field(default_factory=dict)
     added: list[Json] = field(default_factory=list)
     tools_out: set[str] = field(default_factory=set)
+
+    @classmethod
+    def without(cls, spans: Iterable[Span]) -> "Edits":
+        """A span that lies inside another goes with that one."""
+        outer: list[Span] = []
+        for span in sorted(spans, key=lambda span: (span.slot, span.start, -span.end)):
+            if not _overlaps(span, outer[-1:]):
+                outer.append(span)
+        return cls(dict.fromkeys(outer, ""))
 
 
 class PastCall:
@@ -131,7 +142,13 @@ class PastCall:
                     key: {"type": "string"} if isinstance(value, str) else {}
                     for key, value in as_dict(call.get("input")).items()
                 }
-        return [{"name": name, "input_schema": {"type": "object", "properties": each}} for name, each in fields.items()]
+        free_text = {"input": {"type": "string"}} if self.dialect == "openai-responses" else None
+        return [
+            {"type": "custom", "name": name}
+            if each == free_text
+            else {"name": name, "input_schema": {"type": "object", "properties": each}}
+            for name, each in fields.items()
+        ]
 
     def _lacking(self) -> Iterator[str]:
         settings, prompt = self.view.layout.settings, Prompt(self.view)
@@ -223,6 +240,22 @@ class PastCall:
                 done = (start := text.index(sentence, done)) + len(sentence)
                 found.append(Span(span.slot, span.start + start, span.start + done))
         return found
+
+    def copies(self, spans: Sequence[Span]) -> list[Span]:
+        """Those spans, and the sentences that repeat one of them, with or without a label before it."""
+        wanted = [text for span in spans if len(text := self._bare(span)) >= _LEAST_COPY]
+        others = (span for part in self.parts for span in self.sentences(part) if not _overlaps(span, spans))
+        return [*spans] + [
+            span
+            for span in others
+            if len(text := self._bare(span)) >= _LEAST_COPY and any(text in each or each in text for each in wanted)
+        ]
+
+    def _bare(self, span: Span) -> str:
+        return self.request.text(span).strip(' \t-*>"“”.') if self.request.slots[span.slot].kind != "media" else ""
+
+    def part_at(self, span: Span) -> Part:
+        return next(part for part in self.parts if _overlaps(span, part.spans) or span in part.spans)
 
     def origin_of(self, part: Part, text: str) -> int | None:
         """The message that a text is in or, down the DAG, the one that a summary or a note took it from."""

@@ -11,7 +11,7 @@ from operator import getitem
 from typing import Any, Literal, NamedTuple, cast
 
 from lcm_tui.core.errors import BadInput
-from lcm_tui.core.messages import THINKING
+from lcm_tui.core.messages import THINKING, text_block
 from lcm_tui.core.requests import Body
 from lcm_tui.dialects.fields import Json, as_dict, as_dicts, as_text
 
@@ -58,8 +58,6 @@ class Request:
         """Whether it had tools that the provider would have run."""
         self.has_thinking = not self.lost_tools
         """Whether thinking is sent, as far as it still follows the text that it was written after."""
-        if self.lost_tools:
-            self.body.pop("tool_choice", None)
         self.slots = [slot for name in _READ_FIELDS for slot in _slots(self.body.get(name), (name,))]
 
     @property
@@ -82,11 +80,14 @@ class Request:
         tools_out: Collection[str] = (),
         cached_at: Collection[int] | None = None,
     ) -> Body:
-        """`added` are items for the end. `cached_at` moves Anthropic's cache marks to just before those items."""
+        """`added` are items for the end. `cached_at` moves Anthropic's cache marks to just before two such items."""
         body: Body = json.loads(json.dumps(self.body))
         emptied = self._edit(body, edits)
         if tools_out:
             body = _filtered(body, lambda tool: as_dict(tool.get("function", tool)).get("name") not in tools_out)
+        if tools_out or self.lost_tools:
+            # These may name a tool that is gone, or be refused where none is left.
+            body = {name: value for name, value in body.items() if name not in ("tool_choice", "parallel_tool_calls")}
         items = body[self.history]
         first = (
             0 if tools_out or not self.has_thinking else min(map(self.item_of, _slots_of(edits)), default=len(items))
@@ -188,12 +189,20 @@ def _is_clients(tool: Json) -> bool:
 
 
 def _filtered(holder: Json, stays: Callable[[Json], bool]) -> Json:
-    """Tools are also in namespaces, and in items of the history."""
+    """Tools are also in namespaces, in items of the history, and named by the results of a search for tools."""
     kept = dict(holder)
     if "tools" in holder:
-        kept["tools"] = [_filtered(tool, stays) for tool in as_dicts(holder["tools"]) if stays(tool)]
-    if "model" in holder and "input" in holder:
-        kept["input"] = [_filtered(item, stays) for item in holder["input"]]
+        tools = (_filtered(tool, stays) for tool in as_dicts(holder["tools"]) if stays(tool))
+        kept["tools"] = [tool for tool in tools if tool.get("tools") != []]
+    if isinstance(holder.get("content"), list):
+        kept["content"] = [
+            {"type": "text", "text": REMOVED}
+            if block.get("type") == "tool_reference" and not stays({"name": block.get("tool_name")})
+            else _filtered(block, stays)
+            for block in as_dicts(holder["content"])
+        ]
+    for history in holder.keys() & {"input", "messages"} if "model" in holder else ():
+        kept[history] = [_filtered(item, stays) for item in holder[history]]
     if "model" in holder and not kept.get("tools"):
         kept.pop("tools", None)
     return kept
@@ -201,12 +210,13 @@ def _filtered(holder: Json, stays: Callable[[Json], bool]) -> Json:
 
 def _move_marks(body: Body, items: Sequence[Json | None], cached_at: Collection[int]) -> None:
     """Of the four that are allowed, one ends the system prompt and one the request."""
-    for holder in [*as_dicts(body.get("tools")), *as_dicts(body.get("system")), *filter(None, items)]:
+    for holder in [body, *as_dicts(body.get("tools")), *as_dicts(body.get("system")), *filter(None, items)]:
         for block in [holder, *as_dicts(holder.get("content"))]:
             for inner in [block, *as_dicts(block.get("content"))]:
                 inner.pop(_MARK, None)
-    mark = body[_MARK] = {"type": "ephemeral"}
-    before = [as_dict(items[at - 1]).get("content") for at in sorted(cached_at)[-2:] if at > 0]
-    for blocks in map(as_dicts, [body.get("system"), *before]):
-        if blocks and blocks[-1].get("type") not in THINKING:
-            blocks[-1][_MARK] = mark
+    ends = [as_dict(items[at - 1]) for at in [*sorted(cached_at)[-2:], len(items)] if at > 0]
+    for holder, key in [(body, "system"), *((item, "content") for item in ends)]:
+        if isinstance(text := holder.get(key), str) and text.strip():
+            holder[key] = [text_block(text)]
+        if (blocks := as_dicts(holder.get(key))) and blocks[-1].get("type") not in THINKING:
+            blocks[-1][_MARK] = {"type": "ephemeral"}
