@@ -38,7 +38,8 @@ def verdict(result: Result) -> str:
         return f"It does not recur often enough to search by: {_share(before)} times with nothing changed."
     if result.is_search and not result.cause:
         ending = "The search did not finish" if result.stopped else "No single part of the prompt explains it"
-        return f"{ending}. It came {_share(before)} times with nothing changed."
+        lead = f" So far it points to {result.lead}, unconfirmed." if result.stopped and result.lead else ""
+        return f"{ending}.{lead} It came {_share(before)} times with nothing changed."
     if not after.samples:
         return f"It came {_share(before)} times with nothing changed."
     counts = f"{_share(before)} before, {_share(after)} after."

@@ -67,6 +67,12 @@ def test_find_names_the_sentence(cli, store, model):
     assert found["cause"] == [{"message": 19, "source": "tool result", "text": CAUSE}] and not api.refusals
 
 
+def test_a_search_that_is_cut_short_says_where_it_points(cli, store):
+    with Server(misbehaving(0, 1, 0)):
+        found = rerun(cli, planted(store, 40, 19), "--find", "--max-calls", 16)
+    assert found["cause"] == [] and "points to #19" in found["verdict"]
+
+
 def test_the_tries_are_served_from_the_cache(cli, store):
     with Server(misbehaving(0, 1, 0)) as api:
         assert rerun(cli, planted(store, 80, 7), "--find")["cause"][0]["message"] == 7

@@ -4,11 +4,15 @@ It keeps a posterior over "part N is the cause" and "none is", and each try leav
 doubt on. So a wrong turn is put right by later samples, and nearly all of a try is a prefix that is cached.
 """
 
+from bisect import bisect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
 from math import comb, exp, lgamma, log
+
+Lead = Callable[[range], None]
+"""Hears after each try which parts are suspected."""
 
 CHANCE = 0.05
 """A difference that chance would give more often than this is not called one."""
@@ -51,13 +55,17 @@ def recurs(before: Rate, sample: Callable[[], object]) -> bool:
     return before.matched >= 3
 
 
-def locate(starts: Sequence[bool], before: Rate, comes_with: Callable[[int], bool]) -> int | None:
+def locate(
+    starts: Sequence[bool], before: Rate, comes_with: Callable[[int], bool], lead: Lead | None = None
+) -> int | None:
     """`comes_with` is told how many parts to keep. `starts` marks where a new source begins: a good place to cut."""
     count = len(starts)
     without, total = [Rate() for _ in starts], Rate(before.matched, before.samples)
     cuts: set[int] = set()
     for _ in range(_MOST_TRIES):
         *shares, none = _posterior(without, total)
+        if lead:
+            lead(_likeliest(shares) if none < _NONE_AT_FIRST / 2 else range(0))
         if none >= _SURE or max(shares) >= _SURE:
             break
         cuts.add(kept := _next_cut(shares, none, starts, cuts))
@@ -102,6 +110,12 @@ def _evidence(matched: int, samples: int, prior: tuple[int, int]) -> float:
         return lgamma(hits) + lgamma(misses) - lgamma(hits + misses)
 
     return log_beta(prior[0] + matched, prior[1] + samples - matched) - log_beta(*prior)
+
+
+def _likeliest(shares: list[float]) -> range:
+    """The parts that hold nine tenths of the doubt."""
+    sums = list(accumulate(shares))
+    return range(bisect(sums, 0.05 * sums[-1]), bisect(sums, 0.95 * sums[-1]) + 1)
 
 
 def _next_cut(shares: list[float], none: float, starts: Sequence[bool], cuts: set[int]) -> int:

@@ -75,6 +75,8 @@ class Result:
     after: Rate = field(default_factory=Rate)
     replies: list[Sample] = field(default_factory=list)
     cause: list[Cause] = field(default_factory=list)
+    lead: str = ""
+    """Where the tries pointed last, for a search that ends without a cause."""
     recurs: bool = True
     stopped: str = ""
     """Why it ended early."""
@@ -174,7 +176,11 @@ class Experiment:
         # Without the person's request nearly anything stops, so that is the last to be left out.
         parts = sorted(call.parts, key=lambda part: task is None or part.position != task.position)
         starts = [part.position is None or part.source == "your message" for part in parts]
-        if (found := self._locate([part.spans for part in parts], known, starts)) is None:
+
+        def note(suspected: range) -> None:
+            self.result.lead = _stretch([parts[index] for index in suspected])
+
+        if (found := self._locate([part.spans for part in parts], known, starts, note)) is None:
             return []
         later = [span for part in parts[found + 1 :] for span in part.spans]
         sentences, whole = call.sentences(parts[found]), list(parts[found].spans)
@@ -183,12 +189,18 @@ class Experiment:
         sentence = self._locate([[span] for span in sentences], [*known, *later], [False] * len(sentences))
         return [whole] if sentence is None else [call.copies([sentences[sentence]]), whole]
 
-    def _locate(self, groups: Sequence[Sequence[Span]], gone: Sequence[Span], starts: Sequence[bool]) -> int | None:
+    def _locate(
+        self,
+        groups: Sequence[Sequence[Span]],
+        gone: Sequence[Span],
+        starts: Sequence[bool],
+        lead: ablation.Lead | None = None,
+    ) -> int | None:
         def comes_with(kept: int) -> bool:
             spans = [*gone, *(span for group in groups[kept:] for span in group)]
             return self._behaviour.is_in(self._ask(Edits.without(spans)).content)
 
-        return ablation.locate(starts, self.result.before, comes_with) if groups else None
+        return ablation.locate(starts, self.result.before, comes_with, lead) if groups else None
 
     def _confirmed(self, spans: Sequence[Span]) -> bool:
         result, edits = self.result, Edits.without(spans)
@@ -274,6 +286,11 @@ class Experiment:
         prompt = round(_estimate(body) * self._ratio) + _PREAMBLE
         usages = [Usage(prompt, self._longest), Usage(prompt, self._longest, 0, prompt)]
         return max(prices.cost(self._call.model, usage) or 0.0 for usage in usages)
+
+
+def _stretch(parts: Sequence[Part]) -> str:
+    names = [f"#{part.position}" if part.position else part.source for part in [*parts[:1], *parts[-1:]]]
+    return " to ".join(dict.fromkeys(names))
 
 
 def _estimate(value: object) -> int:
