@@ -15,6 +15,7 @@ from lcm_tui.core.summaries import OPAQUE, POINTER, Summary
 from lcm_tui.engine.prompt.assembly import row_text
 from lcm_tui.engine.prompt.presence import Presence, Prompt, between, epochs, row_of
 from lcm_tui.engine.prompt.view import Row, stand_in_for
+from lcm_tui.engine.steering import undone_steps
 from lcm_tui.engine.words import why_left_out
 from lcm_tui.store import search
 from lcm_tui.store.ledger import Ledger
@@ -254,6 +255,7 @@ class _Life:
         self._text = text
         self._positions = positions
         self._first = positions[0] if positions else None
+        self._undone = undone_steps(self._ledger)
         self._turns: list[int] = []
         """The steps at which the text entered and left, in turn."""
         self.holder: Row | None = None
@@ -288,9 +290,9 @@ class _Life:
             self._enter(arrival, row_of(arrival), "")
 
     def _cross(self, event: Event, layout: Layout, holder: Row | None) -> None:
-        old = self.holder
+        old, name = self.holder, event_name(event) + " (undone)" * (event.step in self._undone)
         if holder and not old:
-            self._enter(event, holder, f" with the {event_name(event)}" if event.step > 1 else "")
+            self._enter(event, holder, f" with the {name}" if event.step > 1 else "")
         elif old and not holder:
             why, item = why_gone(self._ledger, layout, old)
             held = (
@@ -303,11 +305,9 @@ class _Life:
             if cause := why_left_out(self._ledger, event, held, self._text):
                 why = cause if old.kind == "words" else f"{why}, and {cause}"
             self._turns.append(event.step)
-            self.moments.append(
-                Moment(event.step, event.position, "left", f"Leaves at the {event_name(event)}: {why}.", item)
-            )
+            self.moments.append(Moment(event.step, event.position, "left", f"Leaves at the {name}: {why}.", item))
         elif old and holder and holder[:2] != old[:2] and not {old.kind, holder.kind} <= {"message", "tool_result"}:
-            words = f"After the {event_name(event)}, it stays through {place(self._ledger, holder)}."
+            words = f"After the {name}, it stays through {place(self._ledger, holder)}."
             self.moments.append(Moment(event.step, event.position, "carried", words, _item(holder)))
         self.holder = holder
 

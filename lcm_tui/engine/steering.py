@@ -97,7 +97,7 @@ def _write_again(draft: Draft, chosen: list[Summary]) -> None:
 def drop(session: Session, entry: Entry, text: str | None = None) -> Outcome:
     """Take a message out of the prompt, or put `text` in its place. Summaries that cover it are written again."""
     view, label = session.view(), f"message #{entry.position}"
-    if not view.layout.truth.is_ours:
+    if not (view.layout.truth.is_ours or catalog.info(session.ledger).truth.can_carry_on):
         raise BadInput(
             f"This agent makes its own prompt, so {label} cannot leave it. Try it with `lcm-tui rerun --drop`, "
             "or run the agent with `lcm-tui wrap --manage`."

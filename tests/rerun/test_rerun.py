@@ -291,6 +291,23 @@ def test_a_stopped_or_failed_rerun_keeps_what_it_learned_and_is_exported(cli, st
     assert store.value("SELECT count(*) FROM reruns") == 0
 
 
+async def test_a_message_is_dropped_from_a_fork_before_its_first_call(store, tmp_path):
+    fork = steering.fork(planted(store, 8, 3).ledger)
+    steering.drop(fork, fork.ledger.entry(3))
+    with Server() as api:
+        agent = new_agent(store, tmp_path, session=fork)
+        await agent.turn("Go on.")
+        await agent.client.close()
+    assert "handler_1" in api.requests[-1].text and CAUSE not in api.requests[-1].text and verify(store) == []
+
+
+def test_a_trace_marks_a_compaction_that_was_undone(cli, store):
+    session = session_with(store, turns(6))
+    steering.compact(session)
+    steering.undo(session)
+    assert "compaction (undone)" in cli.text("trace", session.id, "def handler_0():")
+
+
 def test_fishers_test_gives_the_textbook_value():
     assert ablation.chance_of(Rate(4, 5), Rate(0, 5)) == pytest.approx(5 / 210)
     assert ablation.chance_of(Rate(0, 1), Rate(1, 1)) == 0.5

@@ -150,7 +150,7 @@ def fault_in(request, window):
     messages = request.get("messages")
     if not messages or not request.get("model") or request.get("max_tokens", 0) < 1:
         return "model, max_tokens and at least one message are required"
-    if messages[0]["role"] != "user" or messages[-1]["role"] != "user":
+    if messages[0]["role"] != "user" or messages[-1]["role"] not in ("user", "system"):
         return "messages must begin and end with a user message; this model does not support prefill"
     try:
         json.dumps(request, ensure_ascii=False).encode()
