@@ -22,6 +22,16 @@ if TYPE_CHECKING:
 
 _ADAPTIVE_FROM = (4, 6)
 _TOOLS_NEED_RESPONSES = (5, 6)
+_BETAS = {
+    "block_binding": "thinking-binding-controls-2026-08-01",
+    "updates": "thinking-display-updates-2026-08-18",
+    "task_budget": "task-budgets-2026-03-13",
+    "output_config": "mid-conversation-output-config-2026-07-01",
+    "clear_at": "mid-conversation-system-clear-at-2026-08-21",
+    "tool_addition": "mid-conversation-tool-changes-2026-07-01",
+    "tool_removal": "mid-conversation-tool-changes-2026-07-01",
+    "tool_definition": "inline-tools-2026-09-15",
+}
 _CHAT_STREAM: Json = {"stream": True, "stream_options": {"include_usage": True}}
 
 
@@ -76,7 +86,7 @@ class AnthropicBackend(Backend["AsyncAnthropic"]):
     def _post(self, sdk: "AsyncAnthropic", body: Json) -> AbstractAsyncContextManager[Response]:
         needed, rest = _parted(body, "model", "messages", "max_tokens")
         response: AbstractAsyncContextManager[Response] = sdk.messages.with_streaming_response.create(
-            **needed, extra_body=rest
+            **needed, extra_body=rest, extra_headers={"anthropic-beta": betas} if (betas := _betas(body)) else None
         )
         return response
 
@@ -199,6 +209,16 @@ class ResponsesBackend(ChatBackend):
 
     def _answer(self, body: Json) -> Answer:
         return responses.reply(body, resend=True)
+
+
+def _betas(body: Json) -> str:
+    """Those that a client's body needs, since its headers are not stored."""
+    systems = [message for message in as_dicts(body["messages"]) if message.get("role") == "system"]
+    blocks = [block for message in systems for block in as_dicts(message.get("content"))]
+    holders = [as_dict(body.get("thinking")), as_dict(body.get("output_config")), *systems]
+    used = [key for holder in holders for key in holder] + [holders[0].get("display")]
+    used += [each.get("type") for block in blocks for each in (block, as_dict(block.get("tool")))]
+    return ",".join(dict.fromkeys(beta for name, beta in _BETAS.items() if name in used))
 
 
 def _parted(body: Json, *needed: str) -> tuple[Json, Json]:

@@ -26,6 +26,12 @@ from tests.support.server import Failure, Server, in_order, thinking, tool
 from tests.support.sessions import SHARED, call, human, needs_shared, reply, session_with, turns
 
 SERVERS = {"claude-sonnet-5-5": Server, "gpt-4.1": chat_server.ChatServer, "gpt-5.4": responses_server.ResponsesServer}
+ADDED_TOOLS = [
+    {"type": "tool_definition", "definition": {"type": "web_fetch_20260209", "name": "hosted_too"}},
+    {"type": "tool_reference", "name": "hosted"},
+    {"type": "mcp_toolset_reference", "server_name": "hosted"},
+    {"type": "tool_reference", "name": "own"},
+]
 FAULTS = {
     "anthropic": lambda body: server.fault_in(server.Request(body | {"max_tokens": 1}), 10**7),
     "openai": chat_server.fault_in,
@@ -219,7 +225,10 @@ async def test_thinking_stays_only_while_it_follows_its_prefix(cli, store, tmp_p
             {
                 "tools": [{"type": "web_search_20260209", "name": "hosted"}, {"name": "own", "input_schema": {}}],
                 "mcp_servers": [{"name": "hosted"}],
-                "messages": [{"role": "user", "content": "Go."}],
+                "messages": [
+                    {"role": "user", "content": "Go."},
+                    {"role": "system", "content": [{"type": "tool_addition", "tool": tool} for tool in ADDED_TOOLS]},
+                ],
             },
         ),
         (
@@ -251,6 +260,18 @@ def test_the_providers_own_tools_are_never_offered(cli, store, dialect, model, b
         rerun(cli, session)
     sent = json.dumps(getattr(api.requests[0], "body", api.requests[0]))
     assert "own" in sent and "hosted" not in sent and not api.refusals
+
+
+def test_a_clients_beta_fields_go_with_their_headers(cli, store):
+    messages = [{"role": "user", "content": "Go."}, {"role": "system", "content": "Hm.", "output_config": {}}]
+    body = {"model": "claude-opus-5-5", "messages": messages, "thinking": {"type": "adaptive", "block_binding": {}}}
+    session = session_with(store, [human("Go.")], "proxied")
+    session.record(
+        "call", model=body["model"], request=requests.put(store, Splitter().split("anthropic-messages", body))
+    )
+    with Server() as api:
+        assert rerun(cli, session)["exact"]
+    assert api.requests[0].betas == "thinking-binding-controls-2026-08-01,mid-conversation-output-config-2026-07-01"
 
 
 def test_nothing_is_sent_unasked_past_a_cap_or_with_a_subscription(cli, store, monkeypatch):

@@ -260,6 +260,7 @@ class _Handler(BaseHTTPRequestHandler):
         if len(body := self.rfile.read(size)) < size:
             raise ConnectionError
         request = Request(json.loads(body))
+        request.betas = self.headers.get("anthropic-beta", "")
         if server.record:
             server.requests.append(request)
         given = self.headers.get("authorization", "").removeprefix("Bearer ")

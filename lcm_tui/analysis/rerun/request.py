@@ -27,7 +27,7 @@ _KEPT_FIELDS = (
 )
 """Any other might make the provider run a tool, keep the reply or charge above its list price."""
 _CLIENT_TOOLS = ("custom", "function", "namespace", "local_shell", "apply_patch", "bash_", "text_editor_", "memory_")
-_TEXT_FIELDS = ("text", "description", "content", "output", "function", "tools", "tool_calls")
+_TEXT_FIELDS = ("text", "description", "content", "output", "function", "tools", "tool", "definition", "tool_calls")
 _MEDIA = ("image", "document", "image_url", "file", "input_image", "input_file")
 _THOUGHT_FIELDS = ("reasoning", "reasoning_content", "reasoning_details")
 _MARK = "cache_control"
@@ -52,7 +52,9 @@ class Span(NamedTuple):
 class Request:
     def __init__(self, body: Body) -> None:
         self.history = "input" if "input" in body else "messages"
-        self.body = _filtered({name: body[name] for name in _KEPT_FIELDS if name in body}, _is_clients)
+        hosted = {tool["name"] for tool in as_dicts(body.get("tools")) if "name" in tool and not _is_clients(tool)}
+        kept = {name: body[name] for name in _KEPT_FIELDS if name in body}
+        self.body = _filtered(kept, lambda tool: _is_clients(tool) and tool.get("name") not in hosted)
         is_same = (self.body.get("tools"), self.items) == (body.get("tools") or None, body[self.history])
         self.lost_tools = not is_same or "mcp_servers" in body
         """Whether it had tools that the provider would have run."""
@@ -116,6 +118,7 @@ class Request:
     def _removable(self, emptied: set[int]) -> set[int]:
         """The items in which nothing is left, and which nothing that stays needs beside it."""
         staying = {0, len(self.items) - 1} | {self.item_of(at) for at in range(len(self.slots)) if at not in emptied}
+        staying |= {at for at, item in enumerate(self.items) if "output_config" in item}
         gone = set(map(self.item_of, emptied)) - staying - {-1}
         bound: dict[str, set[int]] = {}
         for at, slot in enumerate(self.slots):
@@ -188,17 +191,23 @@ def _is_clients(tool: Json) -> bool:
     return as_text(tool.get("type") or "custom").startswith(_CLIENT_TOOLS) or tool.get("execution") == "client"
 
 
+def _tool_in(block: Json) -> Json:
+    """The tool that a block of Anthropic's adds, removes or finds, if it is such a block."""
+    tool = as_dict(block.get("tool")) or (block if block.get("type") == "tool_reference" else {})
+    if tool.get("type") == "tool_reference":
+        return {"name": tool.get("name") or tool.get("tool_name")}
+    return as_dict(tool.get("definition")) or tool
+
+
 def _filtered(holder: Json, stays: Callable[[Json], bool]) -> Json:
-    """Tools are also in namespaces, in items of the history, and named by the results of a search for tools."""
+    """Tools are also in namespaces, and in the items and blocks of the history."""
     kept = dict(holder)
     if "tools" in holder:
         tools = (_filtered(tool, stays) for tool in as_dicts(holder["tools"]) if stays(tool))
         kept["tools"] = [tool for tool in tools if tool.get("tools") != []]
     if isinstance(holder.get("content"), list):
         kept["content"] = [
-            {"type": "text", "text": REMOVED}
-            if block.get("type") == "tool_reference" and not stays({"name": block.get("tool_name")})
-            else _filtered(block, stays)
+            text_block(REMOVED) if (tool := _tool_in(block)) and not stays(tool) else _filtered(block, stays)
             for block in as_dicts(holder["content"])
         ]
     for history in holder.keys() & {"input", "messages"} if "model" in holder else ():
@@ -214,7 +223,8 @@ def _move_marks(body: Body, items: Sequence[Json | None], cached_at: Collection[
         for block in [holder, *as_dicts(holder.get("content"))]:
             for inner in [block, *as_dicts(block.get("content"))]:
                 inner.pop(_MARK, None)
-    ends = [as_dict(items[at - 1]) for at in [*sorted(cached_at)[-2:], len(items)] if at > 0]
+    cuts = [*sorted(cached_at)[-2:], len(items)]
+    ends = [next((item for item in items[: max(at, 0)][::-1] if item and item.get("content")), {}) for at in cuts]
     for holder, key in [(body, "system"), *((item, "content") for item in ends)]:
         if isinstance(text := holder.get(key), str) and text.strip():
             holder[key] = [text_block(text)]
