@@ -5,6 +5,7 @@ process, the mean of a run before and one after. CPU time counts the workers too
 proportional set sizes of the command and its workers together. Set CCUSAGE to that program to compare with it.
 """
 
+import compileall
 import json
 import lzma
 import os
@@ -19,6 +20,7 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import lcm_tui
 from tests.bench import workload
 from tests.bench.estimates import FOLDER
 from tests.support.commands import PROGRAM
@@ -136,6 +138,7 @@ def run(quick: bool) -> None:
     if not real_logs():
         print("The public logs are not here.")
         return
+    compileall.compile_dir(Path(lcm_tui.__file__).parent, quiet=1)  # As an installer does.
     with tempfile.TemporaryDirectory() as scratch:
         home, tenth, size = Path(scratch, "all"), Path(scratch, "tenth"), (60 if quick else 330) * _SIZE
         write_real(home / _PROJECT, size)
