@@ -101,8 +101,8 @@ CLIENTS = {
         _OPENCODE_2,
     ),
 }
-_UNSTEERED = [_FACTS[0], " ".join(_FACTS[:2]), _FACTS[2]]
-"""Left to itself, a client's summary takes in the one before."""
+_UNSTEERED = [_FACTS[0], f"## Important Context\n{_FACTS[0]} {_FACTS[1]}", _FACTS[2]]
+"""Left to itself, a client's summary takes in the one before. OpenCode 2 wants one of its headings."""
 FAULTS = {
     "crash before steering": {"then": _FAULTY % ("prepare", "exit 1"), "summaries": _UNSTEERED},
     "hang before steering": {"then": _FAULTY % ("prepare", "exec sleep 60"), "summaries": _UNSTEERED},
