@@ -99,7 +99,7 @@ class Proxy:
         if not found:
             return error_response(404, "use the whole URL that the proxy printed when it started.")
         if headers.get("upgrade", "").lower() == "websocket":
-            return error_response(426, "this proxy does not carry websockets.")  # Codex then falls back to HTTP.
+            return error_response(426, "this proxy does not carry websockets.")  # Clients fall back to HTTP.
         if headers.get("expect", "").lower() == "100-continue" and request.transport:
             request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
         [upstream], rest = found, request.raw_path[1 + len(given) :]
