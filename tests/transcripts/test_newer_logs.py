@@ -6,12 +6,14 @@ from contextlib import closing
 
 import pytest
 
+from lcm_tui.clients.authorship import typed_text
 from lcm_tui.clients.standing import pieces
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.messages import Usage
 from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.store import catalog
 from tests.support import transcripts
+from tests.support.commands import Cli
 from tests.support.transcripts import ClaudeLog, children, imported, lines, prompt, said, text, typed, use
 
 REFUSED = "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\n"
@@ -169,16 +171,17 @@ def test_copilot_s_last_checkpoint_counts_after_a_resume(store, tmp_path):
 def test_cline_s_results_are_not_the_person_s(store, tmp_path):
     details = text("<environment_details>\nACT MODE\n</environment_details>")
     turns = [
-        ["<task>\nRaise it.\n</task>"],
+        ['<task>\nRaise it.\n</task>\n\n<file_content path="a.xml">\n<task>Build.</task>\n</file_content>'],
         ["[read_file for 'a.xml'] Result:", "<answer>Never.</answer>"],
         ["[ask_followup_question for 'To\nwhat?'] Result:", "<answer>\ntwenty\n</answer>"],
         ["[write_to_file for 'a'] Result:\nThe user denied this, with this feedback:\n<feedback>\nNot a.\n</feedback>"],
+        ["[apply_diff for 'b'] Result:", '{"status":"denied","feedback":"Not \\"b\\"."}'],
         ["[ERROR] You did not use a tool."],
     ]
     messages = [{"role": "user", "content": [*map(text, turn), details]} for turn in turns]
     report, ledger = imported(store, tmp_path / "s.json", json.dumps(messages).encode())
-    assert (report.format, typed(ledger)) == ("cline", ["Raise it.", "twenty", "Not a."])
-    assert [origin for origin, _ in said(ledger)] == ["human", "tool", "tool", "tool", "injected"]
+    assert (report.format, typed(ledger)) == ("cline", ["Raise it.", "twenty", "Not a.", 'Not "b".'])
+    assert [origin for origin, _ in said(ledger)] == ["human", *["tool"] * 4, "injected"]
 
 
 def test_qwen_code_is_read_with_its_compaction(store, tmp_path):
@@ -195,6 +198,74 @@ def test_qwen_code_is_read_with_its_compaction(store, tmp_path):
     assert (report.format, typed(ledger)) == ("qwen-code", ["Which port?", "Change it."])
     assert [text for _, text in prompt(ledger)] == ["It is 7311.", "Got it.", "Change it."]
     assert [call.usage.prompt for call in ledger.calls()] == [900]
+
+
+def qwen_call(log, prompt_id, prompt):
+    event = {"event.name": "qwen-code.api_response", "model": "claude-sonnet-4-5", "prompt_id": prompt_id}
+    log.add("system", subtype="ui_telemetry", systemPayload={"uiEvent": event | {"input_token_count": prompt}})
+
+
+def qwen_reply(log, prompt, *parts, **fields):
+    log.add("assistant", message={"parts": parts}, usageMetadata={"promptTokenCount": prompt}, **fields)
+
+
+def qwen_compression(log, *turns):
+    history = [{"role": ("user", "model")[at % 2], "parts": [part]} for at, part in enumerate(turns)]
+    log.add("system", subtype="chat_compression", systemPayload={"compressedHistory": history})
+
+
+@pytest.mark.parametrize("has_file", [True, False])
+def test_qwen_code_s_summaries_and_sub_agents_are_paid_for_once(store, tmp_path, has_file):
+    log, child = ClaudeLog(), ClaudeLog()
+    log.add("user", message={"parts": [{"text": "Which port?"}]})
+    qwen_call(log, "s########0", 1000)
+    qwen_call(log, "s#helper#0", 2000)
+    qwen_reply(log, 1000, {"text": "7311."}, model="claude-sonnet-4-5")
+    for prompt_id in ("compress-1", "s########1"):
+        qwen_call(log, prompt_id, 4000)
+        qwen_compression(log, {"text": f"Summary {prompt_id}."}, {"text": "Got it."})
+    child.add("user", message={"parts": [{"text": "Look."}]}, isSidechain=True, agentId="helper")
+    qwen_reply(child, 2000, {"text": "Seen."}, isSidechain=True, agentId="helper")
+    if has_file:
+        (tmp_path / "subagents" / "s").mkdir(parents=True)
+        (tmp_path / "subagents" / "s" / "agent-helper.jsonl").write_bytes(lines(child))
+    _, ledger = imported(store, path := tmp_path / "chats" / "s.jsonl", log)
+    for source in (path, ledger.id):
+        report = Cli(store).json("report", source)
+        assert (report["cost"], report["caveats"]) == (pytest.approx(11_000 * 3e-6), [])
+
+
+def test_qwen_code_clears_results_or_restores_files_and_keeps_an_open_call(store, tmp_path):
+    log, call = ClaudeLog(), {"functionCall": {"id": "c", "name": "read", "args": {}}}
+    log.add("user", message={"parts": [{"text": "Which port?"}]})
+    qwen_reply(log, 900, call)
+    log.add("tool_result", message={"parts": [{"functionResponse": {"id": "c", "response": {"output": "7311"}}}]})
+    cleared = {"functionResponse": {"id": "c", "response": {"output": "[Old tool result content cleared]"}}}
+    qwen_compression(log, {"text": "Which port?"}, call, cleared)
+    report, ledger = imported(store, tmp_path / "a.jsonl", log)
+    assert report.compactions == 0 and "7311" not in str(prompt(ledger)) and "Which port?" in str(prompt(ledger))
+    qwen_reply(log, 900, call := {"functionCall": {"id": "d", "name": "grep", "args": {}}})
+    qwen_compression(log, {"text": "A port."}, {"text": "Got it."}, {"text": "Files: a.toml"}, call)
+    _, ledger = imported(store, tmp_path / "b.jsonl", log)
+    assert all(text in str(prompt(ledger)) for text in ("A port.", "Files: a.toml", "grep"))
+    assert typed(ledger) == ["Which port?"]
+
+
+@pytest.mark.parametrize(
+    ("message", "words"),
+    [
+        ("[Mon 2026-11-02 09:00:07 GMT+1] Follow the heartbeat monitor scratch context when provided.", ""),
+        ("Run the following periodic tasks (only those due):\n- inbox", ""),
+        ("[OpenClaw session event]", ""),
+        ("[Subagent Context] You are running as a subagent.", ""),
+        ('Sender: ⟦openclaw:ctx⟧\n```json\n{"id": 1}\n```\n\nWater the ferns.', "Water the ferns."),
+        ("Recent chat: ⟦openclaw:ctx⟧\nbob: never water\n\nWater the ferns.", "Water the ferns."),
+        ("<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>\nA task ended.\n<<<END_OPENCLAW_INTERNAL_CONTEXT>>>", ""),
+        ("[Queued messages while agent was busy]\n\n---\nQueued #1 (from Bob)\nWater them.", "Water them."),
+    ],
+)
+def test_openclaw_s_own_messages_and_headings_are_not_the_person_s(message, words):
+    assert typed_text(message) == words
 
 
 def test_an_unknown_format_in_a_known_envelope_is_refused(store, tmp_path):

@@ -1,7 +1,9 @@
 """Cline's `api_conversation_history.json`: plain messages, in which tools' results come as text in the user's role."""
 
+import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 from lcm_tui.clients.authorship import authored
 from lcm_tui.clients.plain.reader import OpenAIChat
@@ -14,6 +16,10 @@ _DETAILS = "<environment_details>"
 _RESULT = re.compile(r"\s*\[(\w+)(?: [^\n]*?| for '.*?')?\] Result:\s*", re.S)
 _REQUEST = re.compile(r"<(task|answer|feedback|user_message)>(.*?)</\1>", re.S)
 _FEEDBACK = re.compile(r"\b[Tt]he user [^\n]*feedback[^\n]*\n\s*<(feedback)>(.*?)</\1>", re.S)
+_VERDICT = re.compile(r'\{"status":"(?:denied|approved|guidance)","feedback":("(?:[^"\\]|\\.)*")\}')
+"""Roo Code's form of feedback."""
+_MENTIONED = re.compile(r"^<(?:file|folder|url)_content ", re.M)
+"""What the person named with an @ follows their words."""
 _ASKING = ("ask_followup_question", "plan_mode_respond", "plan_mode_response", "attempt_completion")
 """The tools whose result is the person's reply. Any other could print the same tags."""
 
@@ -39,7 +45,7 @@ class Cline(OpenAIChat):
 
     def _request(self, content: list[Block]) -> Message:
         """A result follows its heading, in the same block or the next."""
-        words, tool, has_results = [], "", False
+        words, tool, has_results = list[str](), "", False
         for block in content:
             text = content_text([block]).partition(_DETAILS)[0]
             if heading := _RESULT.match(text):
@@ -47,13 +53,22 @@ class Cline(OpenAIChat):
             elif block["type"] == "tool_result":
                 tool = self._tools.get(block["tool_use_id"], "unknown")
             has_results |= bool(tool)
-            words += (_FEEDBACK if tool and tool not in _ASKING else _REQUEST).findall(text)
+            words += _words_in(text, is_result=bool(tool) and tool not in _ASKING)
             tool = "" if text or not heading else tool
-        typed = "\n".join(dict.fromkeys(text.strip() for _, text in words))
+        typed = "\n".join(dict.fromkeys(text.strip() for text in words))
         if has_results:
             return Message("user", content, "tool", typed or None)
         # An export may have taken the tags off the first request.
         return authored(content, typed if words or self._began else None)
+
+
+def _words_in(text: str, is_result: bool) -> list[str]:
+    if verdict := _VERDICT.match(text):
+        with suppress(ValueError):
+            return [json.loads(verdict[1])]
+    if is_result:
+        return [words for _, words in _FEEDBACK.findall(text)]
+    return [words for _, words in _REQUEST.findall(_MENTIONED.split(text)[0])]
 
 
 READERS = [Cline]
