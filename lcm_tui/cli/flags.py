@@ -64,10 +64,20 @@ def _step_or_message(text: str) -> int | str:
     return text if text.startswith("#") else int(text)
 
 
+_READING = (
+    "audit", "calls", "compare", "dag", "events", "expand", "export", "grep", "messages", "note", "prompt", "trace",
+    "why",
+)  # fmt: skip
+"""They import a file only to read it, which is no reason to start a store."""
+
+
 class _Command(click.Command):
     def invoke(self, ctx: click.Context) -> object:
         """No command needs to know of `last` or of `--at '#12'`: it gets a session and a step."""
         invocation, given = ctx.ensure_object(Invocation), ctx.params
+        invocation.only_reads = self.name in _READING
+        if self.name == "open" and invocation.has_screen:
+            invocation.need_store()  # What is done in the app must be kept, so no empty one can stand in.
         names = [each.name for each in self.params if each.type is SESSION and each.name and given[each.name]]
         for name in names:
             is_many = isinstance(given[name], tuple)

@@ -32,6 +32,7 @@ class Invocation:
     def __init__(self) -> None:
         self.db: str | None = None
         self.json = False
+        self.only_reads = False
         self._scratch = ExitStack()
         self._imported: dict[str, str] = {}
 
@@ -55,17 +56,20 @@ class Invocation:
         name = self.named_store
         if not name or "store" in vars(self) or os.path.lexists(os.path.expanduser(name)):
             return ""
-        return f"There is no store {name}; check {'--db' if self.db else 'LCM_DB'}."
+        return f"There is no store {name}; check {'--db' if self.db else 'LCM_DB'}. `lcm-tui import` starts one."
+
+    def need_store(self) -> None:
+        if absence := self._absence():
+            raise StoreError(absence)
 
     @property
     def existing_store(self) -> Store:
         """For commands that need a stored session."""
-        if absence := self._absence():
-            raise StoreError(absence)
+        self.need_store()
         return self.store
 
     def store_or_empty(self) -> Store:
-        """For commands that list. A script may ask before its first import, so a missing store is only a warning.
+        """For commands that only read. A script may ask before its first import, so a missing store is a warning.
 
         An empty one stands in for it, and is gone afterwards.
         """
@@ -151,8 +155,9 @@ class Invocation:
         from lcm_tui.transcripts.importer import import_file
 
         stamp_of(path.expanduser().absolute())  # A file that is not there must not start a store.
+        store = self.store_or_empty() if self.only_reads else self.store
         with output.progress(f"Reading {path.name}") as progress:
-            report = import_file(self.store, path, progress)
+            report = import_file(store, path, progress)
         if not self.json:
             output.warn(*report.warnings)
         return report

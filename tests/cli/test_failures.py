@@ -9,6 +9,7 @@ from tests.support.commands import DOCS, PROGRAM
 from tests.support.server import Server
 from tests.support.sessions import human, session_with
 
+DEMO = DOCS.parent / "sample_sessions" / "forgotten-rule.json"
 HUGE = str(10**40)
 
 
@@ -113,7 +114,7 @@ def test_no_failure_is_a_traceback(cli, monkeypatch, error, words):
     ("arguments", "status"),
     [
         *((words.split(), 0) for words in ["sessions", "--json", "grep x", "grep x --all"]),
-        (["report", str(DOCS.parent / "sample_sessions" / "forgotten-rule.json")], 0),
+        (["report", str(DEMO)], 0),
         *((words.split(), 1) for words in ["verify", "dag abc", "report abc", "forget abc", "run hi --session abc"]),
     ],
 )
@@ -125,12 +126,20 @@ def test_a_mistyped_store_is_named_and_not_created(tmp_path, named_by, arguments
     assert not (tmp_path / "no").exists()
 
 
+@pytest.mark.parametrize("words", ["dag", "prompt --at #2", "messages", "audit", "note", "trace x"])
+def test_reading_a_file_gives_the_same_answer_and_starts_no_store(cli, tmp_path, transcript, words):
+    name, *rest = words.split()
+    result = CliRunner().invoke(program, [name, str(transcript), *rest, "--json", "--db", str(tmp_path / "typo.db")])
+    assert "There is no store" in result.stderr and not list(tmp_path.glob("typo*"))
+    assert result.stdout == cli.text(name, transcript, *rest, "--json")
+
+
 def test_a_mistyped_file_starts_no_store(tmp_path):
     result = CliRunner().invoke(program, ["dag", "no-such.jsonl", "--db", str(tmp_path / "new.db")])
     assert "There is no file" in result.stderr and not (tmp_path / "new.db").exists()
 
 
-@pytest.mark.parametrize("arguments", [["report"], ["report", "."], ["dag", "last"], []])
+@pytest.mark.parametrize("arguments", [["report"], ["report", "."], ["dag", "last"], [], ["open", str(DEMO)]])
 def test_a_mistyped_store_is_not_started(tmp_path, monkeypatch, terminal, arguments):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("lcm_tui.ui.app.pick", lambda *_: None)
