@@ -43,8 +43,8 @@ def lines(document: Document) -> Iterator[Line]:
 
 
 def opening_command(moment: Moment) -> str:
-    at = f" --at {moment.step}" if moment.step else f" --at '#{moment.position}'" if moment.position else ""
-    return f"lcm-tui open {shlex.quote(moment.session)}{at}"
+    at = f"'#{moment.position}'" if moment.position and not moment.needs_step else moment.step
+    return f"lcm-tui open {shlex.quote(moment.session)}" + f" --at {at}" * bool(at)
 
 
 def _blocks(blocks: Iterable[Block], numbers: Iterator[int], margin: str = "") -> Iterator[Line]:

@@ -25,6 +25,8 @@ class Moment:
     """Whose prompt to look at, if not that message's."""
     find: str = ""
     """Text to highlight there. It is never drawn."""
+    needs_step: bool = False
+    """Whether the prompt changed between the message and the step, so that a command must name the step."""
 
 
 @dataclass(frozen=True)

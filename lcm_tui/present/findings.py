@@ -55,6 +55,7 @@ _MISSES = {
     "new_turn": " just after you wrote; the cause is unknown",
     "steering": " after a pin, an undo or a setting",
 }
+_BETWEEN_MESSAGES = ("lost", "compaction", "clearing", "edit", "steering", "tools", "system")
 
 
 class FoundIn(NamedTuple):
@@ -166,7 +167,8 @@ def _subject(subject: str) -> Text:
 
 
 def moment_of(finding: Finding, session: str = "") -> Moment:
-    return Moment(session, finding.position, finding.step, "" if finding.kind in _TONES else finding.subject)
+    find = "" if finding.kind in _TONES else finding.subject
+    return Moment(session, finding.position, finding.step, find, finding.cause in _BETWEEN_MESSAGES)
 
 
 def _evidence(finding: Finding, session: str) -> Iterator[Quotation]:

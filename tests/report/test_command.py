@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -13,6 +14,7 @@ from lcm_tui.present.findings import CLEAN
 from lcm_tui.store import catalog
 from tests.support.costs import Work, troubled
 from tests.support.more_agents import copilot_event
+from tests.support.transcripts import followed, text
 
 DAY = 86_400
 
@@ -170,3 +172,30 @@ def test_forgetting_a_session_or_deleting_its_file_leaves_no_facts(cli, store, l
 def test_our_own_export_can_be_reported_on(cli, logs, tmp_path):
     (export := tmp_path / "export.jsonl").write_text(cli.text("export", logs[0]))
     assert cli.json("report", export)["cost"] == pytest.approx(cli.json("report", logs[0])["cost"])
+
+
+def test_findings_lead_to_their_steps_in_a_log_that_was_stored_while_it_grew(cli, store, tmp_path):
+    work, log = troubled(), tmp_path / "log.jsonl"
+    work.insert(
+        3,
+        work[2]
+        | {"uuid": "late", "parentUuid": work[2]["uuid"], "message": work[2]["message"] | {"content": [text("Also.")]}},
+    )
+    work[4]["parentUuid"] = "late"
+    whole = cli.json("report", work.save(tmp_path / "whole.jsonl"))["findings"]
+    work[0]["uuid"] = work[1]["parentUuid"] = "another"
+    followed(store, log, work)
+    events = {each["step"]: each for each in cli.json("events", log)}
+    found = cli.json("report", log)["findings"]
+    assert [each["step"] for each in found] != [each["step"] for each in whole]
+    kinds = {each["kind"]: events[each["step"]]["kind"] for each in found}
+    assert kinds == {"cache_miss": "call", "lost_words": "compaction", "reread": "message", "dead_weight": "message"}
+
+
+def test_a_finding_is_opened_at_its_message_unless_the_prompt_changed_after_that(cli, tmp_path):
+    log = troubled().save(tmp_path / "log.jsonl")
+    steps = {each["kind"]: each["step"] for each in cli.json("report", log)["findings"]}
+    places = re.findall(r"--at '?([#\d]+)", cli.text("report", log))
+    assert [at for at in places if not at.startswith("#")] == [str(steps["lost_words"])]
+    prompts = [cli.json("prompt", log, "--at", at)["request"] for at in places]
+    assert all(cli.json("prompt", log, "--at", step)["request"] in prompts for step in steps.values())
