@@ -37,7 +37,7 @@ class Privacy:
         )
 
     def learn(self, texts: Iterable[str]) -> None:
-        """Look through these first, so that a secret which one of them gives away is masked in all."""
+        """Look through these first, so that a secret which one of them gives away is masked wherever it is quoted."""
         if self._masker and self.has_text:
             for text in texts:
                 self._masker.learn(without_escapes(text))
@@ -62,7 +62,9 @@ class Privacy:
         text = self._masker.mask(without_escapes(text))
         # Where a text was cut to be stored, its last word may be a secret that no longer looks like one.
         head, space, last = text.rpartition(" ")
-        return head + space + "…" if last.endswith(("…", "…`")) and not last.rstrip("…`").isalpha() else text
+        word = last.rstrip("…`")
+        is_doubtful = last.endswith(("…", "…`")) and (not word.isalpha() or self._masker.begins_a_secret(word))
+        return head + space + "…" if is_doubtful else text
 
     def document(self, document: Document) -> Document:
         if self.has_text and not self._masker:

@@ -11,8 +11,9 @@ from itertools import pairwise
 from pathlib import Path
 
 SECRET, ADDRESS = "[secret]", "[e-mail]"
+Place = tuple[int, int]
 
-_QUOTED = r"""\\?(?P<quote>["'`])(?P<value>(?:(?!\\?(?P=quote))[^\n]){1,400})"""
+_QUOTED = r"""\\?(?P<quote>\"{3}|["'`])(?P<value>(?:(?!\\?(?P=quote))[^\n]){1,400})"""
 """It may lack its closing quote, since a text can have been cut."""
 _VALUE = rf"""(?:{_QUOTED}|(?P<bare>[^\s"'`\\]{{1,400}}))"""
 
@@ -38,13 +39,20 @@ _BY_CONTEXT = [
         ("password is", rf"\bpassword is {_QUOTED}"),
         ("machine ", r"\bmachine \S+\s+login \S+\s+password (?P<value>\S+)"),
         (":", r"(?<![\w.*:/-])[\w.*-]{1,100}:(?:\d{4,5}|\*):(?!\d+:)[\w.*-]{1,64}:[\w.*@-]{1,64}:(?P<value>[^\s\"']+)"),
-        ("(", rf"""(?:auth|login|connect|credential)\w{{0,14}}\s?=?\s?\((?:[^()\n]{{0,200}},)?\s?"""
+        ("(", rf"""(?:auth|login|connect|credential|\bpdo)\w{{0,14}}\s?=?\s?\((?:[^()\n]{{0,200}},)?\s?"""
               rf"""["'][^"'\n]{{1,100}}["'],\s?{_QUOTED}(?=\\?["']\))"""),
-        ("echo ", rf"\b(?:echo|printf) (?:-n )?{_VALUE}"
+        ("echo ", rf"\b(?:echo|printf) (?:-n )?(?:[\"']?\w+:(?=.{{1,400}}chpasswd))?{_VALUE}"
                   r"(?=[\"']? ?\|[^\n|]{0,200}(?:(?-i:-S)\b|passwd|password-stdin))"),
         ("htpasswd", rf"\bhtpasswd -\w*b\w* \S+ \S+ {_VALUE}"),
         ("ldap", rf"\bldap\w+ [^\n|;&]{{0,200}}?(?-i:-w) {_VALUE}"),
-        ("zip ", rf"\b(?:un)?zip [^\n|;&]{{0,200}}?(?-i:-P) {_VALUE}"),
+        (" -p ", rf"\b(?:(?:un)?zip|mosquitto_\w+) [^\n|;&]{{0,200}}?(?-i:-P) {_VALUE}"),
+        ("snmp", rf"\bsnmp\w+ [^\n|;&]{{0,200}}?(?-i:-[cAX]) {_VALUE}"),
+        ("%", r"""(?-i: -U) ?["']?[\w.\\/@-]{1,100}%(?P<value>[^\s"']+)"""),
+        ("@", r"""\b(?:sqlplus|expdp|impdp|rman)\b[^\n|;&]{0,100}? ["']?\w{1,60}/(?P<value>[^\s@]{1,100})@"""),
+        ("rabbitmqctl", rf"\brabbitmqctl (?:add_user|change_password) \S+ {_VALUE}"),
+        ("securestring", rf"\bconvertto-securestring (?:-string )?{_QUOTED}"),
+        ("hash", rf"\b(?:bcrypt\.hash\w{{0,4}}|\w{{0,12}}password_hash|hash_?password)\(b?{_QUOTED}"),
+        ("pass", rf"(?:-pass(?:in|out)? pass:|(?-i:\bENV [A-Z_]{{0,40}}PASS(?:WORD)? )|\brequirepass ){_VALUE}"),
         ("secret set", rf"\bsecret set \w+ (?:--body|-b) {_VALUE}"),
         (" ", r"\b(?:pass(?:word|phrase)|key|token|secret)(?: for \S{1,40}(?: \w{1,20})?)? (?:is|was):? [\"'`]?"
                  r"(?=\S{0,100}[\d!@#%^&])(?P<value>[^\s\"'`]{5,100}[^\s\"'`.,])"),
@@ -64,13 +72,14 @@ _BY_SHAPE = re.compile(
 )
 _LONG_WORD = re.compile(r"(?<![\w+/-])[\w+/-]{24,}={0,2}", re.ASCII)
 _PUBLIC_ID = re.compile(r"(?:srv)?toolu_|msg_|req_|call_|chatcmpl-|sha\d+-")
+_CAPITALIZED = re.compile("[A-Z][a-z]{2,}")
 _RANDOM_ENOUGH = 0.42
 """The share of neighbours that differ in being upper case, lower case or a digit: 0.6 in a key, 0.3 in camelCase."""
 
 _NAMED = re.compile(
     rf"""(?<![\w.-])(?P<name>[\w.-]{{0,60}}?(?:pass|pw|psk|secret|token|key|cred|auth|salt|sig)[\w.-]{{0,40}})
     (?P<sign>\\?["']?\]?(?::\ ?(?:&?str|string)\??)?[ \t]{{0,40}}
-        (?::=|=>|[:=](?![:=])(?:\*\*(?=\ ))?)[ \t]{{0,40}}(?:[bfr](?=["']))?
+        (?::=|=>|[=!]==?(?=\ ?["'])|[:=](?![:=])(?:\*\*(?=\ ))?)[ \t]{{0,40}}(?:[bfr](?=["']))?
       | \\?["']?\s{{1,40}}value(?::\ |=) | `?\ {{1,40}}\|\ +(?=\S+\ +\|)
       | \\?["'],\ ?(?=\\?["'][^"'\n]*["']\)) | \ (?:\|\||\?\?)\ | \((?=\\?["']) | > | \ )
     (?={_VALUE})""",
@@ -100,7 +109,8 @@ _HOME = re.compile(
 )
 _HOME_IN_A_NAME = re.compile(r"(?<![^\s/\\\"'`])(?:[A-Z]-)?-{1,2}(?:home|Users)-[^\s/\\-]+")
 """Agents name a project's folder of logs by its path, with dashes."""
-_SHORTEST_FOLLOWED, _MOST_FOLLOWED = 8, 500
+_DISTINCT = re.compile(r"(?=.*[A-Za-z])(?=.*[\d!@#%^&*]).{6,}|.{10,}")
+"""A secret that is unlikely to be an ordinary word or number as well."""
 
 
 class Masker:
@@ -110,23 +120,30 @@ class Masker:
         self.secrets: set[str] = set()
         self.addresses: set[str] = set()
         self._followed: set[str] = set()
-        self._places = lru_cache(maxsize=None)(_places_of_secrets)
+        self._places = lru_cache(maxsize=None)(_places_by_context)
         home = str(Path.home())  # It may be anywhere, unlike the usual ones.
         forms = [(home, "~"), (re.sub(r"[^A-Za-z0-9]", "-", home), "-~")] if len(Path(home).parts) > 2 else []
         self._homes = [(re.compile(re.escape(form) + r"(?!\w)"), sign) for form, sign in forms]
 
     def learn(self, text: str) -> None:
-        for start, end in self._places(text):
-            is_distinct = end - start >= _SHORTEST_FOLLOWED and re.search(r"[\d!@#%^&*]", text[start:end])
-            if is_distinct and len(self._followed) < _MOST_FOLLOWED:
-                self._followed.add(text[start:end])
+        self._follow(text, _places_by_context(text))
+
+    def _follow(self, text: str, places: list[Place]) -> None:
+        found = (text[start:end] for start, end in places)
+        # A sentence that ends with it may lose its last sign.
+        self._followed.update(
+            form for secret in found for form in (secret, secret.rstrip("?!.")) if _DISTINCT.fullmatch(form)
+        )
+
+    def begins_a_secret(self, word: str) -> bool:
+        return any(secret.startswith(word) for secret in self._followed)
 
     def mask(self, text: str) -> str:
-        self.learn(text)
+        self._follow(text, places := self._places(text))
         known = (secret for secret in self._followed if secret in text)
         again = [match.span() for secret in known for match in re.finditer(re.escape(secret), text)]
         pieces, done = [], 0
-        for start, end in sorted([*self._places(text), *again], key=lambda place: (place[0], -place[1])):
+        for start, end in sorted([*places, *_places_by_shape(text), *again], key=lambda place: (place[0], -place[1])):
             if start >= done:
                 pieces += [text[done:start], SECRET]
                 self.secrets.add(text[start:end])
@@ -141,17 +158,20 @@ class Masker:
         return _HOME_IN_A_NAME.sub("-~", _HOME.sub("~", text)) if has_home else text
 
 
-def _places_of_secrets(text: str) -> list[tuple[int, int]]:
+def _places_by_shape(text: str) -> Iterator[Place]:
+    yield from (match.span() for match in _BY_SHAPE.finditer(text))
+    yield from (match.span() for match in _LONG_WORD.finditer(text) if _is_random(match[0]))
+
+
+def _places_by_context(text: str) -> list[Place]:
     lowered = text.lower()
     matches = (match for cue, pattern in _BY_CONTEXT if cue in lowered for match in pattern.finditer(text))
     places = [match.span("value" if match["value"] else "bare") for match in matches]
     places = [(start, end) for start, end in places if not _PLACEHOLDER.match(text[start:end])]
-    places += [match.span() for match in _BY_SHAPE.finditer(text)]
-    places += [match.span() for match in _LONG_WORD.finditer(text) if _is_random(match[0])]
     return [*places, *_named_secrets(text)]
 
 
-def _named_secrets(text: str) -> Iterator[tuple[int, int]]:
+def _named_secrets(text: str) -> Iterator[Place]:
     for match in _NAMED.finditer(text):
         name, sign, is_quoted = match["name"], match["sign"], bool(match["quote"])
         value = match["value"] or match["bare"]
@@ -185,17 +205,17 @@ def _is_secret(name: str, sign: str, value: str, is_quoted: bool) -> bool:
         is_vague = words in ("pass", "token")
         return (is_mixed or len(value) >= 16) and " " not in value if is_vague else is_password or len(value) >= 6
     if re.fullmatch(r"[A-Za-z-]+", value):
-        return (
-            is_password
-            and words != "pass"
-            and (name.isupper() or " =" not in sign or len(value) > 11)
-            and not _TYPE_OR_PROSE.match(value)
-        )
+        is_long = len(value) > 11
+        if not is_password or words == "pass":  # In code, these are mostly given a variable.
+            is_setting = name.isupper() or "-" in name
+            return is_long and is_setting and value.islower() and not re.search("token|secret|key", value)
+        return (name.isupper() or " =" not in sign or is_long) and not _TYPE_OR_PROSE.match(value)
     return len(value) >= 6 and (not _CODE.match(value) or _is_random(value))
 
 
 def _is_random(word: str) -> bool:
-    """Hashes and paths are not: the first have one case, and the second long runs of it."""
+    """Hashes, paths and names in code are not: they have one case, long runs of it, or mostly words."""
     kinds = [0 if each.isdigit() else 1 if each.isupper() else 2 for each in word[:400] if each.isalnum()]
     changes = sum(before != after for before, after in pairwise(kinds))
-    return len(set(kinds)) == 3 and changes > _RANDOM_ENOUGH * len(word[:400]) and not _PUBLIC_ID.match(word)
+    is_random = len(set(kinds)) == 3 and changes > _RANDOM_ENOUGH * len(word[:400])
+    return is_random and sum(map(len, _CAPITALIZED.findall(word))) < len(word) * 0.7 and not _PUBLIC_ID.match(word)

@@ -50,10 +50,21 @@ client.setPassword("{}")
 requests.get(url, auth=("bob", "{}"))
 smtp.login("bob", "{}")
 echo {} | sudo -S apt update
+echo 'root:{}' | chpasswd
 requirepass {}
 <add key="DbPassword" value="{}" />
 | DB_PASSWORD | {} |
 **Password:** {}
+if (password === "{}") {{
+PASSWORD = \"\"\"{}\"\"\"
+new PDO($dsn, 'root', '{}');
+bcrypt.hashSync("{}", 10)
+ConvertTo-SecureString "{}" -AsPlainText
+sqlplus scott/{}@orcl
+smbclient //host/share -U bob%{}
+rabbitmqctl add_user bob {}
+snmpwalk -v2c -c {} host
+mosquitto_pub -u bob -P {}
 PASS={}
 STRIPE_KEY={}
 The password for staging is {}.
@@ -74,7 +85,7 @@ def test_a_password_is_known_by_what_stands_beside_it(setting):
 
 @pytest.mark.parametrize("password", ["p@ss/w#rd", "opensesame", "8402913377", "k9!a&b;c", "Summer.2026"])
 @pytest.mark.parametrize(
-    "setting", ["DB_PASS={} ok", "mysql -p{} db", "mysql://a:{}@db/x", "  password: {}", "pw = '{}'"]
+    "setting", ["DB_PASS={} ok", "mysql -p{} db", "mysql://a:{}@db/x", "  password: {}", "pw = '{}'", "ENV DB_PASS {}"]
 )
 def test_a_password_of_any_letters_is_masked_whole(setting, password):
     assert masked(setting.format(password)) == setting.format("[secret]")
@@ -130,6 +141,7 @@ def test_homes_cookies_repeats_and_cut_words_go_too(text, expected):
         "docker run -u 1000:1000 -p 5432:5432; mkdir -p out; mysql -P3306 -p shop",
         "git@github.com:a/b.git, npm i a@1.2.3, http://localhost:3000/@vite/client",
         "commit 3f2a9c1b7e4d5a6f8091b2c3d4e5f60718293a4b in src/components/UserProfileCard2/index.tsx",
+        "func TestFetchPackV1ClosesBodyOnDecodeError(t *testing.T); if (token === 'number') X_TOKEN: my-token-here",
         "src/pages/home/index.tsx and task-runner-config-for-v2",
     ],
 )

@@ -77,6 +77,22 @@ def test_no_cut_leaves_a_piece_of_a_secret(cli, tmp_path):
     assert not any(":Q" in text or "Qz7" in text for text in written(cli, tmp_path, *logs, "--text").values())
 
 
+@pytest.mark.parametrize("with_another", [False, True])
+@pytest.mark.parametrize("password", ["Quince7", "Quincetreebark", "Quince7tree!"])
+def test_a_quote_is_masked_by_what_the_rest_of_its_session_gives_away(cli, tmp_path, password, with_another):
+    work = Work()
+    work.turn(f"{'x' * 89} {password} is it.")
+    work.turn(f"Always log in to staging with {password}")
+    work.tool("Bash", f"DB_PASS={password}", command="cat .env")
+    work.tool("Bash", source("log", 900), command=f"echo {password} {'and so on ' * 9} | sudo -S make")
+    work.chat(14)
+    work.compact()
+    work.turn(f"No, I told you: always log in to staging with {password}")
+    logs = [work.save(tmp_path / "log.jsonl"), *[troubled("t").save(tmp_path / "t.jsonl")] * with_another]
+    for text in written(cli, tmp_path, *logs, "--text").values():
+        assert "staging with" in text and "Quin" not in text
+
+
 def test_the_page_strips_colours_and_masks_a_secret_before_it_was_named(cli, tmp_path):
     work = Work()
     work.turn("Try Qz7Qz7Qz7.")

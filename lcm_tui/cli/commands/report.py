@@ -3,7 +3,6 @@
 import sys
 import time
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -19,7 +18,6 @@ from lcm_tui.core.errors import BadInput, Interrupted
 
 if TYPE_CHECKING:
     from lcm_tui.analysis.report.report import Report
-    from lcm_tui.present.privacy import Privacy
 
 _MOST_WARNINGS = 20
 
@@ -83,10 +81,11 @@ def report(
         sharing.check_target(path)
     configured()
     found = gathered_report(invocation, names, since, project)
-    found = with_patterns(invocation.store_or_empty(), found)
-    shared = Privacy(has_text=bool(text or no_mask), is_masked=not no_mask)
+    found = with_patterns(store := invocation.store_or_empty(), found)
+    is_shared = bool(files or prints_markdown)
+    shared = sharing.privacy_for(found, store, bool(text or no_mask) and is_shared, not no_mask)
     if html:
-        sharing.save_text(html, _page(invocation, found, shared))
+        sharing.save_text(html, sharing.as_page(found, shared, store))
     if prints_markdown:
         sys.stdout.write(sharing.as_markdown(found, shared))
     elif markdown:
@@ -94,7 +93,7 @@ def report(
     if sqlite:
         sharing.save(sqlite, lambda draft: records.write_tables(found, shared, draft))
     on_screen = Privacy(has_text=text is not False, is_masked=text is False)
-    if invocation.json or not (files or prints_markdown):
+    if invocation.json or not is_shared:
         next = "add --html FILE for a page with charts, which you can share." * bool(found.sessions)
         invocation.answer(records.as_json(found, on_screen), lambda: on_screen.document(contents.document(found)), next)
     elif files:
@@ -143,16 +142,3 @@ def _named(
         except BadInput as error:
             problems[name] = str(error)
     return list(dict.fromkeys(sources)), problems
-
-
-def _page(invocation: Invocation, report: "Report", privacy: "Privacy") -> str:
-    """A single file is imported for its DAG, but not into the person's store."""
-    from lcm_tui.analysis.report.facts import scratch_import
-    from lcm_tui.analysis.report.gathering import is_stored
-    from lcm_tui.present.report.page import page
-
-    if len(report.sessions) != 1:
-        return page(report, privacy)
-    source = report.sessions[0].source
-    with nullcontext(invocation.ledger(source)) if is_stored(source) else scratch_import(Path(source)) as ledger:
-        return page(report, privacy, ledger)

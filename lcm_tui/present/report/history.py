@@ -69,7 +69,6 @@ class GraphSection:
         self._linked = {self._replies[each.step] for each in session.findings if each.step in self._replies}
         self._pins: Sequence[Pin] = ()
         self._too_deep: deque[Summary] = deque()
-        privacy.learn(self._head(_written(each.message)) for each in ledger.originals(self._first_listed))
 
     def _after(self, step: int) -> int:
         return min(self._ledger.event(step).position + 1, self._view.position)
