@@ -154,6 +154,8 @@ def trial(clients, client, install="", then="", summaries=_FACTS, is_late=False)
         steps[-1:-1] = [{"text": "So far."}]
         turns = f"{client.first} go; {client.resume} '{RULE}'"
     answers = {"successive stretches": f"<summary>{' '.join(_FACTS[:2])}</summary>"}
+    if summaries is _UNSTEERED and "opencode2" in client.first:  # The mock does not know its own request for one.
+        answers["Update the existing checkpoint"], summaries = summaries[1], summaries[::2]
     install = install or f"$LCM install {client.name} --yes"
     commands = f"""{client.set_up}\n{install}\n{then}\n{turns}; {client.resume} again
         $LCM status --json > ~/status.json"""
