@@ -173,7 +173,7 @@ class LcmApp(Guarded, App[None]):
 
     def _close_if_stopped(self, line: str) -> None:
         """A screen that Textual has stopped would answer no key."""
-        if self.screen.is_mounted and not self.screen.is_running:
+        if self.is_running and any(screen.is_mounted and not screen.is_running for screen in self.screen_stack):
             self.failure = self.failure or LcmError(line)
             self.exit()
 

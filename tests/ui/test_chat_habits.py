@@ -40,7 +40,7 @@ async def test_slash_commands_act_and_never_reach_the_model(store, folder):
             assert "no command /nonsense" in person.toasts and person.screen.chat.box.text == "/nonsense"
             await person.press("ctrl+u")
             await person.say("/help")
-            assert "Next pane" in person.sees()
+            assert "What went wrong?" in person.sees()
             await person.press("escape")
             await person.say("/fork")
             assert person.screen.state.info.parent == session.id

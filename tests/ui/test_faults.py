@@ -1,6 +1,8 @@
+import asyncio
 import gc
 
 import pytest
+from textual.events import Key
 
 from lcm_tui.ui.panes.prompt import PromptPane
 from lcm_tui.ui.screens.session import SessionScreen
@@ -38,6 +40,18 @@ async def test_an_unexpected_error_is_one_line_and_the_app_goes_on(store, monkey
         await person.press("4", "end")
         assert person.scene.selection.position == 2
         person.app.faults.clear()
+
+
+async def test_an_error_that_stops_a_dialog_closes_the_app_with_one_line(store, monkeypatch):
+    monkeypatch.setattr("lcm_tui.ui.dialogs.base.Form.on_input_submitted", broken)
+    async with viewing(session_with(store, [human("One"), reply("Two")], "simulated")) as person:
+        await person.press("C")
+        person.screen.query_one("Input").post_message(Key("enter", None))
+        async with asyncio.timeout(20):
+            while not person.app.failure:
+                await asyncio.sleep(0.02)
+        assert str(person.app.failure).startswith("Unexpected ZeroDivisionError")
+        person.app.failure, person.app.faults = None, {}
 
 
 async def test_quitting_before_a_job_has_begun_prints_no_warning(store, recwarn):
