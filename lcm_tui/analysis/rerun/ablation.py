@@ -18,7 +18,8 @@ CHANCE = 0.05
 """A difference that chance would give more often than this is not called one."""
 _CONFIRMED = 0.003
 """Stricter, since it is looked at after every sample."""
-_SURE = 0.97
+_SURE, _LIKELY = 0.97, 0.9
+"""That no part is the cause; that one is, which new samples then have to confirm."""
 _NONE_AT_FIRST = 0.15
 _NEAR_ENOUGH = 0.12
 _MOST_TRIES, _MOST_CONFIRMING = 70, 16
@@ -66,7 +67,7 @@ def locate(
         *shares, none = _posterior(without, total)
         if lead:
             lead(_likeliest(shares) if none < _NONE_AT_FIRST / 2 else range(0))
-        if none >= _SURE or max(shares) >= _SURE:
+        if none >= _SURE or max(shares) >= _LIKELY:
             break
         cuts.add(kept := _next_cut(shares, none, starts, cuts))
         total.add(is_match := comes_with(kept))
