@@ -46,7 +46,7 @@ async def test_an_error_that_stops_a_dialog_closes_the_app_with_one_line(store, 
     monkeypatch.setattr("lcm_tui.ui.dialogs.base.Form.on_input_submitted", broken)
     async with viewing(session_with(store, [human("One"), reply("Two")], "simulated")) as person:
         await person.press("C")
-        person.screen.query_one("Input").post_message(Key("enter", None))
+        person.app.post_message(Key("enter", None))
         async with asyncio.timeout(20):
             while not person.app.failure:
                 await asyncio.sleep(0.02)
