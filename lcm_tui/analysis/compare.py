@@ -27,6 +27,7 @@ from lcm_tui.engine.prompt.presence import Prompt
 from lcm_tui.engine.prompt.view import View, stand_in_for, view_at
 from lcm_tui.engine.replay import Replay, overhead_note
 from lcm_tui.engine.session import Session
+from lcm_tui.engine.steering import undone_steps
 from lcm_tui.engine.summarize.escalation import summarizer_for
 from lcm_tui.engine.summarize.protocol import Brief, Summarizer, Written
 from lcm_tui.store import catalog
@@ -156,7 +157,9 @@ def measure(ledger: Ledger, yardstick: Yardstick, tick: Tick, summarizer_tokens:
         instructions=sum(yardstick.sentences.values()),
         mean_tokens=round(sum(curve) / max(1, len(curve))),
         peak_tokens=max(curve, default=0),
-        compactions=sum(event.data["trigger"] != "turn" for event in ledger.marks("compaction")),
+        compactions=len(
+            {e.step for e in ledger.marks("compaction") if e.data["trigger"] != "turn"} - undone_steps(ledger)
+        ),
         summarizer_tokens=summarizer_tokens or 0,
         cacheable=sum(call.cache_read for call in calls) / max(1, sum(curve)),
         cost=prices.summed(costs),

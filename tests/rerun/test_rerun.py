@@ -285,6 +285,7 @@ def test_nothing_is_sent_unasked_past_a_cap_or_with_a_subscription(cli, store, m
         assert 0.1 < capped["cost"] <= 0.2 and "--max-cost" in capped["stopped"]
         unpriced = rerun(cli, session, *flags[2:], "--model", "mine", "--max-calls", 3)
         assert (unpriced["calls"], unpriced["cost"]) == (3, None)
+        assert "searches the web" in cli.failure("rerun", session.id, *flags, "--yes", "--model", "gpt-5.4:online")
         monkeypatch.setenv("ANTHROPIC_API_KEY", "sk-ant-oat01-made-up")
         assert "subscription" in cli.failure("rerun", session.id, *flags, "--yes")
         assert len(api.requests) == capped["calls"] + 3

@@ -32,6 +32,7 @@ from lcm_tui.text.passages import split_sentences
 
 _RANGE = re.compile(r"#(\d{1,9})(?:[-–]#?(\d{1,9}))?")
 _OUTER_TAGS = re.compile(r"\A<[\w-]+>|</[\w-]+>\Z")
+_SEARCHES_BY_ITSELF = re.compile(r":online\b|-search-(?:preview|api)|deep-research|(?:^|/)sonar")
 _AUTHORS = {"human": "your message", "agent": "the agent's reply", "tool": "tool result", "injected": "client message"}
 _NOTES = {"memory": "memory file", "words": "your kept words", "names": "name index", "skills": "list of skills"}
 _DISTINCT = 40
@@ -92,6 +93,10 @@ class PastCall:
         self.model = model or self.original_model
         if not self.model:
             raise BadInput("The log does not name this call's model; give one with --model.")
+        if _SEARCHES_BY_ITSELF.search(self.model):
+            raise BadInput(
+                "That model searches the web by itself, and a rerun runs no tool; name another with --model."
+            )
         shown, truth = shown_request(view), view.layout.truth
         own = dialect_for(view.layout.settings.provider, self.original_model) if truth.is_sent else None
         self.dialect = _dialect(shown.dialect if shown.is_stored else own, self.original_model, self.model, provider)

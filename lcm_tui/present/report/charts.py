@@ -10,6 +10,7 @@ from lcm_tui.analysis.prices import dollars
 from lcm_tui.analysis.report.report import Covered, Report
 from lcm_tui.core.strings import compact_number, counted
 from lcm_tui.engine.prompt.view import view_at
+from lcm_tui.engine.steering import undone_steps
 from lcm_tui.present.kinds import in_gauge_order, kind_colour, kind_name
 from lcm_tui.present.privacy import Privacy
 from lcm_tui.present.report.contents import day
@@ -26,7 +27,7 @@ _MODEL_COLOURS = ("blue", "purple", "cyan", "green", "pink")
 
 def prompt_over_time(ledger: Ledger, session: Covered, pins: Sequence[Pin]) -> Html:
     """The prompt by kind of content at each step, the findings above it and the cost of the calls below."""
-    last, cuts = ledger.head().step, ledger.mark_steps("compaction")
+    last, cuts = ledger.head().step, sorted({*ledger.mark_steps("compaction")} - undone_steps(ledger))
     sharp = [step for cut in cuts for step in (cut - 1, cut)] if len(cuts) <= _MOST_MARKS else []
     steps = sorted({*sharp, *(1 + (last - 1) * index // _SAMPLES for index in range(_SAMPLES + 1))})
     totals = [view_at(ledger, step, _MOST_MESSAGES).totals for step in steps]
