@@ -64,10 +64,7 @@ def _step_or_message(text: str) -> int | str:
     return text if text.startswith("#") else int(text)
 
 
-_READING = (
-    "audit", "calls", "compare", "dag", "events", "expand", "export", "grep", "messages", "note", "prompt", "trace",
-    "why",
-)  # fmt: skip
+_READING = ("audit", "calls", "dag", "events", "expand", "export", "grep", "messages", "note", "prompt", "trace", "why")
 """They import a file only to read it, which is no reason to start a store."""
 
 

@@ -37,10 +37,11 @@ def _point_any_program(run: Run) -> None:
     """By the variables of the official SDKs. A program that loads a `.env` file would take ours in place of those."""
     files = {str(path): path.read_text("utf-8-sig", "replace") for path in run.project_files(".env")}
     for name, default, url_for in [("ANTHROPIC", ANTHROPIC, run.anthropic_url), ("OPENAI", OPENAI, run.openai_url)]:
-        variable = f"{name}_BASE_URL"
-        line = re.compile(rf"^(?:export)?\s*{variable}\s*=\s*['\"]?([^\s'\"]+)", re.MULTILINE)
-        in_files = {path: found[1] for path, text in files.items() if (found := line.search(text))}
-        run.environment[variable] = url_for(run.certain(default, run.variable(variable), in_files))
+        variable, others = f"{name}_BASE_URL", (f"{name}_API_BASE", f"{name}_API_URL")  # LiteLLM's and LangChain's.
+        line = re.compile(rf"^(?:export)?\s*({variable}|{'|'.join(others)})\s*=\s*['\"]?([^\s'\"]+)", re.MULTILINE)
+        unsure: dict[str, object] = {f"${each}": run.environment.get(each) for each in others}
+        unsure |= {f"{each} in {path}": url for path, text in files.items() for each, url in line.findall(text)}
+        run.environment[variable] = url_for(run.certain(default, run.variable(variable), unsure))
 
 
 def find_program(name: str) -> str:

@@ -39,7 +39,7 @@ def _point(run: Run) -> None:
 
     sure, unsure = dict(run.variable(_ADDRESS)), _addresses(project)
     (unsure if run.given(*_MAY_SKIP_SETTINGS) else sure).update(_addresses(users))
-    if any(_addresses(flag).values()):
+    if _addresses(flag):
         sure, unsure = _addresses(flag), {}
     url = run.environment[_ADDRESS] = run.anthropic_url(run.certain(ANTHROPIC, sure, unsure))
     persons = merged(*users.values(), *flag.values())
@@ -66,9 +66,8 @@ def _check_visible(run: Run, folder: Path, variables: dict[str, Json]) -> None:
         for name, value in names.items():
             if (found := _OTHER_PROVIDER.fullmatch(name)) and str(value).lower() in ("1", "true", "yes", "on"):
                 run.refuse(f"{name} in {source} sends its calls to {found[1].title()}, where we do not see them")
-    for source, address in _addresses(machine).items():
-        if address:
-            run.refuse(f"the managed settings in {source} fix its address, so we would not see its calls")
+    for source in _addresses(machine):
+        run.refuse(f"the managed settings in {source} fix its address, so we would not see its calls")
     for source, settings in read_settings(folder / "remote-settings.json").items():
         if settings:
             run.refuse(f"through a proxy, it would not fetch your organization's managed settings ({source})")
@@ -79,7 +78,8 @@ def _variables(settings: Mapping[str, Json]) -> dict[str, Json]:
 
 
 def _addresses(variables: Mapping[str, Json]) -> dict[str, object]:
-    return {source: each.get(_ADDRESS) for source, each in variables.items()}
+    """An empty one undoes what a weaker source gave."""
+    return {source: each[_ADDRESS] or ANTHROPIC for source, each in variables.items() if _ADDRESS in each}
 
 
 def _limits(model: str, headers: Mapping[str, str]) -> tuple[int, int]:

@@ -34,7 +34,8 @@ def _point(run: Run) -> None:
     folders = ["", run.value("--dir"), *(word for word in run.arguments[1:] if os.path.isdir(run.folder / word))]
     names = [f"{folder}{name}" for folder in ("", ".opencode/") for name in _FILES]
     in_project = [path for folder in folders for path in run.project_files(*names, below=folder)]
-    others = read_settings(*in_project, *(folder / name for folder in MANAGED_FOLDERS for name in _FILES))
+    elsewhere = (folder / name for folder in (run.home / ".opencode", *MANAGED_FOLDERS) for name in _FILES)
+    others = read_settings(*in_project, *elsewhere)
 
     model = run.value("-m", "--model") or as_text(merged(*users.values(), *others.values(), given).get("model"))
     chosen, logins = model.partition("/")[0], _logins(run)
