@@ -1,11 +1,12 @@
 """Corrections, their evidence and repeated wishes, against the labels in `corrections.tsv`.
 
-The sessions are those of the shared folder's `corrections`. Weights and thresholds were set on the project `cli`.
+The sessions are the shared folder's: its `corrections`, on whose project `cli` the weights were set, and `FURTHER`.
 """
 
 import csv
 import lzma
 import os
+import shutil
 import subprocess
 import tempfile
 from collections import defaultdict
@@ -27,6 +28,13 @@ from tests.support.commands import PROGRAM
 from tests.support.sessions import SHARED
 
 LABELS = Path(__file__).with_suffix(".tsv")
+FURTHER = [
+    "transcripts/claude-code/*.jsonl",
+    "transcripts/codex/forked.jsonl",
+    "transcripts/pi/v1-compact.jsonl",
+    "more-transcripts/opencode-*.json",
+]
+"""The other real sessions with a person in them, less the copies of those in `corrections`."""
 
 
 def lines_of(path):
@@ -56,9 +64,17 @@ def run(quick: bool) -> None:
         folder = Path(home).resolve()
         for each in packed:
             (folder / each.stem).write_bytes(lzma.decompress(each.read_bytes()))
+        further = [each.relative_to(SHARED) for pattern in FURTHER for each in sorted(SHARED.glob(pattern))]
+        for each in further:
+            (folder / each).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(SHARED / each, folder / each)
         labels = labels_in(folder)
-        for title, is_tuned in (("tuned on: cli", True), ("not tuned on: the three other projects", False)):
-            files = [str(folder / each.stem) for each in packed if each.name.startswith("cli") == is_tuned]
+        for title, names in {
+            "cli": [each.stem for each in packed if each.name.startswith("cli")],
+            "the three other projects": [each.stem for each in packed if not each.name.startswith("cli")],
+            "further sessions": further,
+        }.items():
+            files = [str(folder / name) for name in names]
             print(f"{title}, {len(files)} sessions")
             _measure(store, files, {key: row for key, row in labels.items() if key[0] in files})
         _time_why(folder)
