@@ -1,7 +1,7 @@
 """An explanation, a list of corrections and what recurs, as a person reads them and as JSON. Evidence comes first."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from datetime import datetime
 from typing import TypedDict
 
@@ -70,7 +70,7 @@ def document(found: Explanation) -> Document:
         asked.append(Quotation(label, Quoted(found.text, 300), Moment("", found.message) if is_own else None))
     told = _shown(found)
     evidence = [block for each in told for block in _evidence(found, each)]
-    evidence += [_quotation(found, each, "But ") for each in found.contrary]
+    evidence += [_quotation(found, each, "Against it: ") for each in found.contrary]
     heading = "What it had been told" if found.decisive else "The closest that it had been told"
     verdict = [Paragraph([Styled(f"{TITLES[found.verdict]}. ", "bold"), _VERDICTS[found.verdict]]), *_limits(found)]
     sections = [Section(heading, evidence)] * bool(evidence) + [Section("Verdict", [*verdict, *_advice(found)])]
@@ -178,11 +178,19 @@ def card(found: Explanation, session: str = "") -> Card:
     return Card(TITLES[found.verdict], blocks, "bad" if found.decisive else "dim", f"#{found.message}", moment, details)
 
 
-def section(corrections: Sequence[Explanation], shown: int = _MOST_LISTED, *, names_sessions: bool = False) -> Section:
+def section(
+    corrections: Sequence[Explanation],
+    shown: int = _MOST_LISTED,
+    *,
+    names_sessions: bool = False,
+    folded: Container[tuple[str, int]] = (),
+) -> Section:
     """Broken rules come first, then what else can be explained, and among each the newest."""
     if not corrections:
         return Section("Likely corrections", [Paragraph(Styled("None were found.", "good"))])
     ranked = sorted(corrections, key=lambda each: (_rank(each), -each.time, -each.message))
+    ranked.sort(key=lambda each: (each.session, each.message) in folded)
+    shown = min(shown, sum((each.session, each.message) not in folded for each in ranked))
     cards = [card(each, each.session * names_sessions) for each in ranked[:_MOST_LISTED]]
     counts = Counter(each.verdict for each in corrections)
     tally = " · ".join(f"{title}: {counts[verdict]:,}" for verdict, title in TITLES.items() if counts[verdict])
@@ -197,7 +205,9 @@ def _rank(found: Explanation) -> int:
 def report_blocks(report: Report) -> Iterator[Block]:
     yield from _recurring(report.patterns, _SHOWN_IN_REPORT)
     if report.patterns.corrections:
-        found = section(report.patterns.corrections, _SHOWN_IN_REPORT, names_sessions=True)
+        broken = (each for each in report.patterns.recurring if each.kind == "broken")
+        quoted = {(at.session, at.message) for each in broken for at in each.at}
+        found = section(report.patterns.corrections, _SHOWN_IN_REPORT, names_sessions=True, folded=quoted)
         more = aside(
             "`lcm-tui corrections` lists them all, and also searches the sessions that are not in this report."
         )

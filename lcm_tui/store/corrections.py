@@ -1,9 +1,19 @@
 """The corrections that the person dismissed, and the fixes that they let us write."""
 
 import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
+from lcm_tui.core.ids import digest
 from lcm_tui.store.database import Store
+from lcm_tui.store.ledger import Ledger
+
+RECORD = "dismissal"
+_LARGEST_FILE = 1 << 20
+_STRING = re.compile(r'"([^"\\]*)"')
 
 
 class Applied(NamedTuple):
@@ -15,8 +25,13 @@ class Applied(NamedTuple):
     time: float
 
 
-def dismiss(store: Store, key: str) -> None:
-    store.execute("INSERT OR IGNORE INTO dismissed VALUES (?)", [key])
+def dismiss(ledger: Ledger, key: str) -> None:
+    ledger.store.execute("INSERT OR IGNORE INTO dismissed VALUES (?, ?)", [ledger.key, key])
+
+
+def export_records(ledger: Ledger) -> Iterator[dict[str, object]]:
+    rows = ledger.store.rows("SELECT key FROM dismissed WHERE session = ?", [ledger.key])
+    return ({"type": RECORD, "key": key} for (key,) in rows)
 
 
 def dismissed(store: Store) -> set[str]:
@@ -31,3 +46,23 @@ def add_fix(store: Store, fix: Applied) -> None:
 def fixes(store: Store) -> list[Applied]:
     rows = store.rows("SELECT file, line, marks, time FROM fixes ORDER BY time")
     return [Applied(os.fsdecode(file), line, marks.split(), time) for file, line, marks, time in rows]
+
+
+def forget_undone(store: Store) -> None:
+    """A fix belongs to its file and to no session. While its line is there, the row says less than the file does."""
+    for fix in fixes(store):
+        if not line_of(fix):
+            store.execute("DELETE FROM fixes WHERE file = ? AND line = ?", [os.fsencode(fix.file), fix.line])
+
+
+def line_of(fix: Applied) -> str:
+    """Empty if the person has taken it out again."""
+    text = text_of(Path(fix.file))
+    return next((each for each in [*text.splitlines(), *_STRING.findall(text)] if digest(each) == fix.line), "")
+
+
+def text_of(path: Path) -> str:
+    with suppress(OSError, ValueError):
+        if path.is_file() and path.stat().st_size < _LARGEST_FILE:
+            return path.read_text("utf-8-sig", "replace")
+    return ""

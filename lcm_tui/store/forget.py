@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from lcm_tui.core.errors import StoreError
 from lcm_tui.core.events import SessionInfo
-from lcm_tui.store import catalog, database, files, maps, reports, requests, search
+from lcm_tui.store import catalog, corrections, database, files, maps, reports, requests, search
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.store.packing import to_json
@@ -123,6 +123,7 @@ def _delete(store: Store, ids: list[str]) -> None:
     files.forget_unused(store)
     maps.forget_unused(store)
     requests.forget_unused(store)
+    corrections.forget_undone(store)
     reports.clear(store)
 
 

@@ -14,6 +14,8 @@ _DANGLING = {
     "messages belong to no session": "messages WHERE key NOT IN (SELECT message FROM events WHERE message)",
     "messages are at another position than their own": """events e JOIN messages m ON m.key = e.message
         WHERE m.position != e.position""",
+    "dismissed corrections belong to no session": "dismissed WHERE session NOT IN (SELECT key FROM sessions)",
+    "fixes are damaged": "fixes WHERE typeof(time) != 'real' OR line || marks GLOB '*[^0-9a-f ]*'",
     "summaries are missing": "session_summaries WHERE summary NOT IN (SELECT id FROM summaries)",
 }
 

@@ -17,7 +17,7 @@ from lcm_tui.core.stored import checked, stored_fields
 from lcm_tui.core.strings import one_line
 from lcm_tui.core.summaries import Summary
 from lcm_tui.dialects.fields import as_dict
-from lcm_tui.store import catalog, files, maps, requests, reruns
+from lcm_tui.store import catalog, corrections, files, maps, requests, reruns
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import END, Ledger
 
@@ -77,6 +77,7 @@ def _records(root: Ledger) -> Iterator[Mapping[str, object]]:
         yield from files.export_records(ledger)
         yield from maps.export_records(ledger)
         yield from reruns.export_records(ledger)
+        yield from corrections.export_records(ledger)
         family += [catalog.find(root.store, child.id) for child in catalog.children(ledger) if child.is_part]
     yield {"type": "end"}
 
@@ -151,6 +152,8 @@ def _restore_record(store: Store, record: Record, sessions: dict[str, "_Restorin
         sessions[next(reversed(sessions), "")].take(record)
     elif record["type"] == reruns.RECORD:
         reruns.put(sessions[next(reversed(sessions), "")].ledger, record["result"])
+    elif record["type"] == corrections.RECORD:
+        corrections.dismiss(sessions[next(reversed(sessions), "")].ledger, str(record["key"]))
     else:
         _ATTACHED[record["type"]](store, record)
 

@@ -108,9 +108,8 @@ def _measure(store, files, labels):
     new = [each for each in explained if not labels[each.session, each.message]["told"]]
     in_three = sum(told in [one.statement.message for one in each.told[:3]] for each, told in stated)
     print(f"  stated wishes with their evidence in the first three: {_share(in_three, len(stated))} (target: 0.75)")
-    print(
-        f"  and with the right verdict: {_share(sum(each.verdict == 'in_prompt' for each, _ in stated), len(stated))}"
-    )
+    agreeing = sum(each.verdict == labels[each.session, each.message]["cause"] for each, _ in stated)
+    print(f"  and with the right verdict: {_share(agreeing, len(stated))}")
     blamed = sum(each.verdict != "not_found" for each in new)
     print(f"  new wishes blamed on something told: {_share(blamed, len(new))} (target: at most 0.2)")
     repeated = [each for each in found.recurring if each.kind == "repeated"]

@@ -1,6 +1,7 @@
 import json
 import os
 import time
+from contextlib import closing
 
 import pytest
 
@@ -11,6 +12,12 @@ from lcm_tui.analysis.why import answers
 from lcm_tui.analysis.why.explanation import remarks_of
 from lcm_tui.engine import steering
 from lcm_tui.engine.session import Session
+from lcm_tui.engine.verify import verify
+from lcm_tui.hooks import fixes
+from lcm_tui.store import corrections
+from lcm_tui.store.database import Store
+from lcm_tui.store.forget import forget
+from lcm_tui.transcripts import native
 from lcm_tui.transcripts.samples import demo_path
 from tests.support.costs import BEGINNING, Work
 from tests.support.server import Server
@@ -62,6 +69,8 @@ def test_the_demo_has_three_causes_and_a_repeated_wish(cli):
         (107, 98, "compacted"), (121, 118, "in_prompt"), (127, 124, "earlier_session"),
     ]  # fmt: skip
     assert [len(each["at"]) for each in found["repeated"]] == [2]
+    assert cli.json("report", demo_path())["corrections"][2]["verdict"] == "earlier_session"
+    assert cli.json("why", demo_path(), "#127")["verdict"] == "earlier_session"
     assert cli.json("why", demo_path(), "#98")["told"][0]["message"] == 1
     shown = cli.text("why", demo_path(), "#107")
     assert shown.index("Old migrations are frozen") < shown.index("after #71") < shown.index("Lost in compaction")
@@ -73,6 +82,7 @@ def test_the_demo_has_three_causes_and_a_repeated_wish(cli):
         (RULE, None, "in_prompt"),
         (RULE, "The user said never to amend a commit.", "in_prompt"),
         (RULE, "Tax is next.", "compacted"),
+        (RULE, "Amended the commit.", "compacted"),
         ("Always write prices in cents.", None, "not_found"),
     ],
 )
@@ -91,6 +101,50 @@ def test_the_verdict_is_the_same_for_a_complaint_its_action_and_a_file(
         assert (found["message"], found["action"], found["verdict"]) == (position, at - 3, verdict)
         assert found["complete"] is False
     assert facts_of_file(path).remarks == remarks_of(history_of_ledger(imported(store, path)[1]))
+
+
+@pytest.mark.parametrize(
+    ("rule", "call", "complaint"),
+    [
+        ("Use pnpm, not npm.", {"command": "npm install left-pad"}, "why are you using npm?"),
+        ("Always use uv for packages, never pip.", {"command": "pip install httpx"}, "no, we use uv here"),
+        ("Open pull requests as drafts.", {"command": "gh pr create --fill"}, "That PR should have been a draft."),
+        ("Do not commit until I tell you to.", {"command": "git commit -m tax"}, "I didn't ask you to commit"),
+        ("File issues in Linear, not on GitHub.", {"command": "gh issue create"}, "no, put it in linear, not github"),
+        ("Never touch vendor/.", {"file_path": "vendor/x.go", "new_string": "y"}, "what did you just do? revert that"),
+        ("Don't use console.log.", {"file_path": "a.ts", "new_string": "console.log(1)"}, "no, drop the console call"),
+    ],
+)
+def test_a_short_rule_explains_a_short_complaint_and_other_rules_do_not(begin, logs, rule, call, complaint):
+    others = "Always run the tests. Do not add comments unless I ask. Never edit the generated client."
+    for opening, verdict in ((f"{others} {rule}", "in_prompt"), (others, "not_found")):
+        (work := begin()).turn(opening)
+        work.user("Fix the rounding.")
+        work.tool("Bash" if "command" in call else "Edit", "ok", **call)
+        work.reply(text("The rounding is fixed."))
+        work.turn(complaint)
+        [found] = facts_of_file(logs(work)).remarks.corrections
+        assert (found.action, found.verdict, found.decisive and found.decisive.statement.text) == (
+            4, verdict, rule if verdict == "in_prompt" else None,
+        )  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "count"),
+    [
+        ("use pnpm instead of npm", "we use pnpm in this repo", 1),
+        ("no emojis in the description please", "don't use emojis", 1),
+        ("run the e2e tests", "run the e2e tests again", 0),
+        ("add tests for the login form", "add tests for the login form", 0),
+        ("bump the version and release", "bump version", 0),
+        ("make sure the tests pass", "make sure all tests pass", 0),
+        ("use option 2", "use option 2", 0),
+    ],
+)
+def test_a_wish_recurs_in_other_words_and_a_routine_command_is_none(cli, begin, logs, first, second, count):
+    works = [begin(0), begin(1)]
+    works[0].turn(first), works[1].turn(second)
+    assert len(cli.json("corrections", logs(*works).parent)["repeated"]) == count
 
 
 def test_a_pin_after_the_action_does_not_change_the_past(store, begin, logs):
@@ -129,6 +183,13 @@ def test_a_memory_file_that_the_log_lacks_counts_if_it_is_older(cli, begin, logs
     )
 
 
+def test_a_memory_file_that_only_describes_the_subject_is_not_blamed(cli, begin, logs, shop):
+    (shop / "CLAUDE.md").write_text("## Commit trailers\n\n- `trailers.go` - Commit trailer parsing\n")
+    os.utime(shop / "CLAUDE.md", (BEGINNING - DAY,) * 2)
+    at = amending(work := begin(), "No, the commit trailer is wrong.")
+    assert cli.json("why", logs(work), at)["verdict"] == "not_found"
+
+
 def test_a_skill_and_what_says_otherwise_are_quoted(cli, begin, logs):
     work = begin()
     work.turn("Amend commits freely, to keep the log short.")
@@ -136,7 +197,7 @@ def test_a_skill_and_what_says_otherwise_are_quoted(cli, begin, logs):
     work.user(f"Base directory for this skill: /s/git\n\n{'Read the status. ' * 20}\n{RULE}", isMeta=True)
     at = amending(work, "The skill is clear. Why did you amend the commit?")
     shown = cli.text("why", logs(work), at)
-    assert "The skill git, in the prompt" in shown and "But" in shown and "Amend commits freely" in shown
+    assert "The skill git, in the prompt" in shown and "Against it" in shown and "Amend commits freely" in shown
 
 
 @pytest.mark.parametrize(
@@ -163,6 +224,22 @@ def test_a_dismissed_correction_stays_away_as_its_log_grows(cli, begin, logs):
     second = amending(work, "You amended it again!!")
     assert [each["message"] for each in cli.json("report", logs(work))["corrections"]] == [second]
     assert "did not type" in cli.failure("why", path, at - 1, "--dismiss")
+
+
+def test_a_dismissal_is_exported_and_forgotten_with_its_session(store, begin, logs, shop, tmp_path):
+    at = amending(work := begin())
+    ledger = imported(store, logs(work))[1]
+    answers.dismiss(ledger, answers.why(ledger, at))
+    with closing(Store(tmp_path / "other.db")) as other:
+        assert not answers.corrections_in(native.restore(other, map(json.loads, native.export_lines(ledger))))
+    for line in ("Kept.", "Taken out."):
+        fixes.apply(store, answers.memory_line(ledger, line))
+    (shop / "CLAUDE.md").write_text("- Kept.\n")
+    assert not verify(store)
+    forget(store, [ledger])
+    assert not corrections.dismissed(store) and list(map(corrections.line_of, corrections.fixes(store))) == ["- Kept."]
+    store.execute("INSERT INTO dismissed VALUES (99, 'a')"), store.execute("UPDATE fixes SET time = 'noon'")
+    assert len(verify(store)) == 2
 
 
 def test_a_wish_repeated_in_worktrees_is_written_on_consent_and_then_watched(cli, begin, logs, shop, tmp_path):
@@ -205,6 +282,16 @@ def test_a_rule_broken_twice_and_a_call_refused_often_get_ask_rules(cli, begin, 
     assert json.loads(settings.read_text())["permissions"] == {
         "allow": ["Bash(ls)"], "ask": ["Bash(git push:*)", "Bash(git commit --amend:*)"],
     }  # fmt: skip
+
+
+def test_a_report_tells_of_a_broken_rule_once_and_offers_to_ask_before_the_banned_program(cli, begin, logs):
+    works = [begin(0), begin(1)]
+    for work in works:
+        work.user("Use pnpm, not npm.")
+        work.tool("Bash", "ok", command="npm install left-pad")
+        work.turn("why are you using npm?")
+    shown = cli.text("report", logs(*works).parent)
+    assert shown.count("why are you using npm?") == 2 and "+ Bash(npm:*)" in shown
 
 
 def test_a_rule_about_a_path_names_its_folder_and_a_link_is_not_followed(cli, begin, logs, shop, tmp_path):

@@ -11,9 +11,9 @@ from lcm_tui.analysis.findings.finding import SUBJECT, Evidence, Finding
 from lcm_tui.analysis.history import Cut, History, ToolUse
 from lcm_tui.analysis.instructions import Instruction, judged
 from lcm_tui.analysis.tool_calls import name_of, shortened
-from lcm_tui.analysis.why.evidence import forbids, words_of
 from lcm_tui.analysis.why.explanation import targets_of
 from lcm_tui.analysis.why.fixes import named_by
+from lcm_tui.analysis.why.statements import forbids, words_of
 from lcm_tui.analysis.why.wishes import bare, wishes_of
 from lcm_tui.clients.permissions import Target
 from lcm_tui.core.strings import counted

@@ -50,9 +50,9 @@ def _patterns_of_one(store: Store, session: Session, since: float = 0) -> Patter
     return patterns_in(store, [session, *(others_of(store, [session]) if is_open else ())], since)
 
 
-def dismiss(store: Store, correction: Explanation) -> None:
+def dismiss(ledger: Ledger, correction: Explanation) -> None:
     """For good, and in every copy of its session."""
-    corrections.dismiss(store, correction.key)
+    corrections.dismiss(ledger, correction.key)
 
 
 def memory_line(ledger: Ledger, text: str) -> Fix:

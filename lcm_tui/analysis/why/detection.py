@@ -15,7 +15,7 @@ from lcm_tui.clients.authorship import is_interruption
 from lcm_tui.core.messages import Block, Message
 from lcm_tui.core.strings import translation
 from lcm_tui.text.actions import action_of, bare_command, steps_of
-from lcm_tui.text.commands import Output, only_looks
+from lcm_tui.text.commands import Output, is_check, only_looks
 from lcm_tui.text.passages import key_words
 from lcm_tui.text.ranking import Counted, Ranked, rank, stem_of
 from lcm_tui.text.typed import sentences_of
@@ -38,7 +38,8 @@ _SAID_BEFORE = _sign(
     2.1,
     "you refer to what you had said",
     r"""\b(?:(?:i|we)(?:'ve| have| had| already| just| explicitly| clearly)* (?:said|told (?:you|u)|asked|
-    specified|mentioned|agreed|instructed|requested)\b|(?:like|as) (?:i|we) (?:said|discussed)|i (?:meant|
+    specified|mentioned|agreed|instructed|requested)\b|(?:like|as) (?:i|we) (?:said|discussed)|
+    we(?:'ve)? (?:talked about|been over) th|i (?:meant|
     wanted)\b|not what i|(?:rule|instructions?) i gave|how many times|(?:second|third) time|remember(?:,|:| that)|
     (?:as in|per|according to|follow|read|says in) (?:the |your |our |my )?(?:skill|instructions|rules|(?:claude|
     agents)\.md))""",
@@ -47,16 +48,17 @@ _STILL = _sign(
     1.6,
     "you say that it is still not right",
     r"""(?<!that )(?<!would )(?<!we )\bstill\b(?! (?:need|want|have to|be|fit|running|valid|relevant|needed|
-    working as))|\byet again\b|\b(?:same (?:error|issue|problem)|you\b[^.?!]{1,40}\bagain|not (?:fixed|resolved)|
+    works|working as))|\byet again\b|\b(?:same (?:error|issue|problem)|you\b[^.?!]{1,40}\bagain|not (?:fixed|resolved)|
     didn't (?:fix|help|work|change))""",
 )
 _IN_WORDS = (
     _SAID_BEFORE,
     _STILL,
     _sign(
-        2.0,
+        2.1,
         "you begin by objecting",
-        r"""^\W*(?:(?:oh|ah|hm+|ok|uh+|um+)\W+)?(?:no+\b(?! (?:problem|worries|need|idea|rush))|nope|nah\b|wait\b|
+        r"""^\W*(?:(?:oh|ah|hm+|ok|uh+|um+)\W+)?(?:no+\b(?! (?:problem|worries|need|idea|rush))
+        (?!.{0,20}\b(?:good|fine|thanks)\b)|nope|nah\b|wait\b|
         stop\b|hold on|hang on|not (?:quite|really|that|like)|wrong|dude|bro\b|ugh|wtf|huh|what\?|whoa|woah|
         let's pause)""",
     ),
@@ -81,7 +83,7 @@ _IN_WORDS = (
         hate)|the (?:inverse|opposite)|other way a?round|backwards(?! compat)|shit|fuck\w*|damn)\b""",
     ),
     _sign(
-        1.5,
+        1.2,
         "you tell it not to",
         rf"""{_CLAUSE}(?:don't|do not|never|stop \w+ing|no need)\b(?! (?:we|you|i|know|worry|mind|forget)\b)|
         \b(?:let's not|can (?:we|you) not|(?:should|must) not|shouldn't (?!we|it|the|this|that)|(?:we|
@@ -113,6 +115,11 @@ _IN_WORDS = (
         0.8,
         "you prefer another way",
         r"\b(?:instead|rather|prefer\w*|simply|(?:can|could)(?:n't)? (?:we|you) just)\b|, not ",
+    ),
+    _sign(
+        1.0,
+        "you speak of what it did",
+        r"\b(?:you(?:'ve| have| just)* (?!need)\w+ed|(?:should|could)(?:n't| not)? have (?:been|\w+ed))\b",
     ),
     _sign(0.8, "you ask why", r"\bwhy\b"),
     _sign(
@@ -159,11 +166,11 @@ _REFUSED = Sign(2.3, "you refused a tool call")
 _INTERRUPTED = Sign(0.9, "you interrupted it")
 _FORBIDS_DEED = Sign(0.8, "you forbid what it had just done")
 _REPEATS = Sign(0.6, "you ask for the same again")
-_PASTED = Sign(-0.7, "")
+_PASTED = Sign(-1.5, "")
 _LONG = Sign(-0.8, "")
 """A long message has more words that happen to be signs."""
 _ANSWERS = Sign(-0.5, "")
-LIKELY = 2.1
+LIKELY = 1.75
 """The sum of weights from which a message is a likely correction."""
 
 _HEAD, _TAIL, _REPLY_HEAD = 600, 300, 300
@@ -282,7 +289,7 @@ def is_refusal(message: Message) -> bool:
 
 
 def action_before(history: History, position: int, words: list[str]) -> int:
-    """The reply that a message most likely objects to: a refused one, one that it names, or else the last."""
+    """The reply that a message most likely objects to: a refused one, one that it names, or else the last deed."""
     replies = _last_replies(history, position)
     if not replies:
         return 0
@@ -298,7 +305,11 @@ def action_before(history: History, position: int, words: list[str]) -> int:
         for found in _ranked(words, [text for _, _, text in deeds])
     ]
     score, best = max(scores, default=(0.0, 0))
-    return best if score >= _CLEAR_MATCH else max((at for at, _, _ in [*calls, *prose]), default=replies[0])
+    if score >= _CLEAR_MATCH:
+        return best
+    # "Revert that" is about what was done, and not about the words that closed the turn.
+    deeds = [at for at, kind, _ in calls if kind in ("change", "command")]
+    return max(deeds or [at for at, _, _ in [*calls, *prose]], default=replies[0])
 
 
 def _ranked(words: list[str], texts: Iterable[str]) -> list[Ranked]:
@@ -325,4 +336,4 @@ def _described(call: Block) -> tuple[str, str]:
     text = f"{call['name']} {_MESSAGE.split(' '.join(subjects)[:_HEAD])[0]}"
     if kind == "change":
         return kind, f"{text} {str(call.get('input'))[:_LONGEST_TYPED]}"
-    return "read" if kind == "command" and only_looks(subjects[0]) else kind, text
+    return "read" if kind == "command" and (only_looks(subjects[0]) or is_check(subjects[0])) else kind, text

@@ -10,15 +10,22 @@ from itertools import chain
 from typing import Literal, NamedTuple
 
 from lcm_tui.analysis.history import Cut, History
+from lcm_tui.analysis.why.statements import (
+    LONGEST_QUOTE,
+    Statement,
+    forbids,
+    stems_in,
+    typed_statements,
+    written_statements,
+)
+from lcm_tui.analysis.why.wishes import PLAIN, WORK, gist_of
 from lcm_tui.clients.billing import things_used
 from lcm_tui.clients.standing import pieces
 from lcm_tui.text.overlap import SAME, Sentences
-from lcm_tui.text.passages import is_rule, key_words, split_sentences
+from lcm_tui.text.passages import is_rule
 from lcm_tui.text.ranking import rarity, stem_of
-from lcm_tui.text.typed import sentences_of
 
 Verdict = Literal["in_prompt", "compacted", "earlier_session", "not_found"]
-Source = Literal["message", "memory_file", "skill", "hook", "system", "earlier_session"]
 
 CONVINCING = 1.0
 """The strength from which a statement decides the verdict."""
@@ -26,31 +33,20 @@ _NEAR_THE_BEST, _WORTH_SHOWING = 0.8, 0.3
 _MOST_TOLD, _MOST_OF_ONE_MESSAGE = 5, 2
 _LEAST_FROM_AFAR = 0.3
 """Among all that was ever said in a project, something always shares a word or two."""
+_OF_A_RULE, _MUCH_OF_A_RULE, _FEW_WORDS = 0.3, 0.4, 4
 _TYPED = ("message", "earlier_session")
-_LINE_MARK = re.compile(r"^\s*(?:\d+[→\t]\s*)?(?:[-*•>]|#+|\d+[.)])? *|\*\*")
 _ONLY_ASKS = re.compile(
-    r"(?:^\W*|, )(?:(?:but|so|and) )?(?:why|what|where|which|who|how|is|does)\b(?! about| if).*\?$|\bis it because\b"
+    r"^(?!.*\b(?:(?:can|could|should|will) (?:you|u|we)|would you|we (?:could|should)|"
+    r"(?:how|what) about|please|pls|let['’]?s)\b).*\?$"
     r"|^\W*(?:why|what|where|how)\b(?! about| if)",
     re.IGNORECASE,
 )
 """A plain question states no wish."""
-_MOST_WORDS = 40
-_LONGEST_QUOTE = 400
 _MOST_READ = 400
 """Messages of each kind, counted back from the action."""
 _SMALLEST_SKILL = 200
 _FEWEST_TEXTS = 60
 """Among fewer, no word would seem rare."""
-_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|_|https?://\S+")
-_TALK = """actually again already always another anything back because before being better bit check could didn doesn
-don done double else even ever every fine first give going good guess here hmm isn issue keep know let ll look looking
-lot maybe mean meant might much must need never new nice okay only other pls problem question re really right said same
-say see seem seems shouldn since something still sure take tell thing things think though thought told too tried try
-using ve very wait want wanted wasn way well while without won wonder wondering work working wrong yeah yet"""
-_IS_TALK = frozenset(_TALK.split()).__contains__
-_FORBIDS = re.compile(
-    r"\b(?:no|not|never|avoid|without|stop|frozen|forbidden|off.limits)\b|n['’]t\b|\bdont\b", re.IGNORECASE
-)
 
 
 class Subject(NamedTuple):
@@ -58,21 +54,10 @@ class Subject(NamedTuple):
     """Of the complaint, of what was given by hand, or else of the action."""
     names: list[str]
     """The words of the commands and paths that the action was about."""
+    written: list[str]
+    """The words of what it wrote into a file."""
     kind: Literal["complaint", "repeat", "rule", "given", "action"]
     """`repeat` is a complaint which says that the wish is not new, and `rule` one that speaks of a broken rule."""
-
-
-class Statement(NamedTuple):
-    source: Source
-    message: int
-    """0 for the system prompt, and for a file that was read from the disk."""
-    text: str
-    is_rule: bool
-    name: str = ""
-    """A memory file's path, or a skill's name."""
-    session: str = ""
-    """Empty for the session at hand."""
-    time: float = 0.0
 
 
 class Presence(NamedTuple):
@@ -90,21 +75,6 @@ class Told(NamedTuple):
     statement: Statement
     strength: float
     presence: Presence
-
-
-def words_of(text: str) -> list[str]:
-    """Those that say what a text is about. A name in code counts as the words that it is made of."""
-    return [word for word in key_words(_HUMP.sub(" ", text)) if not _IS_TALK(word)][:_MOST_WORDS]
-
-
-@lru_cache(maxsize=8192)
-def _stems_in(statement: str) -> frozenset[str]:
-    """Each complaint is held against the same statements."""
-    return frozenset(map(_stem_of, words_of(statement)))
-
-
-def forbids(text: str) -> bool:
-    return _FORBIDS.search(text) is not None
 
 
 def convincing(told: Sequence[Told]) -> list[Told]:
@@ -145,14 +115,12 @@ class Index:
         self.statements = statements
         self.holding: dict[str, list[int]] = {}
         for place, each in enumerate(statements):
-            for stem in _stems_in(each.text):
+            for stem in stems_in(each.text):
                 self.holding.setdefault(stem, []).append(place)
 
     def told(self, subject: Subject, presence: Presence, counts: Callable[[Statement], bool] = bool) -> list[Told]:
-        """Of those that share two words with it, or one that names what the action was about."""
-        stems = [*set(map(stem_of, subject.words)), *[*set(map(stem_of, subject.names))] * 2]
-        shared = Counter(chain.from_iterable(self.holding.get(stem, ()) for stem in stems))
-        places = sorted(place for place, count in shared.items() if count >= min(2, len(stems)))
+        stems = set(map(stem_of, [*subject.words, *subject.names])) - PLAIN
+        places = sorted({place for stem in stems for place in self.holding.get(stem, ())})
         near = [each for place in places if counts(each := self.statements[place])]
         return [Told(statement, strength, presence) for statement, strength in _matching(subject, near, among=self)]
 
@@ -164,9 +132,9 @@ def _matching(
     among: Index | None = None,
 ) -> list[tuple[Statement, float]]:
     """Those worth showing, each with its strength. `turns_back` is 1 for the request that led to the action."""
-    said, named = ({stem_of(word) for word in words} for words in (subject.words, subject.names))
-    asked = said | named
-    shares = [asked & _stems_in(each.text) for each in statements]
+    said, named, written = (set(map(stem_of, words)) for words in (subject.words, subject.names, subject.written))
+    asked = said | named | written
+    shares = [asked & stems_in(each.text) for each in statements]
     total = max(_FEWEST_TEXTS, len(among.statements if among else statements))
     holders = Counter(chain.from_iterable(shares))
     if among:
@@ -175,30 +143,54 @@ def _matching(
     found = []
     for statement, shared in zip(statements, shares, strict=True):
         back = turns_back(statement)
+        if shared.isdisjoint(said) and shared.isdisjoint(named) and back != 1 and len(shared) < 2:
+            continue
+        strength = _as_rule(subject, statement, {stem: worth[stem] for stem in shared}, said, named)
         if statement.source not in _TYPED:
-            if len(shared) < min(2, len(said)) and shared.isdisjoint(named):
+            if not strength and len(shared & said) < min(2, len(said)) and shared.isdisjoint(named):
                 continue
             statement = statement._replace(is_rule=is_rule(statement.text))
-        if (shared or back == 1) and (statement.is_rule or statement.source != "system"):
+        if statement.is_rule or statement.source != "system":
             of_words = [worth[stem] for stem in sorted(shared & said)]
             of_names = [worth[stem] / (1 + (stem in said)) for stem in sorted(shared & named)]
-            found.append((statement, _strength(subject, statement, of_words, of_names, back)))
+            by_likeness = _strength(subject, statement, of_words, of_names, back)
+            found.append((statement._replace(is_rule=statement.is_rule or strength > 0), max(strength, by_likeness)))
     found.sort(key=lambda pair: (-pair[1], -pair[0].time, -pair[0].message))
     return [pair for pair in found[: 4 * _MOST_TOLD] if pair[1] >= _WORTH_SHOWING]
 
 
+def _as_rule(subject: Subject, statement: Statement, shared: dict[str, float], said: set[str], done: set[str]) -> float:
+    """A rule is short, as a complaint about it is, so "use pnpm, not npm" and "why npm?" have one word in common.
+
+    So it convinces if the complaint and the action have a third of its words between them, unless that may be chance.
+    """
+    telling = stems_in(statement.text) - PLAIN
+    worths = {stem: worth for stem, worth in shared.items() if stem in telling}
+    share = sum(worths.values()) / max(1, len(telling))
+    if subject.kind == "given" or share < _OF_A_RULE or not (gist := gist_of(statement)):
+        return 0
+    is_brief = len(said) <= _FEW_WORDS or subject.kind == "action"
+    complained = set() if subject.kind == "action" else worths.keys() & said & gist
+    if not forbids(statement.text):
+        complained -= WORK  # "Always run the tests" does not explain every complaint about a test.
+    elif worths.keys() & done and (complained or (is_brief and share >= _MUCH_OF_A_RULE)):
+        return CONVINCING + share / 2
+    is_clear = complained and (is_brief or (len(worths) > 1 and share >= _MUCH_OF_A_RULE))
+    return CONVINCING + share / 2 if is_clear else 0
+
+
 def _strength(subject: Subject, statement: Statement, words: list[float], names: list[float], back: int) -> float:
     """`words` and `names` are the worths of those that the statement shares."""
-    size = max(4, len(_stems_in(statement.text)))
+    size = max(4, len(stems_in(statement.text)))
     if subject.kind == "given":
         return 1.6 * sum(words) / len(subject.words) * (0.8 + 0.2 * statement.is_rule + 0.2 / size)
     likeness = sum(words) / math.sqrt(size * min(12, max(4, len(subject.words))))
     strength = 1.8 * likeness * (1 if len(words) > 1 else 0.6)
-    if not statement.is_rule and _ONLY_ASKS.search(statement.text):
+    is_own = statement.source in _TYPED
+    if not statement.is_rule and (_ONLY_ASKS.search(statement.text) or not (is_own or gist_of(statement))):
         return min(strength + 0.3 * (back == 1), 0.9 * CONVINCING)
     if statement.source == "earlier_session" and (len(words) < 2 or likeness < _LEAST_FROM_AFAR):
         return min(strength, _WORTH_SHOWING * 2)
-    is_own = statement.source in _TYPED
     if statement.is_rule:
         strength += 0.1
         if names and (words or subject.kind != "complaint") and forbids(statement.text):
@@ -276,8 +268,9 @@ class Sayings:
         if summary is None:
             return Presence(None, dropped_at=first)
         sentence, overlap = _sentences(summary).closest(text)
-        sentence = sentence[:_LONGEST_QUOTE]
-        return Presence(True, sentence) if overlap >= SAME else Presence(False, "", first, sentence)
+        sentence = sentence[:LONGEST_QUOTE]
+        is_kept = overlap >= SAME and _restates(sentence, text)
+        return Presence(True, sentence) if is_kept else Presence(False, "", first, sentence)
 
     @cached_property
     def _skills(self) -> dict[int, str]:
@@ -306,23 +299,16 @@ class Sayings:
         return self._read[position]
 
 
-_stem_of = lru_cache(maxsize=8192)(stem_of)
-_sentences_of = lru_cache(maxsize=256)(sentences_of)
+def _restates(sentence: str, wish: str) -> bool:
+    """A summary lists the files that a wish names, and tells of the deeds that it forbids, without saying the wish."""
+    asked = stems_in(_PATH.sub(" ", wish))
+    if asked and asked.isdisjoint(stems_in(_PATH.sub(" ", sentence))):
+        return False
+    return not forbids(wish) or forbids(sentence) or is_rule(sentence)
+
+
+_PATH = re.compile(r"(?<!\S)\S*/\S*")
 _sentences = lru_cache(maxsize=8)(Sentences)
-
-
-def typed_statements(text: str, source: Source) -> list[Statement]:
-    typed = (each for each in _sentences_of(text) if each.kind == "typed")
-    return [Statement(source, 0, each.text[:_LONGEST_QUOTE], each.is_rule) for each in typed]
-
-
-def written_statements(text: str, source: Source, name: str = "") -> list[Statement]:
-    """Of a document. Which of them are rules is left to `_matching`, since it is slow to tell and few will match."""
-    prose = "\n".join(text.split("```")[::2])
-    lines = filter(None, (_LINE_MARK.sub("", line).strip() for line in prose.splitlines()))
-    return [
-        Statement(source, 0, each[:_LONGEST_QUOTE], False, name) for line in lines for each in split_sentences(line)
-    ]
 
 
 @lru_cache(maxsize=32)

@@ -10,17 +10,15 @@ from lcm_tui.analysis.tool_calls import name_of, shortened
 from lcm_tui.analysis.why.detection import LIKELY, Turn, action_before, is_refusal, turn_at, turns
 from lcm_tui.analysis.why.evidence import (
     Sayings,
-    Statement,
     Subject,
     Told,
     Verdict,
     best,
     convincing,
-    forbids,
     verdict_of,
-    words_of,
 )
 from lcm_tui.analysis.why.fixes import Fix
+from lcm_tui.analysis.why.statements import Statement, forbids, words_of
 from lcm_tui.analysis.why.wishes import best_wording, wishes_in, wishes_of
 from lcm_tui.clients.permissions import Target
 from lcm_tui.core.errors import BadInput
@@ -164,13 +162,15 @@ def explain(
 
 def _subject(about: str, turn: Turn | None, words: list[str], deed: Deed, reply: Message) -> Subject:
     names = words_of(" ".join(_ending(target) for target in deed.targets))
+    changes = (call.get("input") for call in reply.blocks("tool_use") if action_of(call).kind == "change")
+    new = (each.get("new_string") or each.get("content") or "" for each in changes if isinstance(each, dict))
+    written = words_of(" ".join(str(each)[:_LONGEST_TEXT] for each in new))
     if about:
-        return Subject(words, [], "given")
-    if turn and turn.refers_back and _OF_A_RULE.search(turn.text):
-        return Subject(words or words_of(turn.text), names, "rule")
-    if turn:
-        return Subject(words or words_of(turn.text), names, "repeat" if turn.refers_back else "complaint")
-    return Subject(words_of(f"{' '.join(names)} {reply.prose} {deed.text}"), names, "action")
+        return Subject(words, [], [], "given")
+    if not turn:
+        return Subject(words_of(f"{' '.join(names)} {reply.prose} {deed.text}"), names, written, "action")
+    subject = Subject(words or words_of(turn.text), names, written, "complaint")
+    return subject._replace(kind="rule" if _OF_A_RULE.search(turn.text) else "repeat") if turn.refers_back else subject
 
 
 def _ending(target: Target) -> str:

@@ -3,25 +3,24 @@
 import os
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from lcm_tui.analysis.why.evidence import Statement, words_of, written_statements
+from lcm_tui.analysis.why.statements import Statement, words_of, written_statements
 from lcm_tui.analysis.why.wishes import bare, marks_of
 from lcm_tui.clients import client_named
 from lcm_tui.clients.client import Client
 from lcm_tui.clients.permissions import ASK_RULES, Target
 from lcm_tui.core.ids import digest
 from lcm_tui.core.strings import displayable, one_line, without_escapes
-from lcm_tui.store.corrections import Applied
+from lcm_tui.store.corrections import Applied, text_of
 from lcm_tui.text.ranking import stem_of
 
-_LARGEST_FILE, _LONGEST_LINE = 1 << 20, 1000
+_LONGEST_LINE = 1000
 _OBJECTION = re.compile(r"^(?:(?:no|nope|oh|wait|again|i (?:said|told you))\b[,.:!]* +(?=\S+ \S+ \S))+", re.IGNORECASE)
 _COURTESY = re.compile(r",? \b(?:please|pls)\b", re.IGNORECASE)
+_BANNED_PROGRAM = re.compile(r"(?:\bnot|\bnever|n['’]t)(?: use| run)? `?([\w-]+)`?(?=[.,;!]|$)")
 _WITH_SUBCOMMANDS = {"gh": 3, "glab": 3}
-_STRING = re.compile(r'"([^"\\]*)"')
 
 
 class Fix(NamedTuple):
@@ -67,7 +66,7 @@ class Project(NamedTuple):
     def memory(self) -> list[Statement]:
         """What its memory file says today. The time is the file's."""
         path = Path(self.root, self.memory_file)
-        if not os.path.isabs(self.root) or not (text := _text_of(path)):
+        if not os.path.isabs(self.root) or not (text := text_of(path)):
             return []
         changed = path.stat().st_mtime
         return [each._replace(time=changed) for each in written_statements(text, "memory_file", str(path))]
@@ -94,11 +93,11 @@ class Project(NamedTuple):
 def named_by(rule: str, targets: Iterable[Target]) -> Target | None:
     """The command or path that a rule is about, up to the last of its parts that the rule names."""
     stems = {stem_of(word) for word in words_of(rule)}
-    found = []
+    banned, found = _BANNED_PROGRAM.findall(rule.lower()), []
     for kind, name in targets:
         parts = re.findall(r"[^/]+/?" if kind == "path" else r"\S+ ?", name)
         named = [at for at, part in enumerate(parts, 1) if _is_named(part, stems)]
-        if named and (kind != "command" or named[-1] >= min(len(parts), 2)):
+        if named and (kind != "command" or named[-1] >= min(len(parts), 2) or parts[0].strip() in banned):
             found.append((len(named), Target(kind, "".join(parts[: named[-1]]).strip())))
     return max(found)[1] if found else None
 
@@ -123,16 +122,3 @@ def in_general(target: Target) -> Target:
 
 def digests_of(wish: str, is_rule: bool = True) -> set[str]:
     return {digest(mark)[:16] for mark in marks_of(wish, is_rule)}
-
-
-def line_of(fix: Applied) -> str:
-    """Empty if the person has taken it out again."""
-    text = _text_of(Path(fix.file))
-    return next((each for each in [*text.splitlines(), *_STRING.findall(text)] if digest(each) == fix.line), "")
-
-
-def _text_of(path: Path) -> str:
-    with suppress(OSError, ValueError):
-        if path.is_file() and path.stat().st_size < _LARGEST_FILE:
-            return path.read_text("utf-8-sig", "replace")
-    return ""

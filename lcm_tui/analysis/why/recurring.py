@@ -9,14 +9,15 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from lcm_tui.analysis.projects import projects_of
-from lcm_tui.analysis.why.evidence import Index, Presence, Statement, Told, forbids
+from lcm_tui.analysis.why.evidence import Index, Presence, Told
 from lcm_tui.analysis.why.explanation import Deed, Explanation, Remarks
-from lcm_tui.analysis.why.fixes import Fix, Project, digests_of, in_general, line_of, named_by
+from lcm_tui.analysis.why.fixes import Fix, Project, digests_of, in_general, named_by
+from lcm_tui.analysis.why.statements import Statement, forbids
 from lcm_tui.analysis.why.wishes import alike, best_wording, by_mark, marks_of, wishes_of
 from lcm_tui.clients.permissions import Target
 from lcm_tui.core.ids import digest
 from lcm_tui.store import corrections as decisions
-from lcm_tui.store.corrections import Applied
+from lcm_tui.store.corrections import Applied, line_of
 from lcm_tui.store.database import Store
 
 _FEWEST_REFUSALS = 3

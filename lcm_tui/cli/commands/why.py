@@ -53,7 +53,7 @@ def why(invocation: Invocation, source: str, message: int, about: str, fix: bool
     if dismiss:
         if message <= found.action or not ledger.message(ledger.entry(message)).typed:
             raise BadInput(f"You did not type #{message}, so it is no correction; name one that `corrections` lists.")
-        answers.dismiss(ledger.store, found)
+        answers.dismiss(ledger, found)
         invocation.report(present.as_json(found), lambda: [[f"#{message} will not be listed as a correction again."]])
         return
     if fix and not found.fix:

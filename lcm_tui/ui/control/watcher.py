@@ -257,7 +257,7 @@ class Reviewer:
             self._show_corrections(self.state.scene.overview.corrections)
             self.state.tell(f"#{correction.message} is no longer taken for a correction.")
 
-        self.state.attempt("dismissing", partial(answers.dismiss, self.state.session.store, correction), dismissed)
+        self.state.attempt("dismissing", partial(answers.dismiss, self.state.ledger, correction), dismissed)
 
 
 def _corrections(ledger: Ledger, review: "Review", _: Progress) -> "list[Explanation]":
