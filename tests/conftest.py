@@ -5,7 +5,7 @@ import pytest
 
 from lcm_tui.store.database import Store
 
-_AGENT_FOLDERS = ("PI_", "GEMINI_", "COPILOT_", "OPENCLAW_")
+_AGENT_FOLDERS = ("PI_", "GEMINI_", "COPILOT_", "OPENCLAW_", "QWEN_", "CLINE_")
 
 # As the command does. At the default, the app's tests spend over a quarter of their time collecting.
 gc.set_threshold(20_000)

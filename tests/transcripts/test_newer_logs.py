@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -182,6 +183,22 @@ def test_cline_s_results_are_not_the_person_s(store, tmp_path):
     report, ledger = imported(store, tmp_path / "s.json", json.dumps(messages).encode())
     assert (report.format, typed(ledger)) == ("cline", ["Raise it.", "twenty", "Not a.", 'Not "b".'])
     assert [origin for origin, _ in said(ledger)] == ["human", *["tool"] * 4, "injected"]
+
+
+def test_cline_s_newer_sessions_are_found_with_their_words_costs_and_folder(store):
+    metrics = {"inputTokens": 9000, "outputTokens": 20, "cacheReadTokens": 8000, "cost": 0.25}
+    result = {"type": "tool_result", "tool_use_id": "t", "content": [{"query": "ls", "result": "<task>No.</task>"}]}
+    messages = [
+        {"role": "user", "content": '<user_input mode="act">Raise it.</user_input>', "ts": 1793610007000},
+        {"role": "assistant", "content": [use("t", "run_commands")], "metrics": metrics, "modelInfo": {"id": "m"}},
+        {"role": "user", "content": [result]},
+    ]
+    path = Path.home() / ".cline/data/sessions/a/a.messages.json"
+    report, ledger = imported(store, path, json.dumps({"version": 1, "messages": messages}).encode())
+    assert (report.warnings, typed(ledger)) == ([], ["Raise it."]) and "No." in said(ledger)[-1][1]
+    path.with_name("a.json").write_text('{"cwd": "/srv/shop"}')
+    [row] = Cli(store).json("report")["sessions"]
+    assert (row["cost"], row["input"], row["project"], row["started"][:10]) == (0.25, 1000, "/srv/shop", "2026-11-02")
 
 
 def test_qwen_code_is_read_with_its_compaction(store, tmp_path):

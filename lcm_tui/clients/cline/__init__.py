@@ -1,5 +1,13 @@
 """Cline, and its forks Roo Code and Kilo Code."""
 
-from lcm_tui.clients.client import Client, Wording
+from pathlib import Path
 
-CLIENT = Client("cline", "Cline", __name__, wording=Wording(trailing_tags=("environment_details",)))
+from lcm_tui.clients.client import Client, Home, Wording, folder_from
+
+
+def _homes() -> list[Home]:
+    data = folder_from("CLINE_DATA_DIR", folder_from("CLINE_DIR", Path.home() / ".cline") / "data")
+    return [Home(data / "sessions", 1, r".*\.messages\.json")]
+
+
+CLIENT = Client("cline", "Cline", __name__, _homes, Wording(trailing_tags=("environment_details", "mode_notice")))

@@ -1,20 +1,24 @@
-"""Cline's `api_conversation_history.json`: plain messages, in which tools' results come as text in the user's role."""
+"""Cline's `*.messages.json`, and its older `api_conversation_history.json` with results as the user's text."""
 
 import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
+
+from msgspec.structs import replace
 
 from lcm_tui.clients.authorship import authored
 from lcm_tui.clients.plain.reader import OpenAIChat
-from lcm_tui.clients.reader import Said
+from lcm_tui.clients.reader import Reading, Said
 from lcm_tui.clients.sources.records import Record
-from lcm_tui.core.messages import Block, Message, content_text
-from lcm_tui.dialects.fields import as_dicts, as_text, blocks_of
+from lcm_tui.core.messages import Block, Message, Usage, content_text
+from lcm_tui.dialects.fields import as_count, as_dict, as_dicts, as_text, blocks_of
 
-_DETAILS = "<environment_details>"
+_DETAILS, _INPUT = "<environment_details>", "<user_input mode="
+_COUNTS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens")
 _RESULT = re.compile(r"\s*\[(\w+)(?: [^\n]*?| for '.*?')?\] Result:\s*", re.S)
-_REQUEST = re.compile(r"<(task|answer|feedback|user_message)>(.*?)</\1>", re.S)
+_REQUEST = re.compile(r"<(task|answer|feedback|user_message|user_input)(?: mode=\S{1,20}?)?>(.*?)</\1>", re.S)
 _FEEDBACK = re.compile(r"\b[Tt]he user [^\n]*feedback[^\n]*\n\s*<(feedback)>(.*?)</\1>", re.S)
 _VERDICT = re.compile(r'\{"status":"(?:denied|approved|guidance)","feedback":("(?:[^"\\]|\\.)*")\}')
 """Roo Code's form of feedback."""
@@ -31,17 +35,33 @@ class Cline(OpenAIChat):
     def __init__(self, envelope: Record) -> None:
         super().__init__(envelope)
         self._tools: dict[str, str] = {}
+        self._counts: Record = {}
+        self.header.system = self.header.system or as_text(envelope.get("system_prompt"))
 
     @staticmethod
     def recognizes(envelope: Record, records: Sequence[Record]) -> bool:
         contents = (record.get("content") for record in records if record.get("role") == "user")
         texts = (as_text(block.get("text")) for content in contents for block in as_dicts(blocks_of(content)))
-        return any(f"\n{_DETAILS}" in f"\n{text}" or _RESULT.match(text) for text in texts)
+        return any(f"\n{_DETAILS}" in f"\n{text}" or _RESULT.match(text) or text.startswith(_INPUT) for text in texts)
+
+    def read(self, number: int, record: Record) -> Reading | None:
+        self._counts = as_dict(record.get("metrics"))
+        self._model = as_text(as_dict(record.get("modelInfo")).get("id")) or self._model
+        rest = {name: value for name, value in record.items() if name not in ("metrics", "modelInfo", "ts")}
+        return super().read(number, {"timestamp": record.get("ts")} | rest)
+
+    def folder_of(self, path: Path) -> str:
+        with suppress(OSError, ValueError):
+            about = path.with_name(path.name.replace(".messages.", "."))
+            return as_text(as_dict(json.loads(about.read_bytes())).get("cwd")) if about != path else ""
+        return ""
 
     def _reply(self, number: int, record: Record, content: object) -> Said:
         said = super()._reply(number, record, content)
         self._tools = {call["id"]: call["name"] for call in said.message.blocks("tool_use")}
-        return said
+        prompt, output, read, write = (as_count(self._counts.get(name)) for name in _COUNTS)
+        usage = Usage(prompt, output, read, write)
+        return replace(said, usage=usage.with_receipt(dollars=self._counts.get("cost"))) if usage.prompt else said
 
     def _request(self, content: list[Block]) -> Message:
         """A result follows its heading, in the same block or the next."""

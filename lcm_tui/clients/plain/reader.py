@@ -96,6 +96,8 @@ class ToolShapes:
         if not isinstance(saved, dict):
             raise BadInput("Its content is neither text nor a list of parts.")
         kind = saved.get("type")
+        if kind == "tool_result" and isinstance(parts := saved.get("content"), list):
+            saved = as_dict({**saved, "content": list(map(_typed_part, parts))})
         if kind == "tool_use" and as_text(saved.get("id")) and as_text(saved.get("name")):
             self._open[saved["id"]] = saved["name"]
         elif kind == "tool_result" and as_text(saved.get("tool_use_id")) in self._open:
@@ -124,6 +126,13 @@ class ToolShapes:
         self._open[id], self._calls = name, self._calls + 1
         block = call_block(id, name, arguments)
         return cast(Block, {**saved, **block}) if saved.get("type") == "tool_use" else block
+
+
+def _typed_part(part: object) -> object:
+    """A tool's own data, saved where blocks belong, becomes its JSON."""
+    if not isinstance(part, dict) or "type" in part:
+        return part
+    return text_block(as_text(part.get("text")) or json.dumps(part, ensure_ascii=False))
 
 
 def _first(saved: Record, names: tuple[str, ...]) -> object:
