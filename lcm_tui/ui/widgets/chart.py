@@ -5,6 +5,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from itertools import groupby
+from pathlib import Path
 from typing import NamedTuple
 
 from textual import events
@@ -17,12 +18,14 @@ from lcm_tui.core.strings import compact_number, one_line
 from lcm_tui.engine.prompt.view import View, view_at
 from lcm_tui.present.clock import clock_of
 from lcm_tui.present.kinds import in_gauge_order, kind_colour
+from lcm_tui.store import catalog
+from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.ui.look.labels import compaction_label, event_name
 from lcm_tui.ui.look.lines import Line, Span, joined, key_hints, merged, spread, width_of
 from lcm_tui.ui.scene import Overview, Scene, Seek
 from lcm_tui.ui.widgets.canvas import Canvas
-from lcm_tui.ui.work import Latest
+from lcm_tui.ui.work import Latest, in_process
 
 # Which steps each column of the chart stands for.
 
@@ -175,6 +178,7 @@ def _cell(eighths: list[str]) -> Span | None:
 # The chart's columns: the prompt by kind of content, or what the calls cost.
 
 _MOST_MESSAGES = 2000
+_LEAST_ROWS_FOR_A_PROCESS = 100_000
 
 
 class Sizes:
@@ -188,7 +192,10 @@ class Sizes:
     def stacks(self, steps: list[int], shown: View) -> list[Stack]:
         self._stacks[shown.step] = _stack_of(shown.totals)
         if missing := [step for step in dict.fromkeys(steps) if step not in self._stacks]:
-            self._job.run(tuple(missing), partial(_measure, self._ledger, missing), self._take)
+            work = partial(_measure, self._ledger, missing)
+            if len(missing) * len(shown.context) > _LEAST_ROWS_FOR_A_PROCESS:
+                work = partial(in_process, partial(_measure_in, self._ledger.store.path, self._ledger.id, missing))
+            self._job.run(tuple(missing), work, self._take)
         sizes, stacks = self._ledger.sizes(missing), []
         shape: Stack = [("chart", 1)]
         for step in steps:
@@ -222,6 +229,10 @@ def cost_stacks(overview: Overview, newest: int, scale: Scale) -> list[Stack]:
 def _stack_of(totals: dict[str, int]) -> Stack:
     layers = [(kind_colour(kind), tokens) for kind, tokens in in_gauge_order(totals).items()]
     return [(colour, sum(size for _, size in run)) for colour, run in groupby(layers, lambda layer: layer[0])]
+
+
+def _measure_in(store: Path, session: str, steps: list[int], progress: Progress) -> dict[int, Stack]:
+    return _measure(catalog.find(Store(store, create=False), session), steps, progress)
 
 
 def _measure(ledger: Ledger, steps: list[int], _: Progress) -> dict[int, Stack]:
