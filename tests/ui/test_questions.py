@@ -76,6 +76,10 @@ async def test_a_fix_is_written_only_on_consent_and_a_dismissed_correction_stays
         assert not list((tmp_path / "shop").iterdir())
         await person.press("A", "y")
         assert "make migrations" in person.screen.panes.why.found.fix.path.read_text()
+        await person.press("W")
+        await person.type("the parcel's colour")
+        await person.press("enter")
+        assert "About ▎the parcel's colour" in person.sees("#why")
         await person.press("X", "3")
         assert COMPLAINT not in person.sees("#findings") and answers.corrections_in(ledger) == []
 

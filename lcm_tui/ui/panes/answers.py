@@ -15,6 +15,7 @@ from lcm_tui.present.clock import clock_of
 from lcm_tui.present.document import Block, Moment, Quoted, Styled, Text
 from lcm_tui.store import catalog
 from lcm_tui.store.ledger import Ledger
+from lcm_tui.ui.dialogs.base import Field, Form
 from lcm_tui.ui.look.labels import compaction_label
 from lcm_tui.ui.look.lines import Line, bar, flowed, plain, width_of
 from lcm_tui.ui.panes.base import Hints, PointPane
@@ -221,15 +222,16 @@ class FindingsPane(BlocksPane):
 
 
 class WhyPane(BlocksPane):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("X,delete", "dismiss")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("X,delete", "dismiss"), Binding("W", "name_subject")]
     empty = "Looking for what the model had been told…"
     found: "Explanation | None" = None
-    _position = 0
+    _position, _about = 0, ""
 
     @property
     def hints(self) -> Hints:
         found, hints = self.found, [("⏎", "that prompt")]
         hints += [("A", "ask first" if found.fix.is_rule else "keep it")] if found and found.fix else []
+        hints += [("W", "say what it is about")] if found and found.verdict == "not_found" else []
         hints += [("p", "pin")] if found and found.verdict == "compacted" else []
         return (
             *hints,
@@ -249,8 +251,8 @@ class WhyPane(BlocksPane):
             return self.moment
         return Moment(position=self.found.action)
 
-    def explain(self, position: int) -> None:
-        self.found, self._position = None, position
+    def explain(self, position: int, about: str = "") -> None:
+        self.found, self._position, self._about = None, position, about
         self.set_blocks(None, [])
         self.job.drop()
         self.update(None)
@@ -259,7 +261,7 @@ class WhyPane(BlocksPane):
         def answer(progress: Progress) -> "Explanation":
             from lcm_tui.analysis.why import answers
 
-            return answers.why(self.scene.view.ledger, self._position, progress=progress)
+            return answers.why(self.scene.view.ledger, self._position, self._about, progress)
 
         if self._position and not self.found:
             self.job.run(self._position, answer, self._show)
@@ -278,6 +280,11 @@ class WhyPane(BlocksPane):
         moments = [point.moment for point in self.points]
         evidence = (at for at, moment in enumerate(moments) if moment and moment.step == found.deed.step - 1)
         self.put_cursor(next(evidence, self.cursor or 0))
+
+    def action_name_subject(self) -> None:
+        fields = [Field("about", "", self._about, "Such as: use pnpm, not npm")]
+        form = Form("What should it have known?", fields, lambda answers: answers.texts["about"].strip(), "Look")
+        self.app.push_screen(form, lambda about: None if about is None else self.explain(self._position, about))
 
     def action_dismiss(self) -> None:
         if found := self.scene.overview.correction_at.get(self._position):

@@ -48,11 +48,11 @@ class Tabs(Canvas):
         _, _, rule, is_lit, note = self._state
         colour = "accent" if is_lit else "line"
         for gap, letters in ((2, 20), (1, 20), (1, 6), (1, 0)):
-            if width_of(line := self._row([(rule[:1], colour)], gap, letters)) <= width - 1:
+            if width_of(line := self._row([(rule[:1], colour)], gap, letters)) <= width - 2:
                 break
         note = [(" ", ""), *note, (" ", "")] if note and width_of(line + note) + 6 < width else []
         filling = rule[1] * (width - width_of(line + note) - 2)
-        return [[*line, (filling, colour), *note, (rule[1:], colour)][: None if filling else len(line)]]
+        return [[*line, (filling, colour), *note, (rule[1:], colour)]]
 
     def _row(self, start: Line, gap: int, letters: int) -> Line:
         tabs, active, _, is_lit, _ = self._state
