@@ -9,8 +9,9 @@ from lcm_tui.analysis.history_sources import history_of_ledger
 from lcm_tui.analysis.projects import projects_of
 from lcm_tui.analysis.report.facts import facts_of_file
 from lcm_tui.analysis.why import answers
-from lcm_tui.analysis.why.explanation import remarks_of
+from lcm_tui.analysis.why.explanation import explain, remarks_of
 from lcm_tui.engine import steering
+from lcm_tui.engine.prompt.presence import Prompt
 from lcm_tui.engine.session import Session
 from lcm_tui.engine.verify import verify
 from lcm_tui.hooks import fixes
@@ -145,6 +146,24 @@ def test_a_wish_recurs_in_other_words_and_a_routine_command_is_none(cli, begin, 
     works = [begin(0), begin(1)]
     works[0].turn(first), works[1].turn(second)
     assert len(cli.json("corrections", logs(*works).parent)["repeated"]) == count
+
+
+def test_what_a_report_takes_to_be_in_the_prompt_is_there(store):
+    ledger = imported(store, demo_path())[1]
+    history, seen = history_of_ledger(ledger), set()
+    for position, _ in history.typed[1:]:
+        found = explain(history, position)
+        prompt = Prompt.before(ledger, found.action)
+        for each in found.told:
+            seen.add(is_there := bool(prompt.holder(each.statement.text)))
+            assert is_there == bool(each.presence.in_prompt and not each.presence.through)
+    assert seen == {True, False}
+
+
+def test_a_file_name_with_one_word_of_a_rule_does_not_break_it(cli, begin, logs):
+    (work := begin()).user("Don't commit the testing docs.")
+    work.tool("Edit", "Done.", file_path="commit_hooks.go", old_string="a", new_string="testing")
+    assert cli.json("why", logs(work), 2)["verdict"] == "not_found"
 
 
 def test_a_pin_after_the_action_does_not_change_the_past(store, begin, logs):

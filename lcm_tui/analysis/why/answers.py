@@ -9,7 +9,7 @@ from lcm_tui.analysis.projects import project_of, projects_of
 from lcm_tui.analysis.report import gathering
 from lcm_tui.analysis.report.facts import Facts
 from lcm_tui.analysis.report.report import Report
-from lcm_tui.analysis.why.evidence import Presence, Told
+from lcm_tui.analysis.why.evidence import Told, Visibility
 from lcm_tui.analysis.why.explanation import Explanation, Remarks, explain, remarks_of
 from lcm_tui.analysis.why.fixes import Fix, Project
 from lcm_tui.analysis.why.recurring import Patterns, Session, by_project, patterns_in
@@ -130,7 +130,7 @@ def _checked(prompt: Prompt, told: Told) -> Told:
     """Against the prompt itself, which also knows of pins and of a compaction that was undone later."""
     said, summary = told.statement, told.statement.message and prompt.view.covering(told.statement.message)
     if not summary or prompt.holder(said.text):
-        return told._replace(presence=Presence(True))
-    if told.presence == Presence(True):
-        return told._replace(presence=Presence(False, dropped_at=summary.last))
+        return told._replace(presence=Visibility(True))
+    if told.presence == Visibility(True):
+        return told._replace(presence=Visibility(False, dropped_at=summary.last))
     return told

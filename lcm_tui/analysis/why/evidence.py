@@ -60,7 +60,9 @@ class Subject(NamedTuple):
     """`repeat` is a complaint which says that the wish is not new, and `rule` one that speaks of a broken rule."""
 
 
-class Presence(NamedTuple):
+class Visibility(NamedTuple):
+    """What became of a statement, in other words too. It is told from a `History`, since a report has no ledger."""
+
     in_prompt: bool | None
     """None if that cannot be known."""
     through: str = ""
@@ -74,7 +76,7 @@ class Presence(NamedTuple):
 class Told(NamedTuple):
     statement: Statement
     strength: float
-    presence: Presence
+    presence: Visibility
 
 
 def convincing(told: Sequence[Told]) -> list[Told]:
@@ -118,7 +120,7 @@ class Index:
             for stem in stems_in(each.text):
                 self.holding.setdefault(stem, []).append(place)
 
-    def told(self, subject: Subject, presence: Presence, counts: Callable[[Statement], bool] = bool) -> list[Told]:
+    def told(self, subject: Subject, presence: Visibility, counts: Callable[[Statement], bool] = bool) -> list[Told]:
         stems = set(map(stem_of, [*subject.words, *subject.names])) - PLAIN
         places = sorted({place for stem in stems for place in self.holding.get(stem, ())})
         near = [each for place in places if counts(each := self.statements[place])]
@@ -145,7 +147,7 @@ def _matching(
         back = turns_back(statement)
         if shared.isdisjoint(said) and shared.isdisjoint(named) and back != 1 and len(shared) < 2:
             continue
-        strength = _as_rule(subject, statement, {stem: worth[stem] for stem in shared}, said, named)
+        strength = _as_rule(subject, statement, {stem: worth[stem] for stem in sorted(shared)}, said, named)
         if statement.source not in _TYPED:
             if not strength and len(shared & said) < min(2, len(said)) and shared.isdisjoint(named):
                 continue
@@ -171,9 +173,10 @@ def _as_rule(subject: Subject, statement: Statement, shared: dict[str, float], s
         return 0
     is_brief = len(said) <= _FEW_WORDS or subject.kind == "action"
     complained = set() if subject.kind == "action" else worths.keys() & said & gist
+    broken = sum(worth for stem, worth in worths.items() if stem in done) / len(telling)
     if not forbids(statement.text):
         complained -= WORK  # "Always run the tests" does not explain every complaint about a test.
-    elif worths.keys() & done and (complained or (is_brief and share >= _MUCH_OF_A_RULE)):
+    elif broken and (complained or (is_brief and broken >= _MUCH_OF_A_RULE)):
         return CONVINCING + share / 2
     is_clear = complained and (is_brief or (len(worths) > 1 and share >= _MUCH_OF_A_RULE))
     return CONVINCING + share / 2 if is_clear else 0
@@ -247,10 +250,10 @@ class Sayings:
             *(each for each in statements if each.source == "message"),
         ]
 
-    def _presence(self, statement: Statement, step: int) -> Presence:
+    def _presence(self, statement: Statement, step: int) -> Visibility:
         history = self._history
         if not statement.message or not history.is_gone(statement.message, step):
-            return Presence(True)
+            return Visibility(True)
         left = history.left[statement.message]
         *earlier, last = [cut for cut in history.cuts if left.step <= cut.step < step and cut.is_compaction] or [left]
         if (now := self._after(last, statement.text, step)).in_prompt:
@@ -258,19 +261,19 @@ class Sayings:
         lacking = (self._after(cut, statement.text, cut.step) for cut in earlier)
         return next((then for then in lacking if not then.in_prompt), now)
 
-    def _after(self, cut: Cut, text: str, step: int) -> Presence:
+    def _after(self, cut: Cut, text: str, step: int) -> Visibility:
         """In a compaction's summary, or in what the client added between it and a step."""
         history, summary = self._history, cut.summary()
         first, last = history.position_at(cut.step), history.position_at(step)
         added = self._injected[bisect_right(self._injected, first) : bisect_right(self._injected, last)]
         if any(text in each for each in (summary or "", cut.notes(), *(history.read(at).prose for at in added))):
-            return Presence(True)
+            return Visibility(True)
         if summary is None:
-            return Presence(None, dropped_at=first)
+            return Visibility(None, dropped_at=first)
         sentence, overlap = _sentences(summary).closest(text)
         sentence = sentence[:LONGEST_QUOTE]
         is_kept = overlap >= SAME and _restates(sentence, text)
-        return Presence(True, sentence) if is_kept else Presence(False, "", first, sentence)
+        return Visibility(True, sentence) if is_kept else Visibility(False, "", first, sentence)
 
     @cached_property
     def _skills(self) -> dict[int, str]:

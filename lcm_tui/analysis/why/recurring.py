@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from lcm_tui.analysis.projects import projects_of
-from lcm_tui.analysis.why.evidence import Index, Presence, Told
+from lcm_tui.analysis.why.evidence import Index, Told, Visibility
 from lcm_tui.analysis.why.explanation import Deed, Explanation, Remarks
 from lcm_tui.analysis.why.fixes import Fix, Project, digests_of, in_general, named_by
 from lcm_tui.analysis.why.statements import Statement, forbids
@@ -126,7 +126,7 @@ class ProjectSessions:
         acted = found.deed.time
         if "memory_file" not in found.searched and (memory := self._memory(session.format)).statements:
             # The client puts the file into every prompt, so the model had it unless it has changed since.
-            found = found.with_told(memory.told(found.subject, Presence(memory.statements[0].time < acted or None)))
+            found = found.with_told(memory.told(found.subject, Visibility(memory.statements[0].time < acted or None)))
             found = found._replace(searched=[*found.searched, "file_on_disk"])
         if found.verdict == "not_found":
 
@@ -135,8 +135,8 @@ class ProjectSessions:
 
             marks = sorted({mark for each in wishes_of(found.text) for mark in marks_of(each.text, each.is_rule)})
             same = filter(is_earlier, (each for mark in marks for each in self._marked.get(mark, ())))
-            found = found.with_told(Told(each, _SAME_WISH, Presence(False)) for each in same)
-            found = found.with_told(self._earlier.told(found.subject, Presence(False), is_earlier))
+            found = found.with_told(Told(each, _SAME_WISH, Visibility(False)) for each in same)
+            found = found.with_told(self._earlier.told(found.subject, Visibility(False), is_earlier))
             found = found._replace(earlier_sessions=bisect_left(self._starts, acted) - (0 < session.started < acted))
         return found._replace(session=session.name, fix=_fix_for(found, place))
 
