@@ -55,7 +55,7 @@ _RECURRING = {
     "refused": "You keep refusing",
 }
 _SHOWN_TOLD, _SHOWN_OCCASIONS, _SHOWN_IN_REPORT, _MOST_LISTED = 3, 3, 3, 100
-_CLOSE = 0.65
+_CLOSE = 0.75
 """The strength below which a match that does not convince is not even worth reading."""
 _LIKELY = "These are found by wording and by what happened around them, so some will be wrong."
 

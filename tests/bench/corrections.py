@@ -82,6 +82,7 @@ def run(quick: bool) -> None:
 
 def _time_why(folder):
     """The whole command, on a new wish, for which all of the project's other sessions are searched."""
+    Store(folder / "why.db").close()
     for title in ("the first time, reading the project's 30 logs", "afterwards"):
         before = sum(os.times()[2:4])
         command = [*PROGRAM, "--db", folder / "why.db", "why", folder / "cli-06.jsonl", "#142"]

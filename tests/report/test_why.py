@@ -245,6 +245,13 @@ def test_a_dismissed_correction_stays_away_as_its_log_grows(cli, begin, logs):
     assert "did not type" in cli.failure("why", path, at - 1, "--dismiss")
 
 
+def test_a_dismissal_is_kept_in_a_store_that_was_not_there_yet(cli, begin, logs, tmp_path):
+    cli.db = str(tmp_path / "new.db")
+    at = amending(work := begin())
+    cli.text("why", path := logs(work), at, "--dismiss")
+    assert not cli.json("corrections", path)["corrections"]
+
+
 def test_a_dismissal_is_exported_and_forgotten_with_its_session(store, begin, logs, shop, tmp_path):
     at = amending(work := begin())
     ledger = imported(store, logs(work))[1]

@@ -47,6 +47,7 @@ def why(invocation: Invocation, source: str, message: int, about: str, fix: bool
 
     if fix and dismiss:
         raise click.UsageError("Give either --fix or --dismiss.")
+    invocation.only_reads = not (fix or dismiss)
     ledger = invocation.source(source)
     with output.progress("Reading the project's other sessions") as progress:
         found = answers.why(ledger, message, about, progress)
@@ -93,7 +94,8 @@ def corrections(
     from lcm_tui.present.privacy import Privacy
 
     provider = Settings(**invocation.settings({})).provider
-    report, store = gathered_report(invocation, names, since, project), invocation.store_or_empty()
+    store = invocation.store if fix else invocation.store_or_empty()
+    report = gathered_report(invocation, names, since, project)
     sessions = answers.sessions_of(store, report)
     if model:
         sessions = _judged(invocation, sessions, since or 0, provider, model, yes)
