@@ -263,7 +263,10 @@ def _outcome(found: Outcome) -> Card:
             "", [Paragraph([what, Styled(f", has not come up in {counted(found.sessions, 'session')} since.", "good")])]
         )
     occasions = _occasions(found.came_back)
-    advice = Advice("The fix is not enough. Reword it, with the reason and what to do instead.")
+    remedy = "Reword it, with the reason and what to do instead."
+    if not found.line.startswith("- "):
+        remedy = "If the client did not ask, widen the rule; if it is never wanted, deny it."
+    advice = Advice(f"The fix is not enough. {remedy}")
     blocks: list[Block] = [Paragraph([what, ", did not end it."]), *occasions[-_SHOWN_OCCASIONS:], advice]
     return Card("It came back", blocks, "bad", counted(len(occasions), "time"), occasions[-1].moment)
 

@@ -308,6 +308,10 @@ def test_a_rule_broken_twice_and_a_call_refused_often_get_ask_rules(cli, begin, 
     assert json.loads(settings.read_text())["permissions"] == {
         "allow": ["Bash(ls)"], "ask": ["Bash(git push:*)", "Bash(git commit --amend:*)"],
     }  # fmt: skip
+    (after := Work("after", str(shop), time.time() + DAY)).turn(RULE)
+    amending(after)
+    shown = cli.text("report", logs(after).parent)
+    assert "It came back" in shown and "widen the rule" in shown and "+ Bash(" not in shown
 
 
 def test_a_report_tells_of_a_broken_rule_once_and_offers_to_ask_before_the_banned_program(cli, begin, logs):

@@ -83,7 +83,11 @@ def patterns_in(store: Store, sessions: Sequence[Session], since: float = 0) -> 
         outcomes = list(project.outcomes(fixes, corrections))
         fixed = {mark for outcome in outcomes for mark in outcome.applied.marks}
         recurring = [*project.broken(corrections), *project.repeated(since, fixed), *project.refused(since)]
-        found.corrections += corrections
+        written = {outcome.line for outcome in outcomes}
+        found.corrections += [
+            each._replace(fix=None) if each.fix and each.fix.is_rule and each.fix.line in written else each
+            for each in corrections
+        ]
         found.recurring += [each for each in recurring if not (each.fix and fixed.intersection(each.fix.marks))]
         found.outcomes += outcomes
     found.corrections.sort(key=lambda each: (each.time, each.message))
