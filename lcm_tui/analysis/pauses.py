@@ -27,7 +27,7 @@ class Savings(NamedTuple):
 
 
 CHOICES = {
-    "one_hour_cache": "Keep the cache for an hour",
+    "one_hour_cache": "Keep the five-minute cache for an hour",
     "compact": "Compact a large prompt before a break",
     "hand_off": "Ask for a hand-off note before a break, and start afresh",
 }

@@ -52,6 +52,8 @@ _FREE = Price(0, 0, 0, 0, 0)
 _ONE_HOUR_FACTOR = 2
 _US_ONLY_FACTOR, _US_ONLY_FROM = 1.1, (4, 6)
 """Claude's surcharge for `inference_geo`, which the bundled data lacks."""
+_FIRST_FAST_FACTOR, _FIRST_FAST_MODELS = 6, ((4, 6), (4, 7))
+"""The bundled data has dropped these models' fast mode, which is no longer sold but is still in people's logs."""
 _BEDROCK_ID = re.compile(r"(?:[a-z-]+\.)?[a-z]+\.[a-z]")
 
 _overrides: dict[str, Price] = {}
@@ -173,12 +175,22 @@ def _listed(model: str, tier: str) -> _Listed:
     except LookupError:
         return _Listed(unknown_tiers=tiers)
     context = {key: value for variant in variants for key, value in variant.when.items() if value in tiers}
-    is_us_only = "us" in tiers and claude_version(name) >= _US_ONLY_FROM
-    unknown = [each for each in tiers if each not in context.values() and not (each == "us" and is_us_only)]
+    unlisted = {tier: _unlisted_factor(name, tier) for tier in tiers if tier not in context.values()}
+    unknown, factor = [tier for tier in unlisted if not unlisted[tier]], math.prod(filter(None, unlisted.values()))
     listed = find(price_context=context).model_price
-    by_size = [(size, rates.times(_US_ONLY_FACTOR if is_us_only else 1)) for size, rates in _by_size(listed)]
+    by_size = [(size, rates.times(factor)) for size, rates in _by_size(listed)]
     search = listed.web_searches_kcount
     return _Listed(by_size, float(search) / 1000 if isinstance(search, Decimal) else None, unknown)
+
+
+def _unlisted_factor(model: str, tier: str) -> float | None:
+    if tier == "us" and claude_version(model) >= _US_ONLY_FROM:
+        return _US_ONLY_FACTOR
+    return (
+        _FIRST_FAST_FACTOR
+        if tier == "fast" and "opus" in model and claude_version(model) in _FIRST_FAST_MODELS
+        else None
+    )
 
 
 def _by_size(listed: "ModelPrice") -> list[tuple[int, Price]]:

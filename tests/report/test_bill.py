@@ -108,6 +108,13 @@ def test_no_table_is_offered_for_a_server_whose_name_codex_may_have_changed():
     assert tomllib.loads(turn_off("mcp_server", "my_tickets")) == {"enabled": False}
 
 
+def test_opencode_is_denied_one_tool_or_skill_and_never_a_pattern():
+    turn_off = client_named("opencode").part(REMEDIES).turn_off
+    assert json.loads(turn_off("tool", "webfetch")) == {"permission": {"webfetch": "deny"}}
+    assert json.loads(turn_off("skill", "deploy")) == {"permission": {"skill": {"deploy": "deny"}}}
+    assert turn_off("tool", "edit") is turn_off("skill", "de*") is None
+
+
 def test_it_says_what_grew_and_when(cli, tmp_path):
     days = [("deploy",)] * 3 + [("deploy", "charts")] * 3
     works = [listed(f"s{day}", skills, 300, time=BEGINNING + day * DAY) for day, skills in enumerate(days)]

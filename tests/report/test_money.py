@@ -87,6 +87,8 @@ def test_an_unknown_price_and_impossible_counts_are_said_beside_the_total(cli, t
     [
         ("claude-opus-4-8", {"tier": "fast"}, 1.0, []),
         ("claude-opus-4-8", {"tier": "fast us"}, 1.1, []),
+        ("claude-opus-4-6", {"tier": "fast"}, 3.0, []),
+        ("claude-opus-4-7", {"tier": "fast us"}, 3.3, []),
         ("claude-opus-4-8", {"searches": 3}, 0.53, []),
         ("claude-opus-4-8", {"tier": "priority"}, 0.5, ["the priority tier of claude-opus-4-8"]),
         ("claude-opus-4-8", {"fee": "code execution"}, 0.5, ["code execution"]),
