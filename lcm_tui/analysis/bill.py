@@ -12,6 +12,9 @@ from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Literal, NamedTuple
 
+from msgspec import Struct
+from msgspec.structs import astuple
+
 from lcm_tui.analysis.costs import Charge, Tariff
 from lcm_tui.analysis.history import BYTES_PER_TOKEN, Cut, History, MessageInfo, Preamble, ToolUse, text_size
 from lcm_tui.clients.billing import things_used, tool_source
@@ -54,7 +57,7 @@ class BillItem(NamedTuple):
         return self.kind, self.name
 
 
-class Stay(NamedTuple):
+class Stay(Struct, array_like=True):
     """Some tokens that were in the prompt from one call up to another."""
 
     source: int
@@ -64,7 +67,7 @@ class Stay(NamedTuple):
     is_front: bool
 
 
-class Rates(NamedTuple):
+class Rates(Struct, array_like=True):
     """What one call made of each token at the front, in earlier messages and in new ones: its weight and price."""
 
     key: int
@@ -131,7 +134,7 @@ def _items(contents: PromptContents, wanted: Counter[int]) -> Iterator[BillItem]
     if not any(counted):
         return
     rows = (
-        (True, *rates[1:]) if is_counted else (0,) * 7
+        (True, *astuple(rates)[1:]) if is_counted else (0,) * 7
         for rates, is_counted in zip(contents.rates, counted, strict=True)
     )
     columns = list(zip(*rows, strict=True))
@@ -143,7 +146,7 @@ def _items(contents: PromptContents, wanted: Counter[int]) -> Iterator[BillItem]
     for source, (kind, name) in enumerate(contents.sources):
         volume = cost = 0.0
         held = held_priced = reached = 0
-        for _, tokens, first, end, is_front in stays[source]:
+        for _, tokens, first, end, is_front in map(astuple, stays[source]):
             if is_front:
                 volume += tokens * (front_weight[end] - front_weight[first])
                 cost += tokens * (front[end] - front[first])

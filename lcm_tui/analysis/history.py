@@ -11,6 +11,8 @@ from functools import cached_property
 from operator import attrgetter
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from lcm_tui.analysis.tool_calls import files_in
 from lcm_tui.core.events import Call
 from lcm_tui.core.messages import THINKING, Block, Message, Origin
@@ -26,7 +28,7 @@ Place = tuple[int, int]
 """A block, by its message's position and its index there."""
 
 
-class MessageInfo(NamedTuple):
+class MessageInfo(Struct, frozen=True):
     """A message without its content."""
 
     position: int
@@ -66,7 +68,7 @@ class Preamble(NamedTuple):
     tools: Sequence[Mapping[str, object]] = ()
 
 
-class CallSetup(NamedTuple):
+class CallSetup(Struct, frozen=True):
     """What is known of how one call was sent."""
 
     preamble: Preamble
@@ -75,8 +77,7 @@ class CallSetup(NamedTuple):
     """Whether the engine laid the prompt out anew since the call before."""
 
 
-@dataclass
-class ToolUse:
+class ToolUse(Struct, dict=True):
     block: Block
     call: Place
     result: Place | None = None

@@ -34,7 +34,7 @@ def dead_weight(history: History, costs: HoldingCosts, explained: Collection[int
     weighing = _Weighing(history, costs)
     for message in history.messages:
         is_large = message.origin != "agent" and message.most_tokens >= _FEWEST_TOKENS
-        if is_large and message.position not in explained and weighing.may_be_heavy(message):
+        if is_large and message.position not in explained and weighing.may_be_heavy(message, message.step):
             yield from filter(None, weighing.results(message) if message.uses_tools else [weighing.text(message)])
 
 
@@ -44,8 +44,8 @@ class _Weighing:
         self._costs = costs
         self._least = min(_ALWAYS_FROM, max(_LEAST_VOLUME, costs.volume * _LEAST_SHARE))
 
-    def may_be_heavy(self, message: MessageInfo) -> bool:
-        idle = self._costs.calls_between(message.step, self._costs.last_step(message))
+    def may_be_heavy(self, message: MessageInfo, idle_from: int) -> bool:
+        idle = self._costs.calls_between(idle_from, self._costs.last_step(message))
         return idle >= _FEWEST_CALLS and message.most_tokens * idle >= self._least
 
     def _is_heavy(self, message: MessageInfo, estimate: int, idle_from: int) -> bool:
@@ -61,7 +61,8 @@ class _Weighing:
             is_file = file_read(call) is not None
             cause, what = ("file", SUBJECT) if is_file else ("result", f"The output of {SUBJECT}")
             used = self._last_use(use.files, message) if is_file else message.step
-            yield self._finding(message, block_tokens(result), cause, what, name_of(call), content_text([result]), used)
+            if self.may_be_heavy(message, used) and self._is_heavy(message, tokens := block_tokens(result), used):
+                yield self._finding(message, tokens, cause, what, name_of(call), content_text([result]), used)
 
     @cached_property
     def _by_result(self) -> dict[int, list[ToolUse]]:

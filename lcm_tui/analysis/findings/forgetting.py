@@ -107,7 +107,7 @@ def _lost(history: History, cut: Cut, lost: Instruction, breach: ToolUse | None,
 
 # What others can see, done once before a compaction and again after it.
 
-_MAY_POST = re.compile(r"\b(?:gh|glab|curl) ")
+_MAY_POST = re.compile("gh |glab |curl ")
 _HARMLESS_TWICE = re.compile(
     r"(?!gh |glab |curl |mcp__)|(?:gh|glab) \w+ (?:edit|ready|close|reopen|merge|rerun|run|upload|delete)\b"
     r"|.*(?:-X|--method|--request)[ =]?(?:PATCH|PUT|DELETE)|mcp__\S*(?:update|save|close|delete|merge)"
@@ -153,7 +153,8 @@ def done_twice(history: History, harm: float) -> Iterator[Finding]:
 
 def _effects(history: History) -> Iterator[_Effect]:
     for use in history.tool_uses:
-        if use.result and (use.name.startswith("mcp__") or _MAY_POST.search(str(use.block.get("input"))[:2000])):
+        may_post = use.kind == "command" and _MAY_POST.search(use.action.subjects[0], 0, 2000)
+        if use.result and (may_post or use.name.startswith("mcp__")):
             texts = [text for text in outside_effects(use.block) if not _HARMLESS_TWICE.match(text)]
             if texts and not (output := Output.of(history.block(use.result))).failed and not output.error_line():
                 yield from (_Effect(use, text) for text in texts)

@@ -48,8 +48,10 @@ def parsed(line: bytes, where: str) -> object:
 
 def _is_too_deep(line: bytes, value: object) -> bool:
     """Counting is quicker in a short line, and walking in a long one, which is mostly a few long texts."""
-    may_be = len(line) > _QUICK_TO_COUNT or line.count(b"{") + line.count(b"[") >= MAX_NESTING
-    return may_be and is_too_deep(value)
+    if len(line) > _QUICK_TO_COUNT:
+        return is_too_deep(value)
+    brackets = len(line) - len(line.replace(b"{", b"").replace(b"[", b""))  # A third of the time that `count` takes.
+    return brackets >= MAX_NESTING and is_too_deep(value)
 
 
 def _too_deep(where: str) -> OverLimit:
