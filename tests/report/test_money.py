@@ -186,6 +186,22 @@ def test_a_wrapped_run_is_listed_and_charged_once(cli, store, tmp_path, has_ids)
     assert ([each["session"] for each in report["sessions"]], report["cost"]) == ([proxied.id], pytest.approx(cost))
 
 
+def test_wrapped_runs_that_look_alike_are_each_charged_once(cli, store, tmp_path):
+    logs, wrapped = [], []
+    for number in range(4):
+        work = Work(f"run{number}")
+        work.time += 20 * number
+        work.turn()
+        logs.append(work.save(tmp_path / f"{number}.jsonl"))
+        if number:
+            wrapped.append(proxied := session_with(store, [], "proxied"))
+            proxied.append(human("Go on."), time=work.time)
+            proxied.record("call", work.time, model=work.model)
+            proxied.append(reply("Done."), anthropic.usage(work[-1]["message"]["usage"]), work.time)
+    ids = [each.id for each in wrapped]
+    assert {each["session"] for each in cli.json("report", *logs, *ids)["sessions"]} == {str(logs[0]), *ids}
+
+
 def test_the_demo_stays_out_of_the_report(cli):
     cli.json("demo")
     assert cli.json("report")["sessions"] == []

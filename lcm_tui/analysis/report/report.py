@@ -1,10 +1,11 @@
 """Many sessions added up, with each call paid for once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cache, cached_property
+from itertools import chain
 from typing import NamedTuple, TypeVar
 
 from lcm_tui.analysis.bill import BillItem, merged
@@ -186,6 +187,7 @@ def _order_of_paying(facts: Facts) -> tuple[bool, float, int]:
 def _wrapped_calls(readable: Mapping[str, Facts]) -> dict[str, set[int]]:
     """For each client's log, the keys of the calls that the proxy recorded too."""
     seen: dict[str, set[int]] = defaultdict(set)
+    matched: set[int] = set()
     for proxied in (facts for facts in readable.values() if facts.is_proxied):
         start, end = proxied.glance.started - _SAME_CALL_WITHIN, proxied.glance.ended + _SAME_CALL_WITHIN
         near = {
@@ -197,22 +199,26 @@ def _wrapped_calls(readable: Mapping[str, Facts]) -> dict[str, set[int]]:
         keys = set(proxied.keys)
         same = [source for source, log in near.items() if not keys.isdisjoint(log.keys)]
         same = same or [source for source, log in near.items() if proxied.glance.project in ("", log.glance.project)]
-        times: dict[object, list[float]] = defaultdict(list)
-        for call in proxied.details().calls if same else ():
-            times[_counts(call)].append(call.time)
-        for source in same:
-            calls = [call for call in near[source].details().calls if call.usage]
-            if found := {call.key for call in calls if _take_near(times[_counts(call)], call.time)}:
+        logged = {source: [call for call in near[source].details().calls if call.usage] for source in same}
+        if logged:
+            _match(proxied.details().calls, chain.from_iterable(logged.values()), matched)
+        for source, calls in logged.items():
+            if found := matched.intersection(call.key for call in calls):
                 # A client's own total adds the calls that it did not log, and the proxy has those.
                 seen[source] |= found | {call.key for call in calls if call.is_unlisted}
     return seen
 
 
-def _take_near(times: list[float], time: float) -> bool:
-    near = next((each for each in times if abs(each - time) < _SAME_CALL_WITHIN), None)
-    if near is not None:
-        times.remove(near)
-    return near is not None
+def _match(recorded: Iterable[Charge], logged: Iterable[Charge], matched: set[int]) -> None:
+    """Adds the key of each recorded call's twin. The runs of a script can look alike, so it is the nearest free one."""
+    alike: dict[object, list[Charge]] = defaultdict(list)
+    for call in logged:
+        alike[_counts(call)].append(call)
+    for call in recorded:
+        free = (each for each in alike[_counts(call)] if each.key not in matched)
+        twins = [(each.key != call.key, abs(each.time - call.time), each.key) for each in free]
+        if near := [twin for twin in twins if twin[1] < _SAME_CALL_WITHIN]:
+            matched.add(min(near)[2])
 
 
 def _counts(call: Charge) -> object:

@@ -5,7 +5,20 @@ import re
 
 from lcm_tui.clients.billing import Remedies
 
-_NEEDED = ("apply_patch", "bash", "edit", "glob", "grep", "patch", "question", "read", "shell", "skill", "write")
+_NEEDED = (
+    "apply_patch",
+    "bash",
+    "edit",
+    "execute",
+    "glob",
+    "grep",
+    "patch",
+    "question",
+    "read",
+    "shell",
+    "skill",
+    "write",
+)
 """The agent cannot do its work without these, however long it has gone without one."""
 _PLAIN_NAME = re.compile(r"[\w.:-]+")
 """A permission's key is a pattern, in which other signs could match more than the one name."""
