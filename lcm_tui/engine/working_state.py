@@ -38,7 +38,17 @@ _BRANCH = re.compile(
 )
 _COMMIT = re.compile(r"^\[(detached HEAD|\S+)(?: \(root-commit\))? ([0-9a-f]{7,40})\] (.*)", re.MULTILINE)
 _RESETS_COMMITS = re.compile(r"reset .*(?:--soft|--hard|[~^])")
-_ADDRESS = re.compile(r"""^https://\S+$|(?<="html_url":")[^"]+|(?<="url":")https://(?!api\.)[^"]+""", re.MULTILINE)
+_COMMITTING = ("commit", "cherry-pick", "revert")
+_QUIET = re.compile(r"^[^\"'\n]* (?:-a?q\w*|--quiet)\b|\s(?:-q|--quiet)(?: 2>\S+)?$")
+_LOGGED = re.compile(r"^([0-9a-f]{7,40}) (?:\(HEAD[^)]*\) )?(.+)", re.MULTILINE)
+_WHERE = re.compile(r" \(in \S+\)$")
+_NO_COMMIT = re.compile(r"^(?:nothing (?:added )?to commit|no changes added to commit)", re.MULTILINE)
+_ADDRESS = re.compile(
+    # An author's own page is shorter than that of anything made.
+    r"""^https://\S+$|(?<="html_url":")https:/(?:/[^"/]+){4,}|(?<="url":")https://(?!api\.)[^"]+""",
+    re.MULTILINE,
+)
+_WENT_THROUGH = re.compile(rf"^[ +*-]+(?:\w+\.\.+\w+|\[new|\[deleted)|^Everything up-to-date|{_ADDRESS.pattern}", re.M)
 _TASK_LIST = re.compile(r"todo|update_plan", re.IGNORECASE)
 _TASK_NUMBER = re.compile(r"#(\w+)")
 _PLAN_FILE = re.compile(r"saved to: (\S+)")
@@ -75,6 +85,8 @@ class WorkingState(msgspec.Struct, omit_defaults=True):
     """By the folder of each repository; the project's own is ""."""
     commits: list[Fact] = []
     outside: list[Fact] = []
+    tried: list[Fact] = []
+    """What would be outside, if its result showed that it went through."""
     checks: dict[str, Fact] = {}
     refused: list[Fact] = []
     waiting: dict[str, tuple[int, Any]] = {}
@@ -101,7 +113,7 @@ class WorkingState(msgspec.Struct, omit_defaults=True):
         self.waiting = {id: call for id, call in self.waiting.items() if call[0] > self.position - _LONGEST_WAIT}
         self.files = _newest(self.files, _MOST_FILES, keep=lambda file: file[0] != "read")
         self.checks, self.running = _newest(self.checks, _MOST_FACTS), _newest(self.running, _MOST_FACTS)
-        for facts in (self.commits, self.outside, self.refused):
+        for facts in (self.commits, self.outside, self.tried, self.refused):
             del facts[:-_MOST_FACTS]
         return self
 
@@ -114,10 +126,13 @@ class WorkingState(msgspec.Struct, omit_defaults=True):
     def _answered(self, position: int, call: Block, output: Output) -> None:
         action, arguments = action_of(call), call.get("input")
         named = arguments if isinstance(arguments, dict) else {}
+        if output.was_refused or (self.refused and action.kind == "command" and not output.never_ran):
+            what = "a plan" if "plan" in named else self._local(bare_command(action.subjects[0]))
+            text = _line(f"{call['name']}: {what}")
+            # A command that runs after all is refused no longer.
+            others = [fact for fact in self.refused if fact.text != text]
+            self.refused = [*self.refused, Fact(position, text)] if output.was_refused else others
         if output.never_ran:
-            if output.was_refused:
-                what = "a plan" if "plan" in named else self._local(bare_command(action.subjects[0]))
-                self.refused.append(Fact(position, _line(f"{call['name']}: {what}")))
             return
         if not output.failed:
             for use in file_uses(call, action):
@@ -180,7 +195,7 @@ class WorkingState(msgspec.Struct, omit_defaults=True):
     def _ran(self, position: int, command: str, folder: str, output: Output) -> None:
         steps = steps_of(command)
         checks, verbs = list(filter(is_check, steps)), set(map(git_verb, steps)) - {""}
-        effects = [bare_command(step) for step in steps if acts_outside(step)]
+        effects = list(filter(acts_outside, steps))
         if not (checks or verbs or effects):
             return
         if output.process:
@@ -190,33 +205,44 @@ class WorkingState(msgspec.Struct, omit_defaults=True):
             self.checks.pop(key, None)
             self.checks[key] = Fact(position, _verdict(command, key, output))
         if verbs:
-            self._ran_git(position, steps, self._elsewhere(git_folder(steps) or folder), output)
-        if effects:
-            is_sure = not (output.failed or output.was_stopped or output.process or output.error_line())
-            doubt = "" if is_sure else f" (may not have happened: {_ending(output) or 'an error was printed'})"
-            self.outside = [fact for fact in self.outside if fact.position != position or "(may not" not in fact.text]
-            self.outside += [Fact(position, _line(_plain(effect)) + doubt) for effect in effects]
-            if is_sure and len(effects) == 1 and not git_verb(effects[0]):
-                self.outside[-1] = Fact(position, self.outside[-1].text + _address(output))
+            self._ran_git(position, command, self._elsewhere(git_folder(steps) or folder), output)
+        for step in effects:
+            text, doubt = _line(_plain(bare_command(step))), _doubt(command, step, output, _WENT_THROUGH)
+            self.tried = [fact for fact in self.tried if not fact.text.startswith(f"{text} (")]
+            if doubt:
+                self.tried.append(Fact(position, text + doubt))
+            else:
+                self.outside.append(
+                    Fact(position, text + _address(output) * (effects == [step] and not git_verb(step)))
+                )
 
-    def _ran_git(self, position: int, steps: list[str], folder: str, output: Output) -> None:
+    def _ran_git(self, position: int, command: str, folder: str, output: Output) -> None:
+        steps = steps_of(command)
         verbs, where = set(map(git_verb, steps)), f" (in {folder})" * bool(folder)
         moves = not verbs.isdisjoint(("checkout", "switch"))
         if (moves or "status" in verbs) and (branches := _BRANCH.findall(output.text)):
             self._saw_branch(folder, Fact(position, branches[-1]))
         elif moves and not output.failed and not any(" -- " in step for step in steps):
             self.branches.pop(folder, None)  # It may have changed without a word.
-        made = [] if verbs.isdisjoint(("commit", "cherry-pick", "revert")) else _COMMIT.findall(output.text)
-        for branch, id, subject in made:
-            amends = " (amends the one before)" * any("--amend" in step for step in steps)
-            self.commits.append(Fact(position, _line(f"{id} {subject}") + amends + where))
-            self._saw_branch(folder, Fact(position, branch))
-        if not (output.failed or output.process):
-            for step in steps:
-                if git_verb(step) == "reset" and _RESETS_COMMITS.search(step):
-                    self.commits.append(Fact(position, f"then ran {_line(step)}{where}"))
-                elif git_verb(step) == "commit" and not made and re.search(r" (?:-q\w*|--quiet)\b", step):
-                    self.commits.append(Fact(position, f"ran {_line(step)}{where}"))
+        printed = _COMMIT.findall(output.text)
+        committing = [step for step in steps if git_verb(step) in _COMMITTING and not _QUIET.search(step)]
+        for step in steps:
+            made = []
+            if step in committing:
+                # One step may make several, as a loop does.
+                count = len(printed) if step == committing[-1] else 1
+                for branch, id, subject in printed[:count]:
+                    made.append(_line(f"{id} {subject}"))
+                    self._saw_branch(folder, Fact(position, branch))
+                del printed[:count]
+            elif git_verb(step) == "commit":
+                made = _quiet_commit(command, step, output)
+            elif git_verb(step) == "reset" and _RESETS_COMMITS.search(step) and not (output.failed or output.process):
+                made = [f"ran {_line(step)}, which may have undone earlier ones"]
+            last = self.commits[-1].text if made and "--amend" in step and self.commits else ""
+            if _LOGGED.match(last) and _LOGGED.match(made[0]) and "".join(_WHERE.findall(last)) == where:
+                self.commits.pop()
+            self.commits += [Fact(position, text + where) for text in made]
 
     def _saw_branch(self, folder: str, branch: Fact) -> None:
         self.branches.pop(folder, None)
@@ -243,6 +269,7 @@ class WorkingState(msgspec.Struct, omit_defaults=True):
             Topic("Folder of the last command", [self.workplace] if self._elsewhere(self.workplace) else []),
             Topic("Commits", _dated(self.commits)),
             Topic("Already done outside; do not repeat", _dated(self.outside)),
+            Topic("Tried outside, and not seen to succeed", _dated(self.tried)),
             Topic("Last run of each check", _dated(checks)),
             Topic(
                 "Files changed",
@@ -326,6 +353,28 @@ def _ending(output: Output) -> str:
     if output.process or output.was_stopped:
         return "no end seen" if output.process else "stopped before its end"
     return f"exit code {output.exit_code}" if output.exit_code is not None else "failed" * output.failed
+
+
+def _doubt(command: str, step: str, output: Output, proof: re.Pattern[str] | None = None) -> str:
+    """Why the result does not show that one step of a command succeeded; nothing if it does."""
+    if output.failed or output.was_stopped or output.process:
+        return f" ({_ending(output)})"
+    if output.error_line():
+        return " (an error was printed)"
+    rest = command.partition(step)[2].strip()
+    is_hidden = rest and (not rest.startswith("&&") or re.search(r"\|\||[;\n]", rest))
+    return " (its exit code was hidden)" if is_hidden and not (proof and proof.search(output.text)) else ""
+
+
+def _quiet_commit(command: str, step: str, output: Output) -> list[str]:
+    """Git prints nothing for it, but a log often follows."""
+    if _NO_COMMIT.search(output.text):
+        return []
+    for id, subject in _LOGGED.findall(output.text):
+        if re.search(rf"[\"'\n]{re.escape(subject)}[\"'\n]", step):
+            return [_line(f"{id} {subject}")]
+    doubt = _doubt(command, step, output)
+    return [] if output.failed else [f"{'tried' if doubt else 'ran'} {_line(step)}{doubt}"]
 
 
 def _verdict(command: str, checks: str, output: Output) -> str:

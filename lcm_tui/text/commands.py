@@ -80,7 +80,10 @@ _ERROR = re.compile(
 _ERROR_HINTS = ("rror", "xception", "FAIL", "ERROR", "fatal", "panic", "undefined:", "not found", "No such", "denied")
 _TALLY = re.compile(r"\b\d+ (?:pass(?:ed|ing)?|fail(?:ed|ing)?|errors?|issues?|problems?)\b(?!/)")
 _NO_TESTS = re.compile(r"no tests (?:to run|ran|found)|\b(?:collected|running|ran) 0 (?:items|tests)", re.IGNORECASE)
-_NOTICE = re.compile(r"(?:Error: )?Exit code|Process |Command exited|Wall time|Chunk ID|Original token|Output:$")
+_NOTICE = re.compile(
+    r"(?:Error: )?Exit code|Process |Command exited|Wall time|Chunk ID|Original token|Output:$|Shell cwd was reset"
+    r"|\((?:Bash completed with )?no output\)$"
+)
 _EXIT = re.compile(r"^(?:Error: )?(?:Exit code:?|(?:Process|Command) exited with code) (-?\d+)", re.MULTILINE)
 _RUNNING = re.compile(r"^(?:Process running with session ID|Command running in background with ID:) (\w+)", re.M)
 _REFUSED = re.compile(

@@ -12,6 +12,7 @@ from lcm_tui.text.kept_words import Edit
 from tests.support.sessions import call, human, prompt_holds, replayed, reply, result, session_with, turns
 
 REFUSAL = "The user doesn't want to proceed with this tool use."
+DONE, TRIED = "Already done outside; do not repeat", "Tried outside, and not seen to succeed"
 
 
 def using(tool, output="done", is_error=False, **arguments):
@@ -81,7 +82,11 @@ def test_commits_and_branches_come_from_what_git_printed():
         ran("git reset --hard HEAD~1"),
     ) == {
         "Branch, as last seen": ["#7 main (in /tmp/try)", "#1 fix/x"],
-        "Commits": ["#9 then ran git reset --hard HEAD~1", "#7 5dffb3a First (in /tmp/try)", "#1 1a2b3c4 Fix it"],
+        "Commits": [
+            "#9 ran git reset --hard HEAD~1, which may have undone earlier ones",
+            "#7 5dffb3a First (in /tmp/try)",
+            "#1 1a2b3c4 Fix it",
+        ],
     }
     assert sections(ran("git status", "On branch main"), ran("git switch -q other")) == {}
 
@@ -94,11 +99,47 @@ def test_only_what_went_through_counts_as_done_outside():
     )
     assert found == {
         "The user refused": ["#3 bash: git push"],
-        "Already done outside; do not repeat": [
-            "#5 git push -f (may not have happened: an error was printed)",
-            "#1 gh pr create --fill → https://example.com/pull/7",
-        ],
+        DONE: ["#1 gh pr create --fill → https://example.com/pull/7"],
+        TRIED: ["#5 git push -f (an error was printed)"],
     }
+
+
+def test_a_later_success_ends_a_doubt_and_a_refusal():
+    hidden = ran("git push 2>&1 | tail -1", "and the repository exists.")
+    assert sections(hidden) == {TRIED: ["#1 git push (its exit code was hidden)"]}
+    pushed = ran("git push | tail", "To example.com:a/b\n   1a2b3c4..5dffb3a  main -> main")
+    assert sections(hidden, ran("git push | tail", REFUSAL, True), pushed) == {DONE: ["#5 git push"]}
+
+
+def test_a_comments_address_is_not_its_authors():
+    page = "https://example.com/a/b/pull/1#r2"
+    answer = f'{{"user":{{"html_url":"https://example.com/ann"}},"html_url":"{page}"}}'
+    assert sections(ran("gh api x -f body=Done", answer)) == {DONE: [f"#1 gh api x -f body=Done → {page}"]}
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "told"),
+    [
+        ("git commit -qm Two | tail -1", "nothing to commit, working tree clean", []),
+        ("git commit -qm Two; ls", "a.py", ["#3 tried git commit -qm Two (its exit code was hidden)"]),
+        ("git commit -qm Two && ls | head", "a.py", ["#3 ran git commit -qm Two"]),
+        ("git commit -qm 'Two'; git log --oneline", "2222222 Two\n1111111 One", ["#3 2222222 Two"]),
+        ("git commit -m 'Add a -q flag'", "[main 2222222] Add a -q flag", ["#3 2222222 Add a -q flag"]),
+        (
+            "git reset --soft HEAD~1 && git commit -m Two",
+            "[main 2222222] Two",
+            ["#3 2222222 Two", "#3 ran git reset --soft HEAD~1, which may have undone earlier ones"],
+        ),
+    ],
+)
+def test_a_commit_is_told_only_as_far_as_its_result_shows(command, output, told):
+    found = sections(ran("git commit -m One", "[main 1111111] One"), ran(command, output))
+    assert found["Commits"] == [*told, "#1 1111111 One"]
+
+
+def test_an_amended_commit_is_gone():
+    amended = ran("git commit --amend -m Two", "[main 2222222] Two")
+    assert sections(ran("git commit -m One", "[main 1111111] One"), amended)["Commits"] == ["#3 2222222 Two"]
 
 
 @pytest.mark.parametrize(
@@ -134,6 +175,7 @@ def test_outside_effects(command, is_outside):
         ("pytest", "Exit code 1\n[Request interrupted by user]", True, "#3 pytest → stopped before its end"),
         ("pytest", "Process running with session ID 7\n3 passed", False, "#3 pytest → no end seen"),
         ("pytest", "<tool_use_error>Sibling tool call errored</tool_use_error>", True, "#1 pytest → no output"),
+        ("pytest", "(Bash completed with no output)", False, "#3 pytest → no output"),
         ("grep pytest a.txt", "1 passed", False, "#1 pytest → no output"),
     ],
 )
