@@ -18,8 +18,8 @@ _LEAF = re.compile(r'<lcm_summary id="(\w*)" messages="(\d{1,12})-(\d{0,12})">\n
 _TAG = re.compile(r"(?:<|&lt;)\s*/?\s*lcm_(?:memory|summary|note|instructions)\b[^<>]*>", re.IGNORECASE)
 _OUR_TAG = re.compile(r"<(?=\s*/?\s*lcm_)", re.IGNORECASE)
 _MARKER = re.compile(r"^[\s>*•-]*(?:\d+[.)]\s+)?(?:\[#\d+\]\s*)?")
-_TITLE = re.compile(r"#+ .*|\*\*.*\*\*:?|[^-*•\s].{0,60}:")
-_OF_NOW = re.compile(r"done|complete|progress|pending|next|current|blocked|active|open", re.IGNORECASE)
+_TITLE = re.compile(r"#+ .*|\*\*.*\*\*:?|[^-*•\s].{0,60}:|</?[\w-]+>")
+_OF_NOW = re.compile(r"done|complete|progress|pending|next|current|blocked|active|open|<\w+-files>", re.IGNORECASE)
 _SENTENCE_END = re.compile(r"(?<=[.!?] )")
 _SHORTEST_REPEAT = 10
 NEW_ID = "sum_from_"
@@ -76,7 +76,7 @@ def note_in(text: str) -> str:
 def without_repeats(summary: str, given: Collection[str]) -> str:
     """Without what its writer copied from texts that the agent is `given` anyway.
 
-    Code stays whole. So do lists of what is done or pending, where an old line in a new place is news.
+    Code stays whole. So do lists of what is done, pending or touched, where an old line in a new place is news.
     """
     for text in sorted(given, key=len, reverse=True):
         summary = summary.replace(text, "") if len(text) >= _SHORTEST_REPEAT else summary

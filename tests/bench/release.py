@@ -3,6 +3,8 @@
 The committed tree is cloned. A wheel built from the clone, and then its git URL, are each installed without extras
 into a new virtual environment. There, from an empty folder, `demo`, `replay`, `report` and `wrap` must run,
 the store must verify, the Python API must import with its `py.typed`, and `serve` must say what to install.
+`install` must put each client's files into a scratch home, the program that they name must give a note and a plan,
+and `uninstall` must leave nothing.
 """
 
 import json
@@ -12,6 +14,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from lcm_tui.clients.installing import program_in
+from tests.support.hooks import claude_log, event
 from tests.support.server import Server, in_order
 from tests.support.sessions import turns
 
@@ -21,6 +25,15 @@ import anthropic
 asked = {"model": "claude-test", "max_tokens": 50, "messages": [{"role": "user", "content": "Hello"}]}
 print(anthropic.Anthropic().messages.create(**asked).content[0].text)
 """
+_PLUGINS = {
+    "claude-code": [
+        f".claude/skills/lcm-tui/{name}"
+        for name in ("hooks/compaction.js", "hooks/hooks.json", ".claude-plugin/plugin.json")
+    ],
+    "pi": [".pi/agent/extensions/lcm-tui.js"],
+    "opencode": [".config/opencode/plugins/lcm-tui.js"],
+    "codex": [".codex/hooks.json"],
+}
 
 
 def run(quick: bool) -> None:
@@ -57,11 +70,29 @@ def _try(folder, source):
     )
     assert package.is_relative_to(folder.resolve()) and package.with_name("py.typed").is_file()
     assert "needs the server extra" in _output(folder, *program, "serve", "--port", "0", status=1)
+    _try_plugins(folder, program)
     return f"demo made {demo['summaries']} summaries and replay {replay['summaries']}; the other checks passed"
 
 
-def _output(folder, *command, status=0):
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=900)
+def _try_plugins(folder, program):
+    (home := folder / "home").mkdir()
+    only = {"HOME": str(home), "PATH": os.defpath}
+    for client in _PLUGINS:
+        _output(folder, *program, "install", client, "--yes", env=only)
+    statuses = json.loads(_output(folder, *program, "status", env=only))["clients"]
+    assert {each["client"] for each in statuses if each["working"]} == set(_PLUGINS)
+    assert all((home / name).stat().st_size for names in _PLUGINS.values() for name in names)
+    hook = [*program_in((home / _PLUGINS["claude-code"][0]).read_text()), "hook", "claude-code"]
+    log = claude_log(folder / "log.jsonl", ["Never touch the lexer."])
+    for given in event(log), json.dumps({"step": "prepare", "session": str(log)}):
+        assert "Never touch the lexer." in _output(folder, *hook, env=only, input=given)
+    for client in _PLUGINS:
+        _output(folder, *program, "uninstall", client, "--yes", env=only)
+    assert not list(home.iterdir())
+
+
+def _output(folder, *command, status=0, **options):
+    options.setdefault("env", {name: value for name, value in os.environ.items() if name != "PYTHONPATH"})
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=900, **options)
     assert done.returncode == status, done.stderr
     return done.stderr if status else done.stdout

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from lcm_tui.clients import claude_code
 from tests.support.commands import Cli
 
 THEIRS = {"type": "command", "command": "say-hello"}
@@ -211,3 +212,16 @@ def test_after_a_move_it_starts_the_program_on_the_path_and_else_status_says_so(
     [hook] = commands(json.loads((Path.home() / ".claude/settings.json").read_bytes()))
     assert subprocess.check_output(hook, shell=True, text=True).split()[::2] == ["--db", "hook"]
     assert cli.json("status")["clients"][0]["working"]
+
+
+@pytest.mark.skipif(os.name == "nt", reason="needs sh")
+@pytest.mark.parametrize("place", [[], ["--project"]])
+def test_the_marketplaces_hook_gives_no_second_note(cli, tmp_path, place):
+    hooks = Path(claude_code.__file__).with_name("plugin") / "hooks/hooks.json"
+    [command] = commands(json.loads(hooks.read_bytes()))
+    (fake := tmp_path / "lcm-tui").write_text("#!/bin/sh\necho a note")
+    fake.chmod(0o700)
+    env = {"HOME": str(Path.home()), "PATH": f"{tmp_path}:{os.defpath}", "CLAUDE_PROJECT_DIR": str(Path.cwd())}
+    assert subprocess.check_output(command, shell=True, env=env) == b"a note\n"
+    cli.json("install", "claude-code", *place, "--yes")
+    assert subprocess.check_output(command, shell=True, env=env) == b""

@@ -88,6 +88,12 @@ def test_code_and_a_task_that_has_moved_on_are_no_repeats():
     assert without_repeats(summary, ["## Pending\n- Rename the tokenizer\nreturn tokens[1:]"]) == summary
 
 
+def test_pis_lists_of_files_keep_their_tags_and_a_file_that_is_now_changed():
+    earlier = "<read-files>\nsrc/parser.py\n</read-files>\n<modified-files>\nsrc/lexer.py\n</modified-files>"
+    summary = "<read-files>\nREADME.md\n</read-files>\n<modified-files>\nsrc/parser.py\n</modified-files>"
+    assert without_repeats(summary, [earlier]) == summary
+
+
 def test_the_clients_own_summary_is_kept_and_so_is_one_that_we_could_not_finish(agent):
     agent.given(f"{FACTS[0]} {RULE}")
     plan = agent.plan()

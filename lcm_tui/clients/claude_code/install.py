@@ -1,6 +1,7 @@
 """Claude Code gets a plugin, and in its settings the MCP server and the note's hook, which work where plugins are off.
 
-The folder `plugin` has all three, for those who install it from the marketplace.
+The folder `plugin` has all three, for those who install it from the marketplace. Its hook keeps silent if the
+settings have ours too, so that one note comes.
 """
 
 import json
