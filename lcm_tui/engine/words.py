@@ -219,7 +219,7 @@ def in_context(
     for entry, typed in found:
         at = entry.position
         sentences = sentences_of(typed, at, at in answered)
-        question = _question_before(ledger, at, dropped) if opens_with_answer(typed) else ""
+        question = _question_before(ledger, at, typed, dropped)
         if question:
             messages[at] = [sentence._replace(question=question) for sentence in sentences[:1]] + sentences[1:]
         elif not is_bare_answer(typed):
@@ -227,12 +227,14 @@ def in_context(
     return messages
 
 
-def _question_before(ledger: Ledger, position: int, dropped: Container[int]) -> str:
+def _question_before(ledger: Ledger, position: int, typed: str, dropped: Container[int]) -> str:
+    if not opens_with_answer(typed):
+        return ""
     before = ledger.entries(max(1, position - _NOTICES_BETWEEN), position - 1)
     reply = next((entry for entry in reversed(before) if entry.origin != "injected"), None)
     if reply is None or reply.origin != "agent" or reply.position in dropped:
         return ""
-    return question_in(ledger.message(reply).prose)
+    return question_in(ledger.message(reply).prose, typed)
 
 
 def _open_questions(ledger: Ledger, wanted: Wanted) -> str:
@@ -240,7 +242,7 @@ def _open_questions(ledger: Ledger, wanted: Wanted) -> str:
     lines = []
     for _, last in wanted.gone[-2:] if wanted.keeps_all else ():
         for entry, typed in ledger.typed(last + 1, last + 1):
-            if opens_with_answer(typed) and (question := _question_before(ledger, entry.position, wanted.dropped)):
+            if question := _question_before(ledger, entry.position, typed, wanted.dropped):
                 lines.append(f"[#{entry.position}] {asked(question)}[this message is shown further on]")
     return "\n".join(lines)
 

@@ -9,7 +9,7 @@ from lcm_tui.engine.prompt.view import View
 from lcm_tui.engine.words import Fate, Place
 from lcm_tui.text.kept_words import Mark
 
-FOR_THE_NOTE = "This is another agent's session, so edits change its note (`lcm-tui note`), not its prompt."
+FOR_THE_NOTE = "With `lcm-tui install`, edits reach the agent at its next compaction; `lcm-tui note` has them now."
 
 
 class SentenceJson(TypedDict):

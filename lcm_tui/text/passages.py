@@ -43,7 +43,7 @@ _AHEAD = re.compile(
     r"\W*(?:next\b|remaining|still (?:to|open|needed)|to ?do\b|open (?:items|questions)|not (?:yet )?done|follow-up"
     r"|what(?:'s| is) (?:left|next)|what remains|left to|pending|current (?:state|status|work)|in progress"
     r"|what [\w ']{0,20}(?:not done|still|missing)[\w ]{0,30}:"
-    r"|want me|would you|if you want|should i|do you want|shall )"
+    r"|waiting (?:for|on)|want me|would you|if you want|should i|do you want|shall )"
 )
 _STATUS = re.compile(
     r"\b(?:tests?|lint\w*|build|suite|checks?|typecheck|ci|compil\w+)\b"
@@ -65,9 +65,16 @@ _LEANS_BACK = re.compile(r"(?:This|That|These|Those|It|They|So|But|However|Inste
 _OBJECTION = re.compile(r"\W*(?:no\b|nope|wait\b|actually\b|wtf|revert|undo\b|that's not|.{,20}\bwrong\b)", re.I)
 _ANSWER = re.compile(
     r"\W*(?:(?:yes|yeah|yep|yup|sure|agreed|exactly|do it|go ahead|sounds good|option \w|both|neither)\b"
+    r"|(?:\w+,? ){0,2}let['’]?s (?:do\w? (?:it|that|this)|go)\b"
     r"|(?:no|nope)[,.!]|(?:\w+,? ){1,3}(?:it|that|them)\W*$)",
     re.IGNORECASE,
 )
+_CHOICE = re.compile(
+    r"\W*(?:(?:ok|okay|yes|i like|let['’]?s|do|go|with|try|option),? )*"
+    r"(\d(?:[ ,+&]+(?:and )?\d)*(?!\.?\w)|[a-d](?=\)))",
+    re.IGNORECASE,
+)
+_OPTION = re.compile(r"[#\s-]*(?:option )?(\d|[a-d])(?:[.):]| [-—–]) ", re.IGNORECASE)
 _ANSWERING = _words(
     """y yes yeah yep yup ya sure ok okay k alright fine good great perfect cool nice sounds looks lgtm agreed exactly
     right correct n no nope nah not yet go ahead on do it that this them so let lets s us please thanks thank you
@@ -246,11 +253,17 @@ def is_bare_answer(typed: str) -> bool:
 
 
 def opens_with_answer(typed: str) -> bool:
-    return _ANSWER.match(typed) is not None or is_bare_answer(typed)
+    return bool(_ANSWER.match(typed) or _CHOICE.match(typed)) or is_bare_answer(typed)
 
 
-def question_in(reply: str) -> str:
-    """What the agent's reply left the person to answer: its last questions, or else its last passage."""
+def question_in(reply: str, answer: str) -> str:
+    """What the person answered: the options that they chose, or else the reply's last questions or last passage."""
+    if choice := _CHOICE.match(answer):
+        # Of several numbered lists, the last is taken, unless one calls its items options.
+        lines = sorted(_prose_lines(reply), key=lambda line: line.lstrip("#- ").lower().startswith("option "))
+        options = {found[1].lower(): line for line in lines if (found := _OPTION.match(line))}
+        if chosen := [options[label] for label in choice[1].lower() if label in options]:
+            return " … ".join(cut(line.lstrip("#- "), _LONGEST_PASSAGE // len(chosen)) for line in chosen)
     last = passages_of(reply)[-3:]
     asked = [index for index, passage in enumerate(last) if "?" in passage or "？" in passage]
     start = asked[0] if asked else len(last) - 1

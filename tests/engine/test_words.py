@@ -14,7 +14,7 @@ from lcm_tui.engine.replay import Replay
 from lcm_tui.engine.session import Session
 from lcm_tui.engine.summarize.protocol import Written
 from lcm_tui.engine.verify import verify
-from lcm_tui.engine.words import edits_at, fates, find_sentence
+from lcm_tui.engine.words import edits_at, fates, find_sentence, in_context
 from lcm_tui.store import catalog
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.text.kept_words import Edit
@@ -234,6 +234,22 @@ def test_an_answer_comes_with_its_question_or_not_at_all(store):
     ]
     steering.drop(session, session.ledger.entry(2))
     assert not any(prompt_holds(session.view(), text) for text in ("clear it", "let's do it"))
+
+
+@pytest.mark.parametrize(
+    ("answer", "question"),
+    [
+        ("2", "2. Share one pool"),
+        ("let's do 2 pls, which will help a lot", "2. Share one pool"),
+        ("1+3", "1. Run them in turn … 3. Skip them"),
+        ("ok lets do that, and tell me when it is done", "Ways out: Run them in turn; Share one pool; Skip them"),
+        ("2.5 seconds is too slow", ""),
+    ],
+)
+def test_a_choice_comes_with_the_option_that_was_chosen(store, answer, question):
+    options = "Ways out:\n1. Run them in turn\n2. **Share one pool**\n3. Skip them"
+    ledger = session_with(store, [human("Why?"), reply(options), human(answer)]).ledger
+    assert in_context(ledger)[3][0].question == question
 
 
 def test_the_newest_answer_keeps_its_question_and_does_not_read_as_new(store):

@@ -30,6 +30,6 @@ async def test_on_a_recorded_session_an_edit_is_for_the_note_and_makes_no_fork(s
     async with viewing(session) as person:
         await person.press("w")
         await person.until_seeing("#1 left out Use [bold]tabs[/]. #1 in summary Never touch the schema.", "PointList")
-        assert "edits change its note" in person.sees("#about")
+        assert "edits reach the agent" in person.sees("#about")
         await person.press("p")
     assert [edit.mark for edit in edits_at(session.ledger)] == ["pinned"] and len(catalog.sessions(store)) == 1
