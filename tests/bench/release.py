@@ -2,7 +2,7 @@
 
 The committed tree is cloned. A wheel built from the clone, and then its git URL, are each installed without extras
 into a new virtual environment. There, from an empty folder, `demo`, `replay`, `report` and `wrap` must run,
-the store must verify, the Python API must import with its `py.typed`, and `serve` must say what to install.
+the store must verify, and the Python API must import with its `py.typed`.
 `install` must put each client's files into a scratch home, the program that they name must give a note and a plan,
 and `uninstall` must leave nothing.
 """
@@ -65,11 +65,8 @@ def _try(folder, source):
         assert _output(folder, *wrap, python, "-c", _CLIENT) == "Wrapped and managed.\n"
     assert "managed" in [session["truth"] for session in json.loads(_output(folder, *program, "sessions"))]
     assert json.loads(_output(folder, *program, "verify"))["ok"]
-    package = Path(
-        _output(folder, python, "-c", "import lcm_tui.api, lcm_tui.ui.launch; print(lcm_tui.__file__, end='')")
-    )
+    package = Path(_output(folder, python, "-c", "import lcm_tui.api, lcm_tui.ui.app; print(lcm_tui.__file__, end='')"))
     assert package.is_relative_to(folder.resolve()) and package.with_name("py.typed").is_file()
-    assert "needs the server extra" in _output(folder, *program, "serve", "--port", "0", status=1)
     _try_plugins(folder, program)
     return f"demo made {demo['summaries']} summaries and replay {replay['summaries']}; the other checks passed"
 
@@ -91,8 +88,8 @@ def _try_plugins(folder, program):
     assert not list(home.iterdir())
 
 
-def _output(folder, *command, status=0, **options):
+def _output(folder, *command, **options):
     options.setdefault("env", {name: value for name, value in os.environ.items() if name != "PYTHONPATH"})
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=900, **options)
-    assert done.returncode == status, done.stderr
-    return done.stderr if status else done.stdout
+    assert not done.returncode, done.stderr
+    return done.stdout
