@@ -52,6 +52,7 @@ _WENT_THROUGH = re.compile(rf"^[ +*-]+(?:\w+\.\.+\w+|\[new|\[deleted)|^Everythin
 _TASK_LIST = re.compile(r"todo|update_plan", re.IGNORECASE)
 _TASK_NUMBER = re.compile(r"#(\w+)")
 _PLAN_FILE = re.compile(r"saved to: (\S+)")
+_NO_END = "no end seen"
 _FINISHED = ("completed", "done", "cancelled", "deleted")
 
 
@@ -224,6 +225,9 @@ class WorkingState(msgspec.Struct, omit_defaults=True):
             self._saw_branch(folder, Fact(position, branches[-1]))
         elif moves and not output.failed and not any(" -- " in step for step in steps):
             self.branches.pop(folder, None)  # It may have changed without a word.
+        # A command that was still running may have ended now.
+        self.commits = [fact for fact in self.commits if fact.position != position or _NO_END not in fact.text]
+        is_new = all(fact.position != position for fact in self.commits)
         printed = _COMMIT.findall(output.text)
         committing = [step for step in steps if git_verb(step) in _COMMITTING and not _QUIET.search(step)]
         for step in steps:
@@ -235,6 +239,8 @@ class WorkingState(msgspec.Struct, omit_defaults=True):
                     made.append(_line(f"{id} {subject}"))
                     self._saw_branch(folder, Fact(position, branch))
                 del printed[:count]
+                if output.process and is_new and not made:
+                    made = [f"tried {_line(step)} ({_NO_END})"]
             elif git_verb(step) == "commit":
                 made = _quiet_commit(command, step, output)
             elif git_verb(step) == "reset" and _RESETS_COMMITS.search(step) and not (output.failed or output.process):
@@ -351,7 +357,7 @@ def _address(output: Output) -> str:
 
 def _ending(output: Output) -> str:
     if output.process or output.was_stopped:
-        return "no end seen" if output.process else "stopped before its end"
+        return _NO_END if output.process else "stopped before its end"
     return f"exit code {output.exit_code}" if output.exit_code is not None else "failed" * output.failed
 
 
@@ -359,11 +365,12 @@ def _doubt(command: str, step: str, output: Output, proof: re.Pattern[str] | Non
     """Why the result does not show that one step of a command succeeded; nothing if it does."""
     if output.failed or output.was_stopped or output.process:
         return f" ({_ending(output)})"
-    if output.error_line():
-        return " (an error was printed)"
     rest = command.partition(step)[2].strip()
     is_hidden = rest and (not rest.startswith("&&") or re.search(r"\|\||[;\n]", rest))
-    return " (its exit code was hidden)" if is_hidden and not (proof and proof.search(output.text)) else ""
+    is_shown = proof and proof.search(output.text)
+    if output.error_line() and (is_hidden or not is_shown):
+        return " (an error was printed)"
+    return " (its exit code was hidden)" if is_hidden and not is_shown else ""
 
 
 def _quiet_commit(command: str, step: str, output: Output) -> list[str]:

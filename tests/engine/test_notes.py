@@ -137,6 +137,18 @@ def test_a_commit_is_told_only_as_far_as_its_result_shows(command, output, told)
     assert found["Commits"] == [*told, "#1 1111111 One"]
 
 
+def test_a_commit_in_the_background_is_doubted_until_it_ends():
+    started = ran("git commit -m One", "Process running with session ID 7")
+    ended = using("write_stdin", "Process exited with code 0\nOutput:\n[main 1111111] One", session_id=7)
+    assert sections(started)["Commits"] == ["#1 tried git commit -m One (no end seen)"]
+    assert sections(started, ended)["Commits"] == ["#1 1111111 One"]
+
+
+def test_a_stray_error_does_not_undo_what_has_an_address():
+    made = ran("gh pr create --fill", "sh: x: command not found\nhttps://example.com/pull/7")
+    assert sections(made) == {DONE: ["#1 gh pr create --fill → https://example.com/pull/7"]}
+
+
 def test_an_amended_commit_is_gone():
     amended = ran("git commit --amend -m Two", "[main 2222222] Two")
     assert sections(ran("git commit -m One", "[main 1111111] One"), amended)["Commits"] == ["#3 2222222 Two"]
