@@ -77,7 +77,8 @@ def _try_plugins(folder, program):
     for client in _PLUGINS:
         _output(folder, *program, "install", client, "--yes", env=only)
     statuses = json.loads(_output(folder, *program, "status", env=only))["clients"]
-    assert {each["client"] for each in statuses if each["working"]} == set(_PLUGINS)
+    # Codex's hook waits for the person's trust.
+    assert {each["client"] for each in statuses if each["working"]} == _PLUGINS.keys() - {"codex"}, statuses
     assert all((home / name).stat().st_size for names in _PLUGINS.values() for name in names)
     hook = [*program_in((home / _PLUGINS["claude-code"][0]).read_text()), "hook", "claude-code"]
     log = claude_log(folder / "log.jsonl", ["Never touch the lexer."])
