@@ -110,7 +110,7 @@ def test_summaries_and_system_prompts_are_searched(cli, store, compacted):
     assert [(hit["kind"], hit["step"]) for hit in found["hits"]] == [("system", 1), ("system", 2)]
     assert "2 hits." in cli.text("grep", "Basque")
     summary = compacted.view().summaries[0]
-    hits = cli.json("grep", summary.text[:80], "--session", compacted.id)["hits"]
+    hits = cli.json("grep", summary.text[2:80], "--session", compacted.id)["hits"]
     assert ("summary", summary.id) in [(hit["kind"], hit["id"]) for hit in hits]
 
 

@@ -23,7 +23,7 @@ print(json.dumps([connections, [name for name in ("textual", "anthropic", "aioht
 
 def test_a_replay_is_a_new_session_within_its_window(cli, transcript):
     result = cli.json("replay", transcript, "--window", 4000)
-    assert result.keys() == {"session", "steps", "summaries", "peak_tokens"}
+    assert result.keys() == {"session", "steps", "summaries", "peak_tokens", "caveat"}
     assert result["summaries"] > 0
     assert result["steps"] == len(cli.json("events", result["session"]))
     assert result["peak_tokens"] == max(call["estimated"] for call in cli.json("calls", result["session"])) <= 3000
