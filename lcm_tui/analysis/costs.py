@@ -138,8 +138,8 @@ class Tariff:
         if not usage or usage.copied:
             return Charge(*known, 0.0 if usage else None)
         if not (rates := self.price(model, usage)):
-            unnamed = (model or "an unnamed model",) if usage.prompt or usage.output else ()
-            return Charge(*known, None, 0.0, unnamed, is_undercounted)
+            unknown = (model or "an unnamed model") if usage.prompt or usage.output else usage.fee
+            return Charge(*known, None, 0.0, (unknown,) if unknown else (), is_undercounted)
         cost, unpriced = usage.own_cost or rates.of(usage), list[str]()
         if (usage.tier or usage.searches or usage.fee) and not usage.billed and model not in self.bills:
             cost, unpriced = cost + prices.search_fees(model, usage), prices.unpriced(model, usage)

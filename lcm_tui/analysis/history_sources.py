@@ -29,12 +29,13 @@ def history_of_ledger(ledger: Ledger, progress: Progress | None = None) -> Histo
     calls = {call.step: call for call in ledger.calls(head.step)}
     undone = {event.data.get("undone") for event in ledger.marks("undo")}
     struck = [edit.text for edit in edits_at(ledger) if edit.mark == "struck"]
-    preamble, layout_key = Preamble(), None
+    preamble, layout_key, retyped = Preamble(), None, ledger.retyped()
     for event, entry in ledger.history(last=head.step):
         if entry:
             entries.append(entry)
             message = next(originals).message
-            history.add_message(_shown(entry, message), entry.step, event.time, message.typed)
+            typed = retyped.get(entry.position, message.typed)
+            history.add_message(_shown(entry, message), entry.step, event.time, typed)
         elif event.kind == "call":
             is_steered = False
             if event.layout_key != layout_key:
@@ -94,7 +95,9 @@ def _calls_on(path: list[Node], time: float) -> Iterator[Call]:
 
 
 def _further_calls(act: Act, step: int, time: float) -> list[Call]:
-    if isinstance(act, Compacted | Paid) and act.usage:
+    if isinstance(act, Compacted):
+        return [Call(0, step, 0, usage, act.model, time) for usage in act.spent]
+    if isinstance(act, Paid):
         return [Call(0, step, 0, act.usage, act.model, time)]
     return [Call(0, step, 0, usage, model, time) for model, usage in act.also] if isinstance(act, Said) else []
 

@@ -4,13 +4,14 @@ import posixpath
 import re
 from typing import NamedTuple
 
+from lcm_tui.clients import CLIENTS
 from lcm_tui.core.messages import Block
 from lcm_tui.core.strings import one_line
 from lcm_tui.dialects.fields import as_dict
 from lcm_tui.text.actions import Action, action_of, bare_command, program_of
 
 _READING_COMMAND = re.compile(r"(?:cat|nl -ba|sed -n '?(\d+,\d+)p'?) ([\w./~@-]+)(?: \| sed -n '?(\d+,\d+)p'?)?")
-_CODEX_SHELLS = ("exec_command", "exec", "shell", "shell_command", "local_shell")
+_SHELLS = {name for client in CLIENTS for name in client.shells}
 
 
 class FileRead(NamedTuple):
@@ -24,8 +25,8 @@ def call_label(call: Block) -> str:
 
 
 def tool_group(call: Block) -> str:
-    """The tool's name. Codex does nearly everything through its shell, so there the program is added."""
-    if call["name"] in _CODEX_SHELLS and (action := action_of(call)).kind == "command":
+    """The tool's name. Where a client does nearly everything through its shell, the program is added."""
+    if call["name"] in _SHELLS and (action := action_of(call)).kind == "command":
         return f"{call['name']}: {program_of(action.subjects[0]) or 'script'}"
     return call["name"]
 

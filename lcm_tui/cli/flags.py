@@ -64,8 +64,11 @@ def _step_or_message(text: str) -> int | str:
     return text if text.startswith("#") else int(text)
 
 
-_READING = ("audit", "calls", "dag", "events", "expand", "export", "grep", "messages", "note", "prompt", "trace", "why")
-"""They import a file only to read it, which is no reason to start a store."""
+_READING = (
+    "audit", "calls", "compare", "dag", "events", "expand", "export", "grep", "messages", "note", "prompt", "trace",
+    "why",
+)  # fmt: skip
+"""They import a file only to answer a question, which is no reason to start a store."""
 
 
 class _Command(click.Command):

@@ -38,6 +38,7 @@ _WRAPPERS = _Wrappers(each for wording in _ALL for each in wording.wrappers)
 _QUEUED = _Wrappers(each for wording in _ALL for each in wording.queued)
 _REFUSALS = _Wrappers(each for wording in _ALL for each in wording.refusals)
 _COMMANDS = _Wrappers(each for wording in _ALL for each in wording.commands)
+_TASKS = _Wrappers(each for wording in _ALL for each in wording.tasks)
 _INTERRUPTIONS = tuple(each for wording in _ALL for each in wording.interruptions)
 _MOST_WRAPPERS = 100
 
@@ -50,7 +51,9 @@ def authored(content: list[Block], typed: str | None = None) -> Message:
         is_beside = bool(typed) and "text" in kinds and bool(typed_in([b for b in content if b["type"] == "text"]))
         message = Message("user", content, "human" if is_beside else "tool")
     else:
-        message = Message("user", content, "human" if typed or kinds & {"image", "document"} else "injected")
+        texts = (block["text"] for block in content if block["type"] == "text")
+        is_theirs = typed or kinds & {"image", "document"} or any(map(is_task, texts))
+        message = Message("user", content, "human" if is_theirs else "injected")
     return message if message.typed == typed else Message("user", content, message.origin, typed)
 
 
@@ -70,6 +73,8 @@ def typed_text(text: str) -> str:
     """A text unchanged if all of it is the person's; else their part of it."""
     if (command := _COMMANDS.words_in(text)) is not None:
         return command
+    if (feedback := _TASKS.words_in(text)) is not None:
+        return feedback
     if is_notice(text):
         return ""
     pieces, start = [], 0
@@ -86,6 +91,11 @@ def typed_text(text: str) -> str:
 
 def is_notice(text: str) -> bool:
     return bool(_NOTICE.match(text))
+
+
+def is_task(text: str) -> bool:
+    """Such a message outlives a compaction as the person's request does."""
+    return _TASKS.words_in(text) is not None
 
 
 def is_interruption(text: str) -> bool:

@@ -64,6 +64,8 @@ class Wording(NamedTuple):
     """Around what was typed on refusing a tool call, in that call's result."""
     commands: tuple[Wrapper, ...] = ()
     """Around a command's arguments. The opening's one group is the command."""
+    tasks: tuple[Wrapper, ...] = ()
+    """A task that the person approved but did not write. Only what follows the opening is theirs."""
     interruptions: tuple[str, ...] = ()
     """How a text begins which says that the person stopped the agent."""
     sections: tuple[Section, ...] = ()
@@ -80,6 +82,8 @@ class Client(NamedTuple):
     """The file in a project's folder that it puts into every prompt."""
     side_files: str = ""
     """A pattern for the names of files and folders among its sessions that open with one of them."""
+    shells: tuple[str, ...] = ()
+    """The names of its shell tool, if it does nearly everything through that."""
 
     def has(self, part: Part[T]) -> bool:
         return Path(import_module(self.package).__path__[0], f"{part.module}.py").exists()

@@ -13,6 +13,7 @@ from lcm_tui.clients.sources.records import Record
 from lcm_tui.core.layout import Frame, StandIn
 from lcm_tui.core.messages import Message, Usage
 from lcm_tui.core.requests import Sent
+from lcm_tui.text.composed import was_condensing
 
 
 class Said(Struct, frozen=True):
@@ -77,6 +78,11 @@ class Compacted(Struct, frozen=True):
     """Of the call that wrote it."""
     follows_its_reply: bool = False
     """Whether that call may have been logged as an ordinary reply just before."""
+
+    @property
+    def spent(self) -> list[Usage]:
+        unlogged = [Usage(0, fee="the plugin's call to condense summaries")] * was_condensing(self.summary)
+        return [self.usage, *unlogged] if self.usage else unlogged
 
 
 class Masked(Struct, frozen=True):

@@ -160,6 +160,8 @@ class ProxyData(TypedDict, total=False):
     """On a message: those of its parts."""
     revised: tuple[int, list[tuple[str, int]]]
     """On a message: the client took back part of its last request, so after so many parts its history has these."""
+    retyped: list[tuple[int, str]]
+    """With `revised`: messages that turned out to hold a note of the client's, each with the person's part of it."""
     withheld: bool
     """On a reply: the client was not given its thinking."""
     positions: list[int]

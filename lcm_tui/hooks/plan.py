@@ -47,6 +47,8 @@ class Plan(NamedTuple):
     """Without its text."""
     to_condense: int
     """How many of the earlier leaves."""
+    is_condensing: bool
+    """Whether the model is asked to, whatever comes of it."""
     condensed_id: str
     condensed_words: int
     note: str
@@ -73,7 +75,7 @@ class Plan(NamedTuple):
             "instructions": f"<lcm_instructions>\n{scope} {kept}\n</lcm_instructions>",
             "keeps_earlier": bool(self.earlier),
             "condense": oldest and _CONDENSE.format(words=self.condensed_words, summaries=oldest),
-            "before": before_summary(self.earlier, self.newest),
+            "before": before_summary(self.earlier, self.newest, self.is_condensing),
             "after": after_summary(self.note),
             "data": self._asdict(),
         }
@@ -106,7 +108,7 @@ class Plan(NamedTuple):
         given = [*(leaf.text for leaf in self.earlier), *self.note.split("\n\n"), *self.last_note.split("\n\n")]
         new = without_repeats(sendable(summary), [text.strip() for text in given])
         new = inert(with_stand_ins(new, self.stand_ins)) or "Nothing new."
-        return before_summary(self.earlier, self.newest) + new + after_summary(self.note)
+        return before_summary(self.earlier, self.newest, self.is_condensing) + new + after_summary(self.note)
 
     @property
     def added(self) -> str:

@@ -97,6 +97,7 @@ def plan_of(reading: Reading, wrapper: str) -> Plan:
         earlier=earlier,
         newest=Leaf("".join(ids[1:]), first, 0, ""),
         to_condense=to_condense,
+        is_condensing=bool(to_condense),
         condensed_id="".join(ids[:1]),
         condensed_words=room // 5,
         note=note.body,

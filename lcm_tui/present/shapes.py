@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TypedDict, TypeVar, cast
@@ -63,7 +63,7 @@ class MessageJson(TypedDict):
     content: list[Block]
 
 
-def message(original: Original) -> MessageJson:
+def message(original: Original, retyped: Mapping[int, str]) -> MessageJson:
     entry = original.entry
     return {
         "id": entry.id,
@@ -71,7 +71,7 @@ def message(original: Original) -> MessageJson:
         "position": entry.position,
         "role": entry.role,
         "origin": entry.origin,
-        "typed": original.message.typed,
+        "typed": retyped.get(entry.position, original.message.typed),
         "tokens": entry.tokens,
         "content": original.message.content,
     }
@@ -87,7 +87,8 @@ def originals_under(ledger: Ledger, id: str, step: int | None = None) -> Iterabl
 
 
 def expansion(ledger: Ledger, id: str, step: int | None = None) -> list[MessageJson]:
-    return [message(original) for original in originals_under(ledger, id, step)]
+    retyped = ledger.retyped()
+    return [message(original, retyped) for original in originals_under(ledger, id, step)]
 
 
 class SummaryJson(TypedDict):

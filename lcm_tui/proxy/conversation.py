@@ -3,10 +3,12 @@
 import re
 import threading
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
-from lcm_tui.clients.authorship import authored
+from lcm_tui.clients.authorship import authored, typed_in
+from lcm_tui.core.errors import LcmError
 from lcm_tui.core.events import EventData, EventKind
 from lcm_tui.core.messages import THINKING, Message, Usage, content_text, result_blocks
 from lcm_tui.core.requests import Splitter
@@ -203,6 +205,11 @@ class Conversation:
             self._withdraw = None
             withdraw()
 
+    def wind_up(self, hurry: threading.Event) -> None:
+        """Before it is let go. Its session may have been forgotten, and its summary may have failed."""
+        with self.preparing, suppress(LcmError):
+            self.driver.wind_up(hurry)
+
     def introduce(self, caller: Caller, history: History, data: EventData | None = None) -> None:
         self.name, self.agent = caller.conversation, caller.agent
         known: EventData = {"agent": caller.agent, "conversation": self.name, "opening": "".join(history.firm[:1])}
@@ -284,7 +291,7 @@ class Conversation:
         elif found.cleared:
             self._take_clearing(history, found.cleared)
         if found.revised:
-            self._take_revision(found)
+            self._take_revision(history, found)
             if not found.shared:
                 self.introduce(caller, history)  # It is looked up by its opening.
         positions = self.locate(parts, len(self.fingerprints))
@@ -347,13 +354,25 @@ class Conversation:
             if standing != (named[-1].data["positions"] if named else []):
                 self.session.record("standing", positions=standing)
 
-    def _take_revision(self, found: Match) -> None:
+    def _take_revision(self, history: History, found: Match) -> None:
         line, last = list(found.revised), self._last_part
         is_shorter = found.shared + len(line) < len(self.fingerprints)
         if is_shorter and last and last.fingerprint not in dict(line):
             self._note_opening = _opening(last)
+        revised = sorted(set(self.positions[found.shared : -1]) - {NO_POSITION})
         self._revise(found.shared, line)
         self._unsaved = {"revised": (found.shared, line)}
+        if retyped := list(self._retyped(history, revised)):
+            self._unsaved["retyped"] = retyped
+
+    def _retyped(self, history: History, positions: Sequence[int]) -> Iterator[tuple[int, str]]:
+        """What the client did not keep of these messages was never the person's."""
+        firm = [part for part in history.parts if part.is_firm]
+        for position in positions:
+            kept = (part for part, at in zip(firm, self.positions, strict=False) if at == position)
+            typed = typed_in([block for part in kept for block in part.blocks])
+            if len(typed) < len(self.ledger.message(self.ledger.entry(position)).typed):
+                yield position, typed
 
     def _take_clearing(self, history: History, cleared: Sequence[int]) -> None:
         firm = [part for part in history.parts if part.is_firm]

@@ -1,5 +1,6 @@
 """Finds the conversation that a request belongs to, or begins one."""
 
+import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -59,7 +60,8 @@ class Directory:
 
     def drop_idle(self) -> None:
         """After a fault, which may have left any of them ahead of its ledger."""
-        self.retire(-1)
+        for conversation in [each for each in self._open.values() if each.call is None]:
+            self.drop(conversation)
 
     def note_aside(
         self, conversation: Conversation | None, caller: Caller, session_kind: SessionKind, spending: EventData
@@ -78,7 +80,21 @@ class Directory:
         """Let go of those whose client has been silent. They are read again if it comes back."""
         for conversation in list(self._open.values()):
             if conversation.call is None and time.monotonic() - conversation.used > idle_seconds:
-                self.drop(conversation)
+                self._let_go(conversation)
+
+    def _let_go(self, conversation: Conversation) -> None:
+        """Keeps a summary that is ready, and does not wait for one."""
+        (at_once := threading.Event()).set()
+        conversation.wind_up(at_once)
+        self.drop(conversation)
+
+    @property
+    def is_summarizing(self) -> bool:
+        return any(conversation.driver.is_compacting for conversation in self._open.values())
+
+    def wind_up(self, hurry: threading.Event) -> None:
+        for conversation in self._open.values():
+            conversation.wind_up(hurry)
 
     def earlier(self, dialect: Dialect, items: list[Json], caller: Caller) -> History | None:
         """The history read before that is most like these items."""
@@ -188,7 +204,7 @@ class Directory:
         self._open[conversation.ledger.id] = conversation
         idle = [each for each in self._open.values() if each.call is None and each is not conversation]
         for each in idle[:-_MOST_IN_MEMORY]:
-            self.drop(each)
+            self._let_go(each)
         return conversation
 
     def _of(self, session_kind: SessionKind) -> list[Conversation]:

@@ -12,7 +12,7 @@ from functools import cached_property
 from itertools import groupby
 
 from lcm_tui import clients
-from lcm_tui.clients.authorship import typed_text
+from lcm_tui.clients.authorship import is_task, typed_text
 from lcm_tui.clients.wrapping import WIRE
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.ids import digest
@@ -177,8 +177,9 @@ def _block_fingerprint(block: Block) -> str:
         return f"{_fingerprint(RESULT, block['tool_use_id'])}.{len(text)}.{digest(text.strip())[:6]}"
     if block["type"] != "text":
         return _fingerprint(SAID, block)
-    typed = typed_text(block["text"]).strip()
-    return _fingerprint(SAID, typed) if typed else _fingerprint(INJECTED, block["text"].strip())
+    text = block["text"]
+    said = (text if is_task(text) else typed_text(text)).strip()
+    return _fingerprint(SAID, said) if said else _fingerprint(INJECTED, text.strip())
 
 
 def _fingerprint(kind: str, value: object) -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import threading
 import traceback
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -62,6 +63,17 @@ class Recorder:
         self._waiting_room.shutdown(wait=False, cancel_futures=True)
         self._thread.submit(finish)
         self._thread.shutdown()
+
+    def wind_up(self, hurry: threading.Event) -> "Future[None]":
+        """Store the summaries that are under way, since they are paid for."""
+
+        def work() -> None:
+            if directory := self._directory:
+                if directory.is_summarizing:
+                    self._warn("Waiting for a summary that the model is writing; ctrl+c gives it up.")
+                directory.wind_up(hurry)
+
+        return self._thread.submit(self._guarded, None, work)
 
     def may_hold(self) -> bool:
         """Whether a request might be changed or stopped at a breakpoint."""

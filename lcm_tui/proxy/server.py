@@ -8,6 +8,7 @@ import socket
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
 
@@ -27,6 +28,7 @@ _OUR_NAMES = (HOST, "localhost")
 _SENT_BY_BROWSERS = ("origin", "sec-fetch-site")
 _DIALECTS: tuple[Dialect, ...] = (anthropic, chat, responses)
 _TIDY_SECONDS = 60
+_LONGEST_WIND_UP = 60.0
 _LONGEST_HEADER = 2**16
 
 
@@ -43,6 +45,7 @@ class Proxy:
         self._mounts: dict[str, Upstream] = {}
         self._connections: dict[bool, Connections] = {}
         self._stopping: Future[None] = Future()
+        self._wound_up, self._hurry = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=lambda: asyncio.run(self._serve()), name="proxy", daemon=True)
 
     def mount(self, upstream: Upstream, secret: str = "") -> str:
@@ -62,6 +65,9 @@ class Proxy:
 
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
         self._stopping.set_result(None)
+        with suppress(KeyboardInterrupt):
+            self._wound_up.wait(_LONGEST_WIND_UP)
+        self._hurry.set()
         self._thread.join()
         self.recorder.close()
 
@@ -84,6 +90,8 @@ class Proxy:
         while not (await asyncio.wait([stopping], timeout=_TIDY_SECONDS))[0]:
             self.recorder.retire_idle()
         await runner.cleanup()
+        await asyncio.wrap_future(self.recorder.wind_up(self._hurry))
+        self._wound_up.set()
         for connections in self._connections.values():
             await connections.close()
 

@@ -2,12 +2,14 @@
 
 import asyncio
 import re
+import threading
 from collections.abc import Mapping
 from concurrent.futures import CancelledError
 
 import aiohttp
 from yarl import URL
 
+from lcm_tui.core.errors import Interrupted
 from lcm_tui.core.messages import Usage
 from lcm_tui.core.settings import OFFLINE, Settings
 from lcm_tui.dialects.dialect import Answer, Dialect
@@ -93,6 +95,16 @@ class ProxyDriver(Driver):
         if (key := (settings.model, settings.window)) not in self._by_model:
             self._by_model[key] = ModelSummarizer(f"{settings.provider}:{settings.model}", settings, self._complete)
         return self._by_model[key]
+
+    def wind_up(self, hurry: threading.Event) -> None:
+        """Apply a summary that no call has taken yet. Once `hurry` is set, record only that it was paid for."""
+        self.interrupted = hurry
+        try:
+            if draft := self._take(wait=True):
+                self.session.apply(draft)
+        except Interrupted:
+            lost = Usage(0, fee="a summary that was cut off")
+            self.session.record("aside", reason="summary", model=self.session.settings.model, spent=[lost.as_list()])
 
     def _complete(self, model: str, system: str, prompt: str, max_tokens: int, timeout: float) -> Reply:
         if not (agents_model := self.agents_model):

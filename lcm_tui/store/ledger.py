@@ -78,6 +78,7 @@ class SummaryTable:
 
 END = 2**62
 _PAGE = 500
+_NEXT_REQUEST_WITHIN = 20
 _SMALL_SHAPE = 1000
 """A larger one may hold images, and is read alone."""
 _EVENT = "SELECT step, kind, time, position, layout, base, surplus, unseen, counted, scale, data FROM events"
@@ -249,12 +250,20 @@ class Ledger:
         """The messages in which the person wrote something, with what they wrote."""
         sql = f"""SELECT {_ENTRY}, m.text, iif(length(m.shape) < {_SMALL_SHAPE}, m.shape, NULL), m.said {SPAN}
             AND (m.origin = 'human' OR m.said IS NOT NULL) ORDER BY e.position"""
-        found = []
+        found, retyped = [], self.retyped(first, last)
         for *columns, text, shape, said in self.store.rows(sql, [self.key, first, last]):
             entry = _entry(columns)
-            if typed := (self._unpacked(entry, text, shape, said) if shape else self.message(entry)).typed:
+            message = self._unpacked(entry, text, shape, said) if shape else self.message(entry)
+            if typed := retyped.get(entry.position, message.typed):
                 found.append((entry, typed))
         return found
+
+    def retyped(self, first: int = 1, last: int = END) -> dict[int, str]:
+        """By position, the person's part of the messages that the next request showed to hold a client's note."""
+        sql = f"""SELECT e.data FROM events e INDEXED BY events_by_position
+            WHERE {OWN} AND e.position BETWEEN ? AND ? AND instr(e.data, '"retyped"')"""
+        rows = self.store.rows(sql, [self.key, first, min(last, END) + _NEXT_REQUEST_WITHIN])
+        return {position: typed for (data,) in rows for position, typed in json.loads(data).get("retyped", ())}
 
     def answered(self, first: int, last: int) -> set[int]:
         """The positions of the person's messages after which the agent ended a turn, before they wrote again."""

@@ -13,6 +13,8 @@ _HEADING = (
     "last says what is under way. For the original messages, give a summary's id to lcm_expand, or search with "
     "lcm_grep.\n"
 )
+_CONDENSING = "<!-- condensing -->\n"
+"""No log has the call that is made for that, so this is the only sign of its cost."""
 _END = "\n</lcm_summary>\n"
 _LEAF = re.compile(r'<lcm_summary id="(\w*)" messages="(\d{1,12})-(\d{0,12})">\n')
 _TAG = re.compile(r"(?:<|&lt;)\s*/?\s*lcm_(?:memory|summary|note|instructions)\b[^<>]*>", re.IGNORECASE)
@@ -39,8 +41,9 @@ def inert(text: str) -> str:
     return _OUR_TAG.sub("&lt;", text)
 
 
-def before_summary(earlier: Sequence[Leaf], newest: Leaf) -> str:
-    return _OPEN + _HEADING + "".join(_tag(leaf) + inert(leaf.text) + _END for leaf in earlier) + _tag(newest)
+def before_summary(earlier: Sequence[Leaf], newest: Leaf, is_condensing: bool = False) -> str:
+    opening = _OPEN + _CONDENSING * is_condensing + _HEADING
+    return opening + "".join(_tag(leaf) + inert(leaf.text) + _END for leaf in earlier) + _tag(newest)
 
 
 def after_summary(note: str) -> str:
@@ -68,6 +71,10 @@ def leaves_in(text: str) -> list[Leaf]:
     return []
 
 
+def was_condensing(text: str) -> bool:
+    return _OPEN + _CONDENSING in text
+
+
 def note_in(text: str) -> str:
     """What follows the leaves of a composed text."""
     return text.rpartition(_END)[2].partition(_CLOSE)[0] if leaves_in(text) else ""
@@ -80,7 +87,12 @@ def without_repeats(summary: str, given: Collection[str]) -> str:
     """
     for text in sorted(given, key=len, reverse=True):
         summary = summary.replace(text, "") if len(text) >= _SHORTEST_REPEAT else summary
-    known = {_gist(piece) for text in (*given, _HEADING) for line in text.split("\n") for piece in _sentences(line)}
+    known = {
+        _gist(piece)
+        for text in (*given, _HEADING, _CONDENSING)
+        for line in text.split("\n")
+        for piece in _sentences(line)
+    }
     lines = []
     for line, may_go in _lines(_TAG.sub("", summary)):
         pieces = _sentences(line)

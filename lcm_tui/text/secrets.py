@@ -16,6 +16,8 @@ Place = tuple[int, int]
 _QUOTED = r"""\\?(?P<quote>\"{3}|["'`])(?P<value>(?:(?!\\?(?P=quote))[^\n]){1,400})"""
 """It may lack its closing quote, since a text can have been cut."""
 _VALUE = rf"""(?:{_QUOTED}|(?P<bare>[^\s"'`\\]{{1,400}}))"""
+_NAME_PART_STARTS = r"(?-i:(?<![A-Za-z])|(?<=[a-z])(?=[A-Z]))"
+_GIVEN = r"""\\?["']?(?: ?[:=] ?| is )\\?["']?"""
 
 # Each marks the secret as `value` or `bare`. With it is a piece without which it cannot match, to save time.
 _BY_CONTEXT = [
@@ -53,12 +55,16 @@ _BY_CONTEXT = [
         ("securestring", rf"\bconvertto-securestring (?:-string )?{_QUOTED}"),
         ("hash", rf"\b(?:bcrypt\.hash\w{{0,4}}|\w{{0,12}}password_hash|hash_?password)\(b?{_QUOTED}"),
         ("pass", rf"(?:-pass(?:in|out)? pass:|(?-i:\bENV [A-Z_]{{0,40}}PASS(?:WORD)? )|\brequirepass ){_VALUE}"),
+        *((word, rf"{_NAME_PART_STARTS}t?{word}(?:[_ -]?(?:code|number))?{_GIVEN}"
+                 r"(?P<value>\d{3,12}(?:-\d{3,12}){0,3})\b(?!\.\d)") for word in ("pin", "puk", "otp", "cvv", "cvc")),
+        *((word, rf"{word}{rest}{_GIVEN}(?P<value>(?:[a-z]{{3,8}} ){{11,23}}[a-z]{{3,8}})")
+          for word, rest in [("mnemonic", ""), ("seed", "[_ ]?(?:phrase|words)"), ("recovery", "[_ ]?phrase")]),
         ("secret set", rf"\bsecret set \w+ (?:--body|-b) {_VALUE}"),
         (" ", r"\b(?:pass(?:word|phrase)|key|token|secret)(?: for \S{1,40}(?: \w{1,20})?)? (?:is|was):? [\"'`]?"
                  r"(?=\S{0,100}[\d!@#%^&])(?P<value>[^\s\"'`]{5,100}[^\s\"'`.,])"),
     ]
 ]  # fmt: skip
-"""A login in a URL, on a command line, in SQL, in `.netrc`, in `.pgpass` or in a sentence."""
+"""A login in a URL, on a command line, in SQL, in `.netrc`, in `.pgpass` or in a sentence; a PIN; a wallet's words."""
 
 _BY_SHAPE = re.compile(
     r"""(?:(?<![A-Za-z0-9])|(?<=\\[nt]))(?:
@@ -77,7 +83,8 @@ _RANDOM_ENOUGH = 0.42
 """The share of neighbours that differ in being upper case, lower case or a digit: 0.6 in a key, 0.3 in camelCase."""
 
 _NAMED = re.compile(
-    rf"""(?<![\w.-])(?P<name>[\w.-]{{0,60}}?(?:pass|pw|psk|secret|token|key|cred|auth|salt|sig)[\w.-]{{0,40}})
+    rf"""(?<![\w.-])(?P<name>[\w.-]{{0,60}}?(?:pass|pw|psk|secret|token|key|cred|auth|salt|sig|pepper|otp|code)
+        [\w.-]{{0,40}})
     (?P<sign>\\?["']?\]?(?::\ ?(?:&?str|string)\??)?[ \t]{{0,40}}
         (?::=|=>|[=!]==?(?=\ ?["'])|[:=](?![:=])(?:\*\*(?=\ ))?)[ \t]{{0,40}}(?:[bfr](?=["']))?
       | \\?["']?\s{{1,40}}value(?::\ |=) | `?\ {{1,40}}\|\ +(?=\S+\ +\|)
@@ -87,10 +94,10 @@ _NAMED = re.compile(
 )
 """A name and what it is given: in a shell, in settings, in code, in XML, in a table or as a flag."""
 _NAME_PARTS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_PASSWORD = re.compile(r"\b(?:\w*pass(?:word|wd|phrase)|(?:db|pg|ssh|key|store|require)?pass|pwd?|psk)\b")
+_PASSWORD = re.compile(r"\b(?:\w*pass(?:word|wd|phrase|code)|(?:db|pg|ssh|key|store|require)?pass|pwd?|psk)\b")
 _KEY = re.compile(
-    r"\b(?:\w*(?:secret|token)|creds|credentials?|salt|(?:api|access|secret|private|signing|encryption|master|license"
-    r"|account|auth|app|client|service|admin) ?key)\b"
+    r"\b(?:\w*(?:secret|token)|creds|credentials?|salt|pepper|totp(?: seed)?$|(?:recovery|backup|access|unlock) ?codes?"
+    r"|(?:api|access|secret|private|signing|encryption|master|license|account|auth|app|client|service|admin) ?key)\b"
 )
 _PERHAPS_KEY = re.compile(r"\b(?:key|auth|sig|signature)\b")
 _NOT_THE_SECRET = re.compile(

@@ -18,6 +18,7 @@ from lcm_tui.clients.sources.opening import is_database, opened, real_path, sess
 from lcm_tui.clients.sources.records import Unreadable
 from lcm_tui.clients.sources.rows import Listed
 from lcm_tui.core.errors import LcmError, NotFound
+from lcm_tui.core.messages import Usage
 from lcm_tui.core.strings import one_line
 from lcm_tui.dialects.fields import as_time
 from lcm_tui.transcripts.transcript import Transcript
@@ -29,6 +30,8 @@ _DATABASES = (".db", ".sqlite")
 _ANY_SESSION = r"[^.].*\.(jsonl(\.zst)?|json|traj|db|sqlite)"
 _DEEPEST = 12
 _TAIL = 16 << 10
+_TAIL_WITH_A_REPLY = 256 << 10
+_ID = re.compile(rb'[iI]d": ?"([\w.:-]{4,200})"')
 _TIME = re.compile(rb'"timestamp": ?(?:"([\w:.+-]{19,35})"|(\d{10,13}))')
 _NOT_SESSIONS = re.compile("|".join([r"node_modules|\.git|\.venv", *(client.side_files for client in CLIENTS)]))
 Warn = Callable[[str], object]
@@ -76,13 +79,22 @@ class Found:
     @property
     def last_active(self) -> float:
         """The last time that its records give, since copying a file, or its agent's bookkeeping, changes `modified`."""
-        with suppress(OSError), open(self.location, "rb", buffering=0) as file:
-            file.seek(max(0, self.size - _TAIL))
-            tail = file.read(_TAIL)
-            if stated := _TIME.match(tail, max(0, tail.rfind(b'"timestamp"'))):
-                time = as_time(stated[1].decode() if stated[1] else int(stated[2]))
-                return min(time or self.modified, self.modified)
+        tail = self._tail(_TAIL)
+        if stated := _TIME.match(tail, max(0, tail.rfind(b'"timestamp"'))):
+            time = as_time(stated[1].decode() if stated[1] else int(stated[2]))
+            return min(time or self.modified, self.modified)
         return self.modified
+
+    @cached_property
+    def last_ids(self) -> set[int]:
+        """All that could be the `Usage.id` of its last replies."""
+        return {Usage(0).with_receipt(id.decode()).id for id in _ID.findall(self._tail(_TAIL_WITH_A_REPLY))}
+
+    def _tail(self, size: int) -> bytes:
+        with suppress(OSError), open(self.location, "rb", buffering=0) as file:
+            file.seek(max(0, self.size - size))
+            return file.read(size)
+        return b""
 
     @property
     def subagents(self) -> list["Found"]:

@@ -132,7 +132,7 @@ def _write_compaction(session: Session, head: Event, node: Node, act: Compacted,
     first = None if act.first is None else _position_before(node, act.first) + 1
     kept = recorded.positions_saying(session, act.kept_texts)
     kept += sorted({position for position in _positions(node, act.kept_records).values() if position <= last})
-    cost: EventData = {"model": act.model, "spent": [act.usage.as_list()]} if act.usage else {}
+    cost: EventData = {"model": act.model, "spent": [usage.as_list() for usage in act.spent]} if act.spent else {}
     recorded.record_compaction(session, last, act.summary, kept, time, first=first, frame=act.frame, data=cost)
     if act.summary and last < (first or 1):
         # The file lacks all that the summary stands for, so it cannot be a node.

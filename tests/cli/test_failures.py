@@ -197,3 +197,8 @@ def test_a_closed_pipe_ends_quietly(store, form):
         process.stdout.read(10)
         process.stdout.close()
         assert process.stderr.read() == b""
+
+
+def test_comparing_a_file_starts_no_store(tmp_path, transcript):
+    result = CliRunner().invoke(program, ["compare", str(transcript), "--db", str(tmp_path / "typo.db")])
+    assert "recorded" in result.stdout and "There is no store" in result.stderr and not list(tmp_path.glob("typo*"))

@@ -132,6 +132,7 @@ def test_homes_cookies_repeats_and_cut_words_go_too(text, expected):
     "text",
     [
         "token = self.next_token",
+        "LED_PIN=13 SPIN=1000 pin_memory=True exit_code=12345678 COUNTRY_CODE=DE mnemonic = opcode.name",
         "max_tokens=100000, input_tokens: 123456789",
         "password: string; password = form.password; login(password=password)",
         'primary_key: "id", sort_key="created_at"',
@@ -147,3 +148,18 @@ def test_homes_cookies_repeats_and_cut_words_go_too(text, expected):
 )
 def test_ordinary_text_is_left_alone(text):
     assert masked(text) == text
+
+
+@pytest.mark.parametrize(
+    ("setting", "secret"),
+    [
+        *((name, "4821") for name in ["ADMIN_PIN={}", '"simPin": "{}"', "pin_code = {}", "My PIN is {}.", "CVV={}"]),
+        ("DOOR_PASSCODE={}", "4821"),
+        ("TOTP_SEED={}", "JBSWY3DPEHPK3PXP"),
+        ("HASH_PEPPER={}", "k3x9q2m7"),
+        ("RECOVERY_CODE={}", "4f2a-9c1b"),
+        ('MNEMONIC="{}"', "wolf apple chair " * 3 + "river stone lamp"),
+    ],
+)
+def test_pins_and_other_codes_are_secrets(setting, secret):
+    assert masked(setting.format(secret)) == setting.format("[secret]")

@@ -6,6 +6,9 @@ from pathlib import Path
 
 import pytest
 
+from lcm_tui.analysis.costs import Tally, spending
+from lcm_tui.analysis.findings.review import review
+from lcm_tui.analysis.report.facts import facts_of_file
 from lcm_tui.clients.claude_code.install import INSTALL
 from lcm_tui.engine import steering
 from lcm_tui.engine.prompt.dag import find_item
@@ -190,3 +193,19 @@ def test_claude_codes_plugin_steers_only_with_all_that_it_will_add_in_hand(agent
     told, text = json.loads(subprocess.check_output(["node", tmp_path / "client.mjs", given]))
     assert ("only what happened after" in told, text.count(FACTS[0]), text.count(RULE)) == (bool(rules), facts, rules)
     assert text.startswith("This session is being continued") and "And more." in text
+
+
+@pytest.mark.parametrize("answer", ["<summary>Both.</summary>", "<summary>Cut o"])
+def test_a_total_says_that_it_lacks_the_call_to_condense(agent, monkeypatch, answer):
+    def caveats():
+        ledger = agent.view().ledger
+        from_file = Tally.sum(quarter.tally for quarter in facts_of_file(agent.log).sums.quarters)
+        totals = [from_file, review(ledger).total, spending(ledger).total]
+        return ["call to condense" in " ".join(total.caveats) for total in totals]
+
+    monkeypatch.setattr(preparing, "_MOST_LEAF_TOKENS", 16)
+    for fact in FACTS:
+        agent.compact(fact)
+    assert not any(caveats())
+    agent.compact("Fourth.", answer)
+    assert all(caveats()) and "call to condense" in " ".join(Cli(agent.store).text("report", agent.log).split())

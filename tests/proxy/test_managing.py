@@ -1,5 +1,6 @@
 import json
 import sqlite3
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -449,3 +450,27 @@ def test_a_dropped_or_reworded_message_leaves_the_next_request(tmp_path, kind):
     assert "Answer in Dutch." in sent and "All is well." in sent and not server.refusals
     gone = ["French", "line 3 of src/part_1.py", "Reading file 2.", '"src/part_2.py', "after call 3."]
     assert [text for text in gone if text in sent] == [] and "after call 3." in server.requests[-1].text
+
+
+@pytest.mark.parametrize("comes_in_time", [True, False])
+def test_a_summary_under_way_at_exit_is_kept_or_else_named_in_the_total(tmp_path, monkeypatch, comes_in_time):
+    def script(request):
+        if "<lcm_history>" in request.text:
+            asked.set()
+            until(lambda: has_left.is_set() or (comes_in_time and proxy.warnings))
+            return "The model's own summary."
+        return "Done."
+
+    asked, has_left = threading.Event(), threading.Event()
+    monkeypatch.setattr("lcm_tui.proxy.server._LONGEST_WIND_UP", 60 if comes_in_time else 0)
+    with Server(script, key=KEY) as server:
+        with Running(tmp_path / "s.db", server.url, manage=True, asks=True, window=4 * WINDOW, threshold=0.3) as proxy:
+            agent = AnthropicAgent(proxy.url)
+            agent.history = long_history()[:-1]
+            agent.say("And now?")
+            assert asked.wait(60)
+            [ledger] = proxy.sessions()
+        has_left.set()
+    paid = spending(ledger).summarizer
+    assert bool(ledger.layout(ledger.head()).summaries) == bool(paid.prompt) == comes_in_time
+    assert ("cut off" in " ".join(paid.caveats)) != comes_in_time

@@ -8,6 +8,7 @@ import httpx2
 import pytest
 
 from lcm_tui.analysis.costs import spending
+from lcm_tui.analysis.history_sources import history_of_ledger
 from lcm_tui.core.summaries import OPAQUE, RECORDED
 from lcm_tui.dialects import anthropic
 from lcm_tui.engine import steering
@@ -358,6 +359,9 @@ def test_a_note_that_the_client_does_not_keep_adds_only_itself(tmp_path, noted):
                     history += turns(f"Step {number}.", f"Reply {len(messages)}.")
                 [ledger] = proxy.sessions()
     assert len(ledger.calls()) == 8 and ledger.head().position <= 3 * 8 and not ledger.layout(ledger.head()).summaries
+    # Only the next request shows what the newest one's note was.
+    for typed in (ledger.typed(), history_of_ledger(ledger).typed):
+        assert [text for _, text in typed][:7] == [f"Step {number}." for number in range(7)]
 
 
 def test_a_note_on_a_tool_result_is_no_clearing(tmp_path):
@@ -393,4 +397,13 @@ def test_a_wrapped_run_is_listed_once_unless_it_went_on_without_us(echoing, monk
     monkeypatch.setattr(
         listing, "discover", lambda warn: [Found(str(location), "Codex", 0, time.time() + minutes_later * 60)]
     )
+    assert [[each.lineage for each in root.derived] for root in listing.listings(echoing.settled(), {})] == rows
+
+
+@pytest.mark.parametrize(("is_same", "rows"), [(True, [["the agent's own log"]]), (False, [[], []])])
+def test_a_run_without_a_session_id_is_known_by_its_replies(echoing, monkeypatch, is_same, rows):
+    reply = echoing.post({"model": "m", "max_tokens": 50, "messages": turns("a")}).json()
+    log = echoing.path.with_name("pi.jsonl")
+    size = log.write_text(json.dumps({"message": {"responseId": reply["id"] if is_same else "msg_other"}}))
+    monkeypatch.setattr(listing, "discover", lambda warn: [Found(str(log), "pi", size, time.time())])
     assert [[each.lineage for each in root.derived] for root in listing.listings(echoing.settled(), {})] == rows

@@ -75,3 +75,10 @@ def test_a_client_s_notice_is_nobody_s_words(notice):
 def test_words_in_and_beside_a_result(content, origin, typed):
     message = authored(content)
     assert (message.origin, message.typed) == (origin, typed)
+
+
+@pytest.mark.parametrize("feedback", ["", "Keep it."])
+def test_an_approved_plan_is_the_task_but_not_the_person_s_words(feedback):
+    plan = "Implement the following plan:\n\n# Lexer\n\nNever rename a token."
+    message = authored([text(plan + f"\n\nUser feedback on this plan: {feedback}" * bool(feedback))])
+    assert (message.origin, message.typed) == ("human", feedback)

@@ -123,8 +123,9 @@ def wrap(invocation: Invocation, upstream: str, manage: bool, arguments: tuple[s
                 _say(_SUMMARIES)
             gc.freeze()
             status = run_child(run.arguments, run.environment)
-    if sys.stderr.isatty():  # The agent's screen will have covered them.
-        for message in warnings:
+            covered = warnings.copy()  # By the agent's screen.
+    if sys.stderr.isatty():
+        for message in covered:
             _say(message)
         if sessions:
             _say(

@@ -1,5 +1,6 @@
 """Commands that show what is stored: sessions, messages, summaries, prompts, calls and events."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 import click
@@ -9,9 +10,11 @@ from lcm_tui.cli import flags, render
 from lcm_tui.cli.config import configured
 from lcm_tui.cli.flags import command
 from lcm_tui.cli.invocation import Invocation
+from lcm_tui.core.events import Original
 from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.present import shapes
 from lcm_tui.store import catalog
+from lcm_tui.store.ledger import Ledger
 
 
 @command("sessions")
@@ -35,8 +38,8 @@ def messages(invocation: Invocation, source: str) -> None:
 
     JSON: `[{id, step, position, role, origin, typed, tokens, content}]`
     """
-    originals = invocation.source(source).originals()
-    invocation.report(map(shapes.message, originals), lambda: render.messages(originals))
+    ledger = invocation.source(source)
+    _print_messages(invocation, ledger, ledger.originals())
 
 
 @command("expand")
@@ -47,8 +50,13 @@ def expand(invocation: Invocation, source: str, id: str) -> None:
 
     JSON: as `messages`
     """
-    originals = shapes.originals_under(invocation.source(source), id)
-    invocation.report(map(shapes.message, originals), lambda: render.messages(originals))
+    ledger = invocation.source(source)
+    _print_messages(invocation, ledger, shapes.originals_under(ledger, id))
+
+
+def _print_messages(invocation: Invocation, ledger: Ledger, originals: Iterable[Original]) -> None:
+    retyped = ledger.retyped()
+    invocation.report((shapes.message(each, retyped) for each in originals), lambda: render.messages(originals))
 
 
 @command("dag")

@@ -45,6 +45,7 @@ _WORDING = Wording(
             r"<command-message>.{0,400}?<command-name>(.{0,200}?)</command-name>\s*<command-args>", ("</command-args>",)
         ),
     ),
+    tasks=(Wrapper(r"Implement the following plan:\n\n(?:.*\n\nUser feedback on this plan: |.*)"),),
     interruptions=("[Request interrupted by user",),
     sections=(
         Section(

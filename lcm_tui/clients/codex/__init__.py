@@ -32,6 +32,7 @@ _WORDING = Wording(
         Section("skill", "### Available skills", r"\n### |\n</", r"^- (\S+?): "),
     ),
 )
+_SHELLS = ("exec_command", "exec", "shell", "shell_command", "local_shell")
 
 
 def _homes() -> list[Home]:
@@ -39,4 +40,4 @@ def _homes() -> list[Home]:
     return [Home(root / name, 3) for name in ("sessions", "archived_sessions")]
 
 
-CLIENT = Client("codex", "Codex", __name__, _homes, _WORDING)
+CLIENT = Client("codex", "Codex", __name__, _homes, _WORDING, shells=_SHELLS)

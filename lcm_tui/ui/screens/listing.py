@@ -25,6 +25,7 @@ from lcm_tui.transcripts.discovery import Found, discover, with_subagents_inside
 from lcm_tui.ui.look.labels import BADGES
 
 _ACTIVE_SECONDS = 120
+_LAST_STEPS = 20
 _ID_IN_LOCATION = re.compile(r"([0-9a-f-]{36})\.jsonl|#(\w+)$")
 
 
@@ -121,20 +122,32 @@ def listings(
         else:
             listing.lineage = _lineage(store, info)
             source.derived.append(listing)
-    return sorted(_without_wrapped_logs(roots), key=lambda each: (each.is_running, worked_on(each)), reverse=True)
+    once = _without_wrapped_logs(store, roots)
+    return sorted(once, key=lambda each: (each.is_running, worked_on(each)), reverse=True)
 
 
-def _without_wrapped_logs(roots: list[Listed]) -> Iterator[Listed]:
+def _without_wrapped_logs(store: Store, roots: list[Listed]) -> Iterator[Listed]:
     """An agent's own log of a run through the proxy goes under that run, unless the agent went on without us."""
     runs = {each.conversation: each for each in roots if each.conversation}
+    # Of a client that sends no session id, the replies' ids are compared, in logs that ended at about the same time.
+    unnamed = [(run.info, run) for run in roots if run.info and run.info.truth.is_proxied and not run.conversation]
+    by_reply = {id: run for info, run in unnamed for id in _last_reply_ids(store, info)}
+    periods = {run.time // _ACTIVE_SECONDS + near for _, run in unnamed for near in (-1, 0, 1)}
     for each in roots:
         id = each.found and runs and _ID_IN_LOCATION.search(each.found.location)
         run = runs.get(catalog.conversation_key(id[1] or id[2])) if id else None
+        if not run and each.found and each.time // _ACTIVE_SECONDS in periods:
+            run = next((by_reply[id] for id in each.found.last_ids if id in by_reply), None)
         if run and each.time < run.time + _ACTIVE_SECONDS:
             each.lineage = "the agent's own log"
             run.derived += [each, *each.derived]
         else:
             yield each
+
+
+def _last_reply_ids(store: Store, info: SessionInfo) -> list[int]:
+    ledger = catalog.find(store, info.id)
+    return [event.usage.id for event in ledger.events(ledger.head().step - _LAST_STEPS) if event.usage]
 
 
 def worked_on(listing: Listed) -> float:
