@@ -66,13 +66,6 @@ class Tally(NamedTuple):
             caveats.append(f"the log undercounts the tokens of {counted(self.undercounted, 'call')}")
         return caveats
 
-    @property
-    def cost_in_words(self) -> str:
-        if not (caveats := self.caveats):
-            return prices.dollars(self.dollars) if self.calls else "no usage reported"
-        known = f"{prices.dollars(self.dollars)} or more" if self.dollars else "unknown"
-        return f"{known} ({'; '.join(caveats)})"
-
 
 Bills = Mapping[str, Usage]
 """By model, an agent's own totals for a session and its sub-agents, with their cost."""

@@ -1,6 +1,7 @@
 """Flags that several commands share."""
 
 import re
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from lcm_tui.cli.invocation import Invocation
+from lcm_tui.core.errors import BadInput
 from lcm_tui.core.settings import PROVIDERS
 
 if TYPE_CHECKING:
@@ -145,3 +147,8 @@ agent = together(
     click.option("--yes", is_flag=True, default=None, help="Approve every tool without asking."),
     click.option("--plan", is_flag=True, default=None, help="Start in plan mode, which is read-only."),
 )
+
+
+def confirm_sending(yes: bool) -> None:
+    if not (yes or (sys.stdin.isatty() and click.confirm("Send it?", err=True))):
+        raise BadInput("Nothing was sent; --yes sends without asking.")

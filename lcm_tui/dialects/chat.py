@@ -21,6 +21,7 @@ from lcm_tui.dialects.fields import (
     result_block,
     thinking_of,
     tools_of,
+    url_of,
     usage_of,
 )
 
@@ -174,11 +175,9 @@ def _is_media(block: Block) -> bool:
 
 
 def _media_part(block: Block) -> Json:
-    source = block["source"]
-    url = source.get("url") or f"data:{source.get('media_type')};base64,{source.get('data')}"
     if block["type"] == "image":
-        return {"type": "image_url", "image_url": {"url": url}}
-    return {"type": "file", "file": {"filename": "document.pdf", "file_data": url}}
+        return {"type": "image_url", "image_url": {"url": url_of(block)}}
+    return {"type": "file", "file": {"filename": "document.pdf", "file_data": url_of(block)}}
 
 
 def usage(reported: object) -> Usage | None:

@@ -92,6 +92,11 @@ def _block(part: object) -> Block:
     return cast(Block, part)
 
 
+def url_of(block: Block) -> object:
+    source = as_dict(block.get("source"))
+    return source.get("url") or f"data:{source.get('media_type')};base64,{source.get('data')}"
+
+
 def _image_at(url: str) -> Block:
     head, _, data = url.partition(";base64,")
     if head.startswith("data:") and data:

@@ -23,6 +23,7 @@ from lcm_tui.dialects.fields import (
     result_block,
     thinking_of,
     tools_of,
+    url_of,
     usage_of,
 )
 
@@ -157,9 +158,7 @@ def pieces(event: Json) -> tuple[str, str]:
 
 def _part(block: Block, role: str) -> Json:
     if block["type"] == "image":
-        source = as_dict(block.get("source"))
-        url = source.get("url") or f"data:{source.get('media_type')};base64,{source.get('data')}"
-        return {"type": "input_image", "image_url": url}
+        return {"type": "input_image", "image_url": url_of(block)}
     if block["type"].startswith("input_"):
         return dict(block)
     text = block["text"] if block["type"] == "text" else json.dumps(block, ensure_ascii=False)

@@ -78,8 +78,3 @@ def rank(texts: Sequence[Counted], total: int = 0, rarities: Sequence[float] = (
             score = sum(worth * weight(count, length / usual) for worth, count in held)
             found.append(Ranked(place, score, sum(worth for worth, _ in held) / sum(rarities)))
     return sorted(found, key=lambda each: -each.score)
-
-
-def best_first(words: Iterable[str], texts: Iterable[str]) -> list[Ranked]:
-    terms = Terms(words)
-    return rank([terms.count(text) for text in texts])

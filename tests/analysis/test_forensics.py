@@ -76,7 +76,7 @@ def test_an_unknown_price_stays_unknown(store):
     answer(session, "big", Usage(100_000))
     answer(session, "homemade", Usage(100))
     total = spending(session.ledger).total
-    assert total.cost is None and total.cost_in_words == "$1.00 or more (no price for homemade)"
+    assert (total.cost, total.known_cost, total.caveats) == (None, pytest.approx(1), ["no price for homemade"])
 
 
 @pytest.mark.parametrize("model", ["claude-sonnet-4-5", "claude-opus-4-5", "gpt-5.1"])

@@ -1,4 +1,4 @@
-from lcm_tui.text.ranking import Terms, best_first
+from lcm_tui.text.ranking import Terms, rank
 
 
 def test_a_term_matches_whole_words_with_any_ending():
@@ -7,7 +7,7 @@ def test_a_term_matches_whole_words_with_any_ending():
 
 def test_rare_terms_repeats_and_short_texts_come_first():
     texts = ["the cat", "the the dog", "the bird", "nothing", "the bird sat on a very long branch"]
-    ranked = best_first(["the", "bird"], texts)
+    ranked = rank(list(map(Terms(["the", "bird"]).count, texts)))
     assert [each.place for each in ranked] == [2, 4, 1, 0]
     assert [each.coverage for each in ranked[:2]] == [1, 1]
     assert 0 < ranked[2].coverage < 0.5

@@ -166,7 +166,7 @@ class ProjectSessions:
         for _, rule, breaches in groups:
             if len({(each.session, each.action) for each in breaches}) > 1:
                 fix = next((each.fix for each in reversed(breaches) if each.fix), None)
-                yield Recurrence("broken", rule.text, list(map(_complaint, breaches)), fix)
+                yield Recurrence("broken", rule.text, list(map(_occasion, breaches)), fix)
 
     def refused(self, since: float) -> Iterator[Recurrence]:
         """In several sessions, since refusals within one are mostly the revising of one change."""
@@ -189,7 +189,7 @@ class ProjectSessions:
             if self._root and Path(fix.file).is_relative_to(self._root) and (line := line_of(fix)):
                 marks = set(fix.marks)
                 again = [_occasion(each) for each in self._wishes if marks & digests_of(each.text, each.is_rule)]
-                again += [_complaint(each) for each in corrections if _is_about(each, line, marks)]
+                again += [_occasion(each) for each in corrections if _is_about(each, line, marks)]
                 since = {(each.session, each.message): each for each in again if each.time > fix.time}
                 sessions = sum(each.ended > fix.time for each in self.sessions)
                 yield Outcome(fix, line, sessions, sorted(since.values(), key=lambda each: each.time))
@@ -215,9 +215,5 @@ def _is_about(correction: Explanation, line: str, marks: set[str]) -> bool:
     return bool((said and said in line) or is_same_target or marks & targets)
 
 
-def _occasion(wish: Statement) -> Occasion:
-    return Occasion(wish.session, wish.message, wish.text, wish.time)
-
-
-def _complaint(found: Explanation) -> Occasion:
+def _occasion(found: Statement | Explanation) -> Occasion:
     return Occasion(found.session, found.message, found.text, found.time)

@@ -1,7 +1,6 @@
 """`rerun`: a past call, sent again with one thing changed."""
 
 import math
-import sys
 from typing import Any
 
 import click
@@ -9,7 +8,7 @@ import click
 from lcm_tui.cli import flags, output
 from lcm_tui.cli.flags import command
 from lcm_tui.cli.invocation import Invocation
-from lcm_tui.core.errors import BadInput, LcmError
+from lcm_tui.core.errors import LcmError
 
 
 @command("rerun")
@@ -55,8 +54,7 @@ def rerun(
         return
     experiment = Experiment(PastCall.numbered(ledger, call, model, provider or ""), changes, **asked)
     output.note(f"{present.plan(experiment)} {present.inexactness(experiment.result)}".strip())
-    if not (yes or (sys.stdin.isatty() and click.confirm("Send it?", err=True))):
-        raise BadInput("Nothing was sent; --yes sends without asking.")
+    flags.confirm_sending(yes)
     with output.progress("Asking the model") as progress:
         result = experiment.run(progress)
     if result.replies or not result.has_failed:

@@ -130,8 +130,7 @@ def _judged(
     cost = "at a price that is not known" if judging.cost is None else f"for about {dollars(judging.cost)} at most"
     size = f"{compact_number(judging.tokens)} tokens in {counted(judging.calls, 'call')}"
     output.note(f"This sends {counted(len(judging.lines), 'message')} of yours to {model}: {size}, {cost}.")
-    if not (yes or (sys.stdin.isatty() and click.confirm("Send it?", err=True))):
-        raise BadInput("Nothing was sent; --yes sends without asking.")
+    flags.confirm_sending(yes)
     with output.progress("Asking the model") as progress:
         return judging.run(progress)
 

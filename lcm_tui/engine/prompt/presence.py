@@ -97,11 +97,6 @@ class Prompt:
         return None
 
     @property
-    def is_complete(self) -> bool:
-        """Whether we can read all that the model had."""
-        return not (self.encrypted or self.unsaved)
-
-    @property
     def encrypted(self) -> str:
         return "an encrypted summary" if any(summary.method == OPAQUE for summary in self.view.summaries) else ""
 
