@@ -33,7 +33,7 @@ TITLES: dict[Verdict, str] = {
     "in_prompt": "It had been told",
     "compacted": "Lost in compaction",
     "earlier_session": "Said only in an earlier session",
-    "not_found": "Nothing found on it",
+    "not_found": "No earlier instruction found",
 }
 _VERDICTS: dict[Verdict, str] = {
     "in_prompt": "The model could see this when it acted, so memory was not the fault.",

@@ -29,6 +29,10 @@ def dismiss(ledger: Ledger, key: str) -> None:
     ledger.store.execute("INSERT OR IGNORE INTO dismissed VALUES (?, ?)", [ledger.key, key])
 
 
+def restore(store: Store, key: str) -> None:
+    store.execute("DELETE FROM dismissed WHERE key = ?", [key])
+
+
 def export_records(ledger: Ledger) -> Iterator[dict[str, object]]:
     rows = ledger.store.rows("SELECT key FROM dismissed WHERE session = ?", [ledger.key])
     return ({"type": RECORD, "key": key} for (key,) in rows)

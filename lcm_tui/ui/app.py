@@ -93,7 +93,9 @@ class Navigator:
 
         def guide() -> None:
             nonlocal is_shown
-            has_lost = screen.panes.trace.source or ((found := screen.panes.why.found) and found.verdict == "compacted")
+            panes, found = screen.panes, screen.panes.why.found
+            would_cover = panes.has_tabs and panes.front == "why"
+            has_lost = not would_cover and (panes.trace.source or (found and found.verdict == "compacted"))
             if screen.is_active and (hint := unsaid.pop("explained" if has_lost else "opened", None)):
                 is_shown = True
                 self.app.notify(hint[1], title=hint[0], timeout=_DEMO_SECONDS)

@@ -62,8 +62,8 @@ GROUPS: dict[str, list[Key]] = {
         Key("c", "c", "Compact now", "steering.compact", steers=True),
         Key("C", "C", "Compact with a focus and a preview", "steering.preview", steers=True),
         Key("v", "v", "Start a range to compact", "steering.mark_range"),
-        Key("u", "u", "Undo the last compaction or edit", "steering.undo"),
-        Key("X,delete", "X", "Drop a message from the prompt", "steering.drop", steers=True),
+        Key("u", "u", "Undo the last compaction, edit or dismissal", "undo"),
+        Key("X,delete", "X", "Drop a message; at a reply, only for a rerun", "steering.drop"),
         Key("x", "x", "Unfold a summary into the prompt", "steering.unfold", steers=True),
         Key("e", "e", "Edit a summary or a message", "steering.edit"),
         Key("r", "r", "Redo a summary", "steering.redo", steers=True),
@@ -117,6 +117,9 @@ _SIGNS = [
     ("┊ │", "Where compaction starts, and the limit"),
     ("▲ ✗", "A compaction, a correction of yours"),
     ("◇ !", "A cache miss, another finding"),
+    ("⚠", "In the graph: a correction or a finding"),
+    ("level 2", "A summary of summaries"),
+    ("unlogged", "Sent to the model, but missing from the log"),
     ("≈", "An estimate, not yet counted by a provider"),
 ]
 

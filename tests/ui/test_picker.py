@@ -27,7 +27,6 @@ async def test_sessions_are_listed_by_their_last_message_with_a_preview(store):
     on_disk("new", 20, "Count the pears", "Nine.", "And the plums?")
     imported(store, on_disk("old", 10, "Count the apples"))
     async with using(store, Navigator.pick, NARROW) as person:
-        await person.press("down", "down", "down")
         listed = person.sees("Choices")
         assert listed.index("20 Mar Claude Code Count the pears shop") < listed.index("10 Mar Claude Code Count the ap")
         assert listed.count("Count the apples") == 1 and "Last typed: And the plums?" in person.sees("Peek")

@@ -82,6 +82,12 @@ async def test_a_fix_is_written_only_on_consent_and_a_dismissed_correction_stays
         assert "About ▎the parcel's colour" in person.sees("#why")
         await person.press("X", "3")
         assert COMPLAINT not in person.sees("#findings") and answers.corrections_in(ledger) == []
+        await person.press("u")
+        assert COMPLAINT in person.sees("#findings") and len(answers.corrections_in(ledger)) == 1
+        await person.press("enter", "!", "X")
+        assert "left out #3" in person.sees("#prompt")
+        await person.press("enter", "X")
+        assert "makes its own prompt" in person.toasts and len(catalog.sessions(ledger.store)) == 1
 
 
 async def test_a_rerun_leaves_out_the_marked_row_and_sends_nothing_unasked(store):
@@ -89,7 +95,7 @@ async def test_a_rerun_leaves_out_the_marked_row_and_sends_nothing_unasked(store
     head = session.ledger.head()
     with Server(misbehaving(0, 1, 0)) as api:
         async with viewing(session) as person:
-            await person.press("1", "end", "!", *["up"] * 5, "X")
+            await person.press("1", "end", "!", *["up"] * 4, "X")
             assert "left out #5" in person.sees("#prompt")
             await person.press("!", "enter")
             assert "127.0.0.1" in person.sees() and "10 calls" in person.sees() and not api.requests
@@ -103,7 +109,7 @@ async def test_an_edit_that_worked_in_a_rerun_can_be_pinned(store):
     session, better = planted(store, 8, 5), "Ask before you push."
     with Server(lambda request: tool("bash", command="ls" if better in str(request) else MISDEED)):
         async with viewing(session) as person:
-            await person.press("1", "end", "g", *["up"] * 5, "e")
+            await person.press("1", "end", "g", *["up"] * 4, "e")
             area = person.screen.query_one("TextArea")
             area.text = area.text.replace(CAUSE, better)
             await person.press("ctrl+s", "!", "enter", "y")

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from lcm_tui.analysis.rerun.past_call import Changes
     from lcm_tui.analysis.why.fixes import Fix
 
+_THEIR_PROMPT = "This agent makes its own prompt. To try a change, press ! on a reply and mark rows in its Prompt tab."
 FORKED_TO_STEER = "a fork: the transcript stays as it was"
 
 
@@ -72,7 +73,9 @@ class Steering:
         is_message = isinstance(entry, Entry) and not state.scene.view.covering(entry.position)
         # Our plugin hands an edited summary to its agent, so that edit needs no fork.
         reaches_agent = not is_message and any(leaves_in(each.text) for each in state.scene.view.summaries)
-        if not (state.info.truth.is_ours or reaches_agent):
+        if is_message and not state.info.truth.is_ours:
+            state.tell(_THEIR_PROMPT)
+        elif not (state.info.truth.is_ours or reaches_agent):
             state.post(Perform("steering.edit", in_fork=True))
         elif is_message and isinstance(entry, Entry):
             fields = [Field("text", "", state.ledger.message(entry).text, is_long=True)]
@@ -152,7 +155,9 @@ class Steering:
         state.attempt("writing the note", lambda: forms_of(ledger), lambda forms: state.ask(NoteDialog(ledger, forms)))
 
     def drop(self) -> None:
-        if isinstance(entry := self.state.scene.selection, Entry):
+        if not self.state.info.truth.is_ours:
+            self.state.tell(_THEIR_PROMPT)
+        elif isinstance(entry := self.state.scene.selection, Entry):
             self._apply("dropping", lambda: steering.drop(self.state.session, entry), entry)
         else:
             self._give_up("Select a message to drop.")

@@ -209,7 +209,8 @@ class Reviewer:
         self.state, self._is_looked_at = state, is_looked_at
         self._job = Latest(state.screen, self._show_progress, lambda failure: state.change(reviewing=failure))
         self._tracing = Latest(state.screen)
-        self._dismissed: set[str] = set()
+        self._found: Sequence[Explanation] = ()
+        self._dismissed: list[str] = []
         self._due = 0.0
         self._grown = (0, 0.0)
         """The newest step, and when it came."""
@@ -246,6 +247,7 @@ class Reviewer:
             )
 
     def _show_corrections(self, found: "Sequence[Explanation]") -> None:
+        self._found = found
         kept = [each for each in found if each.key not in self._dismissed]
         self.state.change(overview=replace(self.state.scene.overview, corrections=kept))
 
@@ -253,11 +255,25 @@ class Reviewer:
         from lcm_tui.analysis.why import answers
 
         def dismissed(_: None) -> None:
-            self._dismissed.add(correction.key)
-            self._show_corrections(self.state.scene.overview.corrections)
-            self.state.tell(f"#{correction.message} is no longer taken for a correction.")
+            self._dismissed.append(correction.key)
+            self._show_corrections(self._found)
+            self.state.tell(f"#{correction.message} is no longer taken for a correction. u takes that back.")
 
         self.state.attempt("dismissing", partial(answers.dismiss, self.state.ledger, correction), dismissed)
+
+    def restore(self) -> bool:
+        """Take back the last dismissal, if there was one on this screen."""
+
+        def restored(_: None) -> None:
+            self._show_corrections(self._found)
+            self.state.tell("The correction is listed again.")
+
+        if not self._dismissed:
+            return False
+        self.state.attempt(
+            "restoring", partial(corrections.restore, self.state.session.store, self._dismissed.pop()), restored
+        )
+        return True
 
 
 def _corrections(ledger: Ledger, review: "Review", _: Progress) -> "list[Explanation]":

@@ -99,7 +99,7 @@ class Form(Dialog[T]):
         self._accept = accept
         self._about = about
         self._is_working = False
-        key = "⏎" if all(not field.is_long and not isinstance(field.value, bool) for field in fields) else "ctrl+s"
+        key = "ctrl+s" if any(field.is_long for field in fields) else "⏎"
         self.buttons = ((key, verb, "submit"), ("esc", "Cancel", "cancel"))
 
     def body(self) -> ComposeResult:

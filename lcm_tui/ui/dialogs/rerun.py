@@ -38,20 +38,26 @@ def rerun_form(ledger: Ledger, position: int, marked: Changes) -> Form[Experimen
         changes = replace(marked, add=[texts["add"]] * bool(texts["add"]))
         if answers.ticks["find"] and changes:
             raise BadInput("The search makes its own changes; clear yours, or untick it.")
-        call = PastCall.numbered(ledger, f"#{position}", texts["model"])
-        return Experiment(call, changes, match=texts["match"] or None, samples=int(texts["samples"]), **answers.ticks)
+        try:
+            call, samples = PastCall.numbered(ledger, f"#{position}", texts["model"]), int(texts["samples"])
+            return Experiment(call, changes, match=texts["match"] or None, samples=samples, **answers.ticks)
+        except BadInput as error:
+            raise BadInput(
+                str(error).replace("--model", "Model, above").replace("--match", "Look for, above")
+            ) from None
 
     fields = [
         Field("add", "Add", "", "Optional: a rule to put at the end of the prompt"),
-        Field("samples", "Tries", "5", "of each request"),
+        Field("samples", "Tries of each", "5"),
         Field("match", "Look for", "", "A regex; by default the same tool and target"),
-        Field("model", "Model", "", "the same"),
-        Field("find", "Or", False, "search for the text that causes it"),
+        Field("model", "Model", "", "That of the original, if the log names it"),
+        Field("find", "Find the cause", False, "search the prompt, in place of your changes"),
     ]
     counts = {"left out": marked.drop, "unfolded": marked.unfold, "edited": marked.replace}
     changed = ", ".join(f"{counted(len(rows), 'row')} {how}" for how, rows in counts.items() if rows)
     about = f"With {changed}." if changed else "No row is changed. In the prompt, X leaves one out and e edits it."
-    return Form(f"Rerun #{position}", fields, experiment, "Next", f"{about} Nothing is sent yet.")
+    about += " The prompt is tried both unchanged and changed. Nothing is sent yet."
+    return Form(f"Rerun #{position}", fields, experiment, "Next", about)
 
 
 class RerunDialog(Dialog[Keeping]):
@@ -128,7 +134,11 @@ class RerunDialog(Dialog[Keeping]):
     def _show(self, headline: Line, *keys: tuple[str, str]) -> None:
         result = self._result
         spent = f"{counted(result.calls, 'call')}, {dollars(result.cost)}" if result.calls and result.cost else ""
-        facts = [result.behaviour and f"Counting: {result.behaviour}", spent, present.inexactness(result)]
+        facts = [
+            result.behaviour and f"“Did it” means: {one_line(result.behaviour, 60)}",
+            spent,
+            present.inexactness(result),
+        ]
         causes: list[Line] = [
             [(f"It stops without this, in {each.source}{f' #{each.message}' * bool(each.message)}: ", "warn"),
              (one_line(each.text, 300), "")]
@@ -138,7 +148,14 @@ class RerunDialog(Dialog[Keeping]):
         self._keys.set(key_hints(*keys))
         original: list[Section] = [[("The original", "bold")], Body(result.original), BLANK]
         self._sides[0].set_sections([*original, *_replies(result, is_changed=False)], keep_place=True)
-        self._sides[1].set_sections(list(_replies(result, is_changed=True)), keep_place=True)
+        self._sides[1].set_sections([*_changes(result.changes), *_replies(result, is_changed=True)], keep_place=True)
+
+
+def _changes(changes: Changes) -> list[Section]:
+    lines = [*(f"- {name}" for name in changes.drop), *(f"unfolded: {name}" for name in changes.unfold)]
+    lines += [f"- {one_line(old)}\n+ {one_line(new)}" for old, new in changes.replace]
+    lines += [f"+ {one_line(text)}" for text in changes.add]
+    return [[("Your change", "bold")], Body("\n".join(lines), "diff"), BLANK] if lines else []
 
 
 def _replies(result: Result, is_changed: bool) -> Iterator[Section]:

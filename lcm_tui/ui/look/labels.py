@@ -55,7 +55,18 @@ def message_label(view: View, entry: Entry) -> Line:
     return [(f"#{entry.position} ", "dim"), (SPEAKERS[entry.origin] + " ", entry.origin), *message_gist(message)]
 
 
+def typed_beside(message: Message) -> Line:
+    """What the person wrote in a message that is not theirs, as when refusing a tool."""
+    return (
+        [("you: ", "bold human"), (one_line(message.typed, 400), "")]
+        if message.origin != "human" and message.typed
+        else []
+    )
+
+
 def message_gist(message: Message) -> Line:
+    if typed := typed_beside(message):
+        return typed
     blocks = message.blocks("tool_use") or message.blocks("text") or message.content
     return block_gist(blocks[0]) if blocks else [("(empty)", "faint")]
 

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 _BAR = 5
 _FIRST_CORRECTIONS = 3
-_ROOMY = 56
+_ROOMY = 70
 """Columns. A narrower table has no bars."""
 _MOST_COMPACTIONS = 50
 _MOST_MISSES = 3
@@ -175,6 +175,8 @@ class FindingsPane(BlocksPane):
     def hints(self) -> Hints:
         if self._correction:
             return ("↑↓", "choose"), ("⏎", "why did it do that?"), ("g", "what it saw"), ("X", "not a correction")
+        if self.cursor is None:
+            return ("1", "the conversation"), ("5", "the cost")
         return ("↑↓", "choose"), ("⏎", "evidence and advice"), ("g", "what the model saw")
 
     @property
@@ -192,6 +194,8 @@ class FindingsPane(BlocksPane):
                 cards = why.section(overview.corrections, _FIRST_CORRECTIONS).blocks[1:]
                 others = [doc.Section("Other findings", blocks)] * bool(review.findings)
                 blocks = [doc.Section("Where you seem to have corrected it", cards), *others]
+            else:
+                blocks = [doc.aside("No correction of yours was found. W on any reply says why it did that."), *blocks]
             self.set_blocks("findings", [figures, *blocks, *self._compactions()])
 
     def enter_card(self, card: doc.Card) -> None:
@@ -230,7 +234,11 @@ class WhyPane(BlocksPane):
     @property
     def hints(self) -> Hints:
         found, hints = self.found, [("⏎", "that prompt")]
-        hints += [("A", "ask first" if found.fix.is_rule else "keep it")] if found and found.fix else []
+        hints += (
+            [("A", "make it ask first" if found.fix.is_rule else "add to the memory file")]
+            if found and found.fix
+            else []
+        )
         hints += [("W", "say what it is about")] if found and found.verdict == "not_found" else []
         hints += [("p", "pin")] if found and found.verdict == "compacted" else []
         return (
@@ -247,9 +255,7 @@ class WhyPane(BlocksPane):
 
     @property
     def to_rerun(self) -> Moment:
-        if self.found is None or self.moment.step == self.found.deed.step - 1:
-            return self.moment
-        return Moment(position=self.found.action)
+        return Moment(position=self.found.action) if self.found else self.moment
 
     def explain(self, position: int, about: str = "") -> None:
         self.found, self._position, self._about = None, position, about
@@ -322,7 +328,8 @@ def _cost_blocks(overview: Overview, ledger: Ledger) -> list[Block]:
     blocks = list(_figures(review, ledger))
     blocks += map(doc.aside, findings.uncounted(len(review.calls), review.total.calls))
     if items := review.bill:
-        blocks.append(doc.Section("The bill", list(bill.items(items, review.total.dollars))))
+        columns = doc.aside("Tokens are an item's average size in a call. Uses are how often its tool was called.")
+        blocks.append(doc.Section("The bill", [*bill.items(items, review.total.dollars), columns]))
     if misses := [each for each in review.findings if each.kind == "cache_miss"]:
         lines: list[Block] = []
         for miss in misses:

@@ -13,7 +13,7 @@ from lcm_tui.present.clock import clock_of
 from lcm_tui.present.kinds import SPEAKERS
 from lcm_tui.present.shapes import pictureless
 from lcm_tui.ui.look.highlight import Body, highlight, markdown, prose_line, rendered, unmarked
-from lcm_tui.ui.look.labels import SHORT_FORMS, block_gist, child_label, compaction_label
+from lcm_tui.ui.look.labels import SHORT_FORMS, block_gist, child_label, compaction_label, typed_beside
 from lcm_tui.ui.look.lines import MATCH, Line, fit, joined, mark, spread, width_of, wrap
 from lcm_tui.ui.panes.base import Pane
 from lcm_tui.ui.scene import OpenSession, Scene, Select
@@ -218,7 +218,8 @@ def _reply_lines(text: str, width: int, whole_width: int) -> list[Line]:
 
 def _message_lines(message: Message, width: int, whole_width: int, most: int, needle: str) -> list[Line]:
     blocks = [block for block in message.content if block["type"] not in THINKING] or message.content
-    lines: list[Line] = []
+    typed = typed_beside(message)
+    lines = wrap(mark(typed, needle), width)[: _BRIEF_LINES["human"]] if typed else []
     for block in blocks[:_MOST_BLOCKS]:
         if block["type"] == "text" and message.origin == "agent" and most == _FULL_LINES:
             reply = _reply_lines(block["text"][: width * most], width, whole_width)

@@ -109,12 +109,12 @@ class PromptPane(Pane, Rows):
         if isinstance(selection, Summary | Entry) and (covering := view.covering(selection.first)):
             ids.append(covering.id)
         self.cursor = next((index for id in ids for index, row in enumerate(view.rows) if row.id == id), None)
+        if reply and self.cursor is None and view.rows:
+            self.cursor = len(view.rows) - 1
         if self.cursor is not None and (
             previous is None or previous.selection != selection or previous.view is not view
         ):
             self.reveal(self.cursor)
-        elif reply and (previous is None or previous.reply != reply):
-            self.at_end = True
         elif selection is None and previous and previous.view.layout is not view.layout:
             self.rewind()
 

@@ -55,7 +55,7 @@ class Heading(NamedTuple):
 NEW_CHAT = Start("New chat", "a live agent in this folder", "Talk to a model, and watch its memory as you go.")
 SMALL_CHAT = Start(
     "New chat, small window",
-    f"{compact_number(SMALL_WINDOW)} tokens: see the DAG grow within minutes",
+    f"{compact_number(SMALL_WINDOW)} tokens: see summaries within minutes",
     "The same, in a window so small that the first summaries come after a few turns.",
 )
 DEMO = Start("Play the demo", "a scripted session; needs no key", "See a rule get lost in a compaction, and find it.")
@@ -126,7 +126,7 @@ class Choices(Rows, can_focus=False):
         if isinstance(row, Start):
             return [[("   + ", "accent"), (f"{row.title:<25}", "bold"), (row.about, "dim")]]
         if isinstance(row, Heading):
-            names = _columns(width, "project", "messages", "compactions" if width >= _ROOMY else "comp.", "cost")
+            names = _columns(width, "project", "messages", "compactions" if width >= _ROOMY else "▲", "cost")
             right: Line = [(text, "faint") for text, _ in names if row.is_first]
             line = [*fit([(f" {row.title}", "bold dim")], width - width_of(right)), *right]
             return [[], line] if index and row.title and (row.is_first or width >= _ROOMY) else [line]
@@ -339,7 +339,8 @@ class Picker(Guarded, Screen[None]):
         else:
             choices.rows = all_rows(self._roots or [], unfolded)
         able = [index for index in range(choices.count) if choices.can_rest_on(index)]
-        cursor = next((index for index in able if _identity(choices.rows[index]) == old), able[0] if able else None)
+        first = next((index for index in able if listing_of(choices.rows[index])), able[0] if able else None)
+        cursor = next((index for index in able if _identity(choices.rows[index]) == old), first)
         if not self._has_moved:
             choices.rewind()
         elif cursor != choices.cursor:
@@ -356,7 +357,9 @@ class Picker(Guarded, Screen[None]):
         count = len(self._titled) + len(self._mentions) if self._words else len(self._roots or [])
         listing = listing_of(self.list.current)
         folding = [("tab", "forks and replays")] if listing and (listing.derived or listing.lineage) else []
-        hints = key_hints(*folding, ("⏎", "open"), ("esc", "back"), ("ctrl+q", "quit"))
+        hints = key_hints(
+            *folding, ("⏎", "open"), *[("esc", "back")] * (len(self.app.screen_stack) > 2), ("ctrl+q", "quit")
+        )
         self._status.set([(counted(count, "session") + " so far…" * self._is_searching, "dim")], hints)
 
     def _moved(self) -> None:

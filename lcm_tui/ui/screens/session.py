@@ -15,6 +15,7 @@ from textual.screen import Screen
 from lcm_tui.core.errors import BadInput, LcmError
 from lcm_tui.core.strings import counted, sendable
 from lcm_tui.engine.replay import Replay
+from lcm_tui.present.document import Moment
 from lcm_tui.store import catalog
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.ui.control.chat import Chat
@@ -307,10 +308,10 @@ class SessionScreen(Guarded, Screen[None]):
         """The first press shows the prompt, to mark rows in; the second asks what else to try."""
         if not (self.panes.front == "prompt" and self.state.scene.reply):
             ledger, moment = self.state.ledger, self._pane.to_rerun
-            entry = ledger.entry(moment.position) if moment.position and not moment.step else None
-            if not (self.state.scene.reply if entry is None else entry.origin == "agent"):
+            position = ledger.event(moment.step).position + 1 if moment.step else moment.position
+            if not 0 < position <= self.state.newest.position or ledger.entry(position).origin != "agent":
                 raise BadInput("Choose the reply or tool call to rerun first.")
-            self.on_visit(Visit(moment))
+            self.on_visit(Visit(Moment(position=position)))
             self.state.tell("X leaves a row out and e edits it. Then press ! again.", title="Rerun")
         else:
             self.steering.rerun(self.state.scene.reply.position, self.panes.prompt.changes)
@@ -364,6 +365,10 @@ class SessionScreen(Guarded, Screen[None]):
     def pin(self) -> None:
         entry, text = self._pane.to_pin
         self.steering.pin(entry or self.panes.trace.source, text)
+
+    def undo(self) -> None:
+        if not (self.panes.front in ("findings", "why") and self._reviewer.restore()):
+            self.steering.undo()
 
     def fork(self, then: str = "") -> None:
         self.sessions.fork(then, self._pane.to_pin[0])
