@@ -13,12 +13,13 @@ gc.set_threshold(20_000)
 
 @pytest.fixture(autouse=True)
 def private_environment(tmp_path_factory, monkeypatch):
-    """No test sees a real key, home folder or server."""
+    """No test sees a real key, home folder, server or terminal size."""
     home = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
-        if (
-            name.startswith(("ANTHROPIC_", "OPENAI_", "CLAUDE", "CODEX_", "LCM_", "XDG_", *_AGENT_FOLDERS))
-            or name == "NO_COLOR"
+        if name.startswith(("ANTHROPIC_", "OPENAI_", "CLAUDE", "CODEX_", "LCM_", "XDG_", *_AGENT_FOLDERS)) or name in (
+            "NO_COLOR",
+            "COLUMNS",
+            "LINES",
         ):
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home))
