@@ -13,7 +13,7 @@ from lcm_tui.agent.approvals import Approvals, Approve
 from lcm_tui.agent.options import DEFAULT_MAX_ROUNDS, MAIN, ChatOptions, Role, is_planning, newest_reply, queued
 from lcm_tui.agent.setup import reconfigure
 from lcm_tui.agent.spending import CapReached, MeteredDriver, Spend
-from lcm_tui.agent.tools.base import Guard, ToolContext, Turn
+from lcm_tui.agent.tools.base import AgentTurn, Guard, ToolContext
 from lcm_tui.agent.tools.registry import TOOLS, dispatch, failure
 from lcm_tui.core.errors import BadInput, Busy, Interrupted, LcmError, StoreError
 from lcm_tui.core.events import EventData
@@ -28,11 +28,11 @@ from lcm_tui.engine.search import finding
 from lcm_tui.engine.session import Session
 from lcm_tui.engine.summarize.protocol import Written
 from lcm_tui.llm import backend
-from lcm_tui.llm.client import Client
+from lcm_tui.llm.client import ModelClient
 from lcm_tui.llm.credentials import redact
 from lcm_tui.llm.replies import (
-    Call,
     ModelError,
+    ModelRequest,
     PromptTooLong,
     Reply,
     StaleThinking,
@@ -89,13 +89,13 @@ ATTEMPTS = 4
 _LONGEST_WAIT = 60
 
 
-class Caller(Protocol):
+class CallParts(Protocol):
     """The parts of an agent that a call uses."""
 
     session: Session
     options: ChatOptions
     role: Role
-    client: Client
+    client: ModelClient
     spend: Spend
     driver: MeteredDriver
     emit: events.OnEvent
@@ -105,7 +105,7 @@ class Caller(Protocol):
     def store_typed(self, text: str | None = None) -> None: ...
 
 
-async def next_reply(agent: Caller, *, hurried: bool = False) -> Reply:
+async def next_reply(agent: CallParts, *, hurried: bool = False) -> Reply:
     """It is stored. A `hurried` model is asked to think less, and gets all the room that the window has."""
     session = agent.session
     for attempt in range(1, ATTEMPTS):
@@ -138,7 +138,7 @@ async def off_loop(driver: Driver, work: Callable[[], T]) -> T:
         raise
 
 
-def _make_room(agent: Caller, error: PromptTooLong) -> None:
+def _make_room(agent: CallParts, error: PromptTooLong) -> None:
     session = agent.session
     if error.window and error.window < session.settings.window:
         # The window was wrong, not our count. A smaller one may also mean fewer tools.
@@ -149,7 +149,7 @@ def _make_room(agent: Caller, error: PromptTooLong) -> None:
         agent.driver.overflowed(str(error), error.tokens, error.window)
 
 
-async def _attempt(agent: Caller, hurried: bool) -> Reply:
+async def _attempt(agent: CallParts, hurried: bool) -> Reply:
     session = agent.session
     agent.store_typed()
     agent.emit(events.Preparing(session.id))
@@ -173,7 +173,7 @@ async def _attempt(agent: Caller, hurried: bool) -> Reply:
 
     try:
         server = agent.client.of(session.settings.provider, call.model)
-        reply = await server.stream(Call(call.arguments, "brief" if hurried else "shown"), listen)
+        reply = await server.stream(ModelRequest(call.arguments, "brief" if hurried else "shown"), listen)
     except (asyncio.CancelledError, StreamBroke) as error:
         agent.spend.add(Usage(call.tokens))
         if isinstance(error, asyncio.CancelledError) and "".join(said).strip():
@@ -186,7 +186,7 @@ async def _attempt(agent: Caller, hurried: bool) -> Reply:
     return reply
 
 
-async def _fit_window(agent: Caller) -> None:
+async def _fit_window(agent: CallParts) -> None:
     """Lower a window that is larger than the model's. Claude may allow more than it tells, so a given one holds."""
     settings = agent.session.settings
     if settings.window == agent.options.window and settings.provider == "anthropic":
@@ -196,7 +196,7 @@ async def _fit_window(agent: Caller) -> None:
         await off_loop(agent.driver, lambda: reconfigure(agent.session, agent.options.folder, agent.role, window=known))
 
 
-def _prepare(agent: Caller) -> None:
+def _prepare(agent: CallParts) -> None:
     agent.driver.count_manual_summaries()
     agent.spend.check()
     reconfigure(agent.session, role=agent.role)
@@ -224,11 +224,11 @@ class Agent:
         self.options = options
         self.emit: events.OnEvent = on_event or (lambda event: None)
         self.approvals = Approvals(approve, options.yes)
-        self.client = Client()
+        self.client = ModelClient()
         self.spend = Spend(options.max_tokens_spent)
         self.driver = MeteredDriver(session, self.spend)
         self.role = MAIN
-        self.guard = Guard(0, Turn(0))
+        self.guard = Guard(0, AgentTurn(0))
         self.is_working = False
         self.halt: str | None = None
 

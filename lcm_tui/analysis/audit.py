@@ -27,7 +27,7 @@ _PATH_START = re.compile(r"^(?:[ab]/|[./~]*/)")
 """What a diff or a relative path puts before a file's folders."""
 
 
-class Finding(NamedTuple):
+class AuditItem(NamedTuple):
     text: str
     """As its source has it, so that it can be highlighted or traced."""
     kind: Kind
@@ -59,11 +59,11 @@ class Retention(NamedTuple):
 class Instructions(NamedTuple):
     """The person's standing instructions under a summary."""
 
-    lost: list[Finding]
+    lost: list[AuditItem]
     """Possibly lost by this summary. The prompt has them nowhere else."""
-    lost_earlier: list[Finding]
+    lost_earlier: list[AuditItem]
     """By a summary below."""
-    kept: list[Finding]
+    kept: list[AuditItem]
 
 
 @dataclass(frozen=True)
@@ -71,12 +71,12 @@ class Audit:
     summary: Summary
     retention: Retention
     instructions: Instructions
-    kept_spellings: list[Finding]
-    dropped_spellings: list[Finding]
+    kept_spellings: list[AuditItem]
+    dropped_spellings: list[AuditItem]
     """First those used later, then the rest that somebody said and errors, then the incidental."""
-    used_later: list[Finding]
-    unsupported: list[Finding]
-    unverified: list[Finding]
+    used_later: list[AuditItem]
+    unsupported: list[AuditItem]
+    unverified: list[AuditItem]
     """Names in the summary that the messages lack, but that its writer may have seen in what we cannot read."""
     gap: str = ""
     """What that is, in words."""
@@ -86,17 +86,17 @@ class Audit:
         return self.summary.method != OPAQUE
 
     @cached_property
-    def kept(self) -> list[Finding]:
+    def kept(self) -> list[AuditItem]:
         return one_for_each_file(self.kept_spellings)
 
     @cached_property
-    def dropped(self) -> list[Finding]:
+    def dropped(self) -> list[AuditItem]:
         return one_for_each_file(self.dropped_spellings)
 
 
-def one_for_each_file(findings: list[Finding]) -> list[Finding]:
+def one_for_each_file(findings: list[AuditItem]) -> list[AuditItem]:
     """Of a path's longer and shorter spellings, the first stands for all."""
-    merged: list[Finding] = []
+    merged: list[AuditItem] = []
     places: dict[str, int] = {}
     for finding in findings:
         if finding.kind == "path":
@@ -137,7 +137,7 @@ def fates(
     view: View, prompt: Prompt, upward: Sequence[Summary], tick: Callable[[], None]
 ) -> Iterator[tuple[Summary, Instructions]]:
     """`upward` has every summary after those below it. A loss is laid at the one summary at which it happened."""
-    passed_on: dict[str, tuple[list[Instruction], list[Finding]]] = {}
+    passed_on: dict[str, tuple[list[Instruction], list[AuditItem]]] = {}
     in_prompt = {summary.id for summary in view.summaries}
     struck = _struck(view.ledger)
     for summary in upward:
@@ -145,7 +145,7 @@ def fates(
         spans = uncovered(below, summary.first, summary.last)
         given = [each for span in spans for each in given_in(_typed(view.ledger, *span))]
         given = [each for each in given if each.text not in struck]
-        earlier: list[Finding] = []
+        earlier: list[AuditItem] = []
         for child in below:
             surviving, lost = passed_on.pop(child.id)
             given += surviving
@@ -155,7 +155,7 @@ def fates(
             passed_on[summary.id] = given, earlier
             yield summary, Instructions([], earlier, [])
             continue
-        kept: list[Finding] = []
+        kept: list[AuditItem] = []
         missing: list[Instruction] = []
         for each in judged(given, summary.text):
             row = None if each.is_kept else prompt.holder(each.text)
@@ -196,9 +196,9 @@ def _joined(summaries: Sequence[Summary]) -> str:
     return "\n".join(summary.text for summary in summaries)
 
 
-def _finding(instruction: Instruction, held_by: str = "") -> Finding:
+def _finding(instruction: Instruction, held_by: str = "") -> AuditItem:
     closest = "" if held_by else instruction.closest
-    return Finding(instruction.text, "instruction", instruction.position, held_by=held_by, closest=closest)
+    return AuditItem(instruction.text, "instruction", instruction.position, held_by=held_by, closest=closest)
 
 
 # What summaries kept, dropped and made up, against the original messages under them.
@@ -221,14 +221,14 @@ def audit_all(view: View, progress: Progress | None = None) -> list[Audit]:
 class _Sources:
     """The names under a summary, each with the first message that has it."""
 
-    said: dict[str, Finding] = field(default_factory=dict)
-    passing: dict[str, Finding] = field(default_factory=dict)
+    said: dict[str, AuditItem] = field(default_factory=dict)
+    passing: dict[str, AuditItem] = field(default_factory=dict)
     has_picture: bool = False
 
     def __contains__(self, name: object) -> bool:
         return name in self.said or name in self.passing
 
-    def __getitem__(self, name: str) -> Finding:
+    def __getitem__(self, name: str) -> AuditItem:
         return self.said.get(name) or self.passing[name]
 
     def absorb(self, later: "_Sources") -> None:
@@ -309,12 +309,12 @@ class _Auditor:
         for position, _, said, passing, has_picture in self._mentions.between(self._ledger, first, last, self._advance):
             for name in said:
                 if name not in sources.said:
-                    sources.said[name] = Finding(name, kinds[name], position, held_by=holders.get(name, ""))
+                    sources.said[name] = AuditItem(name, kinds[name], position, held_by=holders.get(name, ""))
                     sources.passing.pop(name, None)
             for name in passing:
                 if name not in sources:
                     incidental = kinds[name] != "error"
-                    sources.passing[name] = Finding(
+                    sources.passing[name] = AuditItem(
                         name, kinds[name], position, None, incidental, holders.get(name, "")
                     )
             sources.has_picture |= has_picture
@@ -351,7 +351,7 @@ class _Auditor:
     def _with_support(self, audits: Iterable[Audit]) -> list[Audit]:
         lacking, finished = unsupported(self._view, self._claims, self._advance), []
         for each in audits:
-            findings = [Finding(name, kind) for name, kind in lacking.get(each.summary.id, {}).items()]
+            findings = [AuditItem(name, kind) for name, kind in lacking.get(each.summary.id, {}).items()]
             finished.append(replace(each, unverified=findings) if each.gap else replace(each, unsupported=findings))
         return finished
 
@@ -360,7 +360,7 @@ _INCIDENTAL = attrgetter("incidental")
 _SAID_FIRST = attrgetter("incidental", "position", "text")
 
 
-def _without(findings: dict[str, Finding], names: set[str]) -> list[Finding]:
+def _without(findings: dict[str, AuditItem], names: set[str]) -> list[AuditItem]:
     rest = findings.copy()
     for name in names:
         rest.pop(name, None)

@@ -65,7 +65,7 @@ class Forensics:
     """Why compaction is or is not due."""
 
 
-class _Use(NamedTuple):
+class _ToolEvent(NamedTuple):
     """A tool call, or a result with its call."""
 
     row: Row
@@ -83,7 +83,7 @@ def forensics(view: View, progress: Progress | None = None) -> Forensics:
     return Forensics(heaviest, _by_tool(uses), _repeated_reads(uses), compaction_outlook(view).text)
 
 
-def _tool_uses(view: View, progress: Progress | None) -> Iterator[_Use]:
+def _tool_uses(view: View, progress: Progress | None) -> Iterator[_ToolEvent]:
     """Each row's tokens are shared out among its blocks, so that the totals agree with the gauge."""
     calls: dict[str, Block] = {}
     for index, row in enumerate(view.rows):
@@ -101,11 +101,11 @@ def _tool_uses(view: View, progress: Progress | None) -> Iterator[_Use]:
             if (is_result := block["type"] == "tool_result") or block["type"] == "tool_use":
                 call = calls.get(block["tool_use_id" if is_result else "id"], _UNKNOWN_CALL)
                 tokens = row.tokens * size // sum(sizes)
-                yield _Use(row, entry.position, call, is_result, bool(block.get("is_error")), tokens)
+                yield _ToolEvent(row, entry.position, call, is_result, bool(block.get("is_error")), tokens)
 
 
-def _by_tool(uses: list[_Use]) -> list[ToolTotal]:
-    grouped: dict[str, list[_Use]] = defaultdict(list)
+def _by_tool(uses: list[_ToolEvent]) -> list[ToolTotal]:
+    grouped: dict[str, list[_ToolEvent]] = defaultdict(list)
     for use in uses:
         grouped[tool_group(use.call)].append(use)
     totals = []
@@ -115,8 +115,8 @@ def _by_tool(uses: list[_Use]) -> list[ToolTotal]:
     return sorted(totals, key=lambda total: -total.tokens)
 
 
-def _repeated_reads(uses: list[_Use]) -> list[RepeatedRead]:
-    reads: dict[str, list[tuple[FileRead, _Use]]] = defaultdict(list)
+def _repeated_reads(uses: list[_ToolEvent]) -> list[RepeatedRead]:
+    reads: dict[str, list[tuple[FileRead, _ToolEvent]]] = defaultdict(list)
     for use in uses:
         if use.is_result and not use.failed and (read := file_read(use.call)):
             reads[read.path].append((read, use))
@@ -134,7 +134,7 @@ def _repeated_reads(uses: list[_Use]) -> list[RepeatedRead]:
     return sorted(repeated, key=lambda read: -read.wasted)
 
 
-def _label(view: View, row: Row, uses: list[_Use]) -> str:
+def _label(view: View, row: Row, uses: list[_ToolEvent]) -> str:
     source = row.source
     if isinstance(source, Summary):
         return f"summary of {span_label(source.first, source.last)}"

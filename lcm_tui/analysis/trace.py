@@ -122,7 +122,7 @@ _LONGEST_RESPELLED = 500
 
 
 @dataclass(frozen=True, slots=True)
-class Moment:
+class TraceEvent:
     step: int
     position: int
     """Of the newest message then."""
@@ -137,7 +137,7 @@ class Trace:
     text: str
     step: int
     """The trace knows nothing after this step."""
-    moments: list[Moment]
+    moments: list[TraceEvent]
     intervals: list[tuple[int, int]]
     """The first and last step of each stretch in which the prompt held the text."""
     source: Entry | None
@@ -170,7 +170,7 @@ class Trace:
         return self.moments[0].step if self.moments else None
 
     @property
-    def departure(self) -> Moment | None:
+    def departure(self) -> TraceEvent | None:
         """The last time that it left, even if it has come back since."""
         return next((moment for moment in reversed(self.moments) if moment.kind == "left"), None)
 
@@ -259,7 +259,7 @@ class _Life:
         self._turns: list[int] = []
         """The steps at which the text entered and left, in turn."""
         self.holder: Row | None = None
-        self.moments: list[Moment] = []
+        self.moments: list[TraceEvent] = []
         self.carried_by: dict[str, Summary] = {}
 
     def intervals(self, end: int) -> list[tuple[int, int]]:
@@ -285,7 +285,7 @@ class _Life:
                     else "is too large for the prompt; its outline lacks the text"
                 )
                 words = f"Arrives in {place(self._ledger, row_of(first))}, which {why}."
-                self.moments.append(Moment(first.step, first.position, "withheld", words, first))
+                self.moments.append(TraceEvent(first.step, first.position, "withheld", words, first))
         if arrival:
             self._enter(arrival, row_of(arrival), "")
 
@@ -305,17 +305,17 @@ class _Life:
             if cause := why_left_out(self._ledger, event, held, self._text):
                 why = cause if old.kind == "words" else f"{why}, and {cause}"
             self._turns.append(event.step)
-            self.moments.append(Moment(event.step, event.position, "left", f"Leaves at the {name}: {why}.", item))
+            self.moments.append(TraceEvent(event.step, event.position, "left", f"Leaves at the {name}: {why}.", item))
         elif old and holder and holder[:2] != old[:2] and not {old.kind, holder.kind} <= {"message", "tool_result"}:
             words = f"After the {name}, it stays through {place(self._ledger, holder)}."
-            self.moments.append(Moment(event.step, event.position, "carried", words, _item(holder)))
+            self.moments.append(TraceEvent(event.step, event.position, "carried", words, _item(holder)))
         self.holder = holder
 
     def _enter(self, at: Event | Entry, holder: Row, occasion: str) -> None:
         verb = "Comes back" if self._turns else "Enters the prompt" if self.moments else "First appears"
         words = f"{verb}{occasion} in {place(self._ledger, holder)}."
         self.moments.append(
-            Moment(at.step, at.position, "returned" if self._turns else "appeared", words, _item(holder))
+            TraceEvent(at.step, at.position, "returned" if self._turns else "appeared", words, _item(holder))
         )
         self._turns.append(at.step)
         self.holder = holder

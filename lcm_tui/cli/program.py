@@ -36,16 +36,15 @@ COMMANDS = {
         "grep": "grep",
     },
     "Find the cause": {
-        "rerun": "rerun",
+        "rerun": "why",
         **dict.fromkeys(["trace", "audit", "compare"], "losses"),
         "replay": "app",
     },
     "Help your agent remember": dict.fromkeys(["status", "note", "uninstall", "hook"], "install"),
     "Change a prompt": dict.fromkeys(["compact", "undo", "pin", "unpin", "drop", "words", "break", "fork"], "steering"),
     "Run an agent on the engine": {
-        **dict.fromkeys(["wrap", "proxy"], "proxy"),
+        **dict.fromkeys(["wrap", "proxy", "serve", "mcp"], "serve"),
         **dict.fromkeys(["chat", "run"], "chat"),
-        **dict.fromkeys(["serve", "mcp"], "serve"),
     },
     "Keep the store": dict.fromkeys(["import", "export", "verify", "forget"], "storage"),
 }

@@ -15,7 +15,7 @@ from lcm_tui.core.strings import compact_number, counted, one_line, span_label
 from lcm_tui.core.summaries import Summary
 from lcm_tui.engine.prompt.assembly import fidelity, row_text
 from lcm_tui.engine.prompt.view import Row, View, item_tokens
-from lcm_tui.present.changes import Item, signed
+from lcm_tui.present.changes import SizeChange, signed
 from lcm_tui.present.kinds import SPEAKERS, kind_name
 from lcm_tui.store.ledger import Ledger
 
@@ -203,7 +203,7 @@ def _event_row(event: Event, is_undone: bool) -> Line:
     return [str(event.step), (_clock(event.time), "dim"), kind, f"{event.meter.tokens:,}", details]
 
 
-def outcome(outcome: "Outcome", items: Sequence[Item] = ()) -> Iterator[Line]:
+def outcome(outcome: "Outcome", items: Sequence[SizeChange] = ()) -> Iterator[Line]:
     yield [outcome.reason]
     if outcome.before != outcome.after:
         yield ["Prompt: ", (f"{outcome.before:,} → {outcome.after:,}", "bold"), " tokens."]

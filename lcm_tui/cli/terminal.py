@@ -18,10 +18,10 @@ from lcm_tui.present.document import (
     More,
     Paragraph,
     Quotation,
-    Row,
     Section,
     Styled,
     Table,
+    TableRow,
     Text,
     Tone,
     joined,
@@ -85,7 +85,7 @@ def _card(card: Card, numbers: Iterator[int]) -> Iterator[Line]:
         yield [_MARGIN, (opening_command(card.moment), "dim")]
 
 
-def _row(row: Row, has_bars: bool) -> Line:
+def _row(row: TableRow, has_bars: bool) -> Line:
     whole, eighths = divmod(round((row.share or 0) * _BAR * 8), 8)
     bar: Piece = ("█" * whole + " ▏▎▍▌▋▊▉"[eighths].strip(), "blue")
     cells = [(plain(cell), _style(cell.tone) if isinstance(cell, Styled) else "") for cell in row.cells]

@@ -14,7 +14,7 @@ from lcm_tui.clients import (
     plain,
     qwen,
 )
-from lcm_tui.clients.client import Client, Part, T
+from lcm_tui.clients.client import Client, Feature, T
 
 CLIENTS: tuple[Client, ...] = tuple(
     folder.CLIENT
@@ -27,6 +27,6 @@ def client_named(name: str) -> Client | None:
     return next((client for client in CLIENTS if client.name == name), None)
 
 
-def parts(part: Part[T]) -> dict[Client, T]:
+def parts(part: Feature[T]) -> dict[Client, T]:
     """Of each client that has one."""
     return {client: found for client in CLIENTS if (found := client.part(part)) is not None}

@@ -7,10 +7,10 @@ import re
 from collections.abc import Iterable, Sequence
 
 from lcm_tui.clients import CLIENTS
-from lcm_tui.clients.client import Wording, Wrapper
+from lcm_tui.clients.client import Injections, Wrapper
 from lcm_tui.core.messages import Block, Message, result_blocks
 
-_OURS = Wording(trailing_tags=(r"lcm[_-][\w-]+",))
+_OURS = Injections(trailing_tags=(r"lcm[_-][\w-]+",))
 _ALL = [_OURS, *(client.wording for client in CLIENTS)]
 _ATTRIBUTES = r"(?:\s[^<>]{0,2000})?"
 _TRAILING_TAGS = "|".join(tag for wording in _ALL for tag in wording.trailing_tags)

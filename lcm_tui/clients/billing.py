@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
-from lcm_tui.clients.client import Part
+from lcm_tui.clients.client import Feature
 from lcm_tui.clients.standing import server_of
 from lcm_tui.core.messages import Block
 
@@ -36,7 +36,7 @@ class Remedies(NamedTuple):
     one_hour_cache: Setting | None = None
 
 
-REMEDIES = Part[Remedies]("remedies")
+REMEDIES = Feature[Remedies]("remedies")
 
 
 def tool_source(name: str) -> tuple[Literal["tool", "mcp_server"], str]:

@@ -10,7 +10,7 @@ T = TypeVar("T")
 PieceKind = Literal["system", "memory_file", "skill", "hook", "mcp_server", "tool"]
 
 
-class Part(Generic[T]):
+class Feature(Generic[T]):
     """Something that a client may have: a module in its folder, which exports its own name in capitals."""
 
     def __init__(self, module: str, export: str = "") -> None:
@@ -35,7 +35,7 @@ class Wrapper(NamedTuple):
     endings: tuple[str, ...] = ()
 
 
-class Section(NamedTuple):
+class PromptSection(NamedTuple):
     """Text of one kind that a client puts into the prompt: from a line that begins as `opening`, up to `ending`."""
 
     kind: PieceKind
@@ -48,7 +48,7 @@ class Section(NamedTuple):
     """If it is not, its name, made of the opening's groups."""
 
 
-class Wording(NamedTuple):
+class Injections(NamedTuple):
     """Patterns for what a client itself puts into the prompt."""
 
     tags: tuple[str, ...] = ()
@@ -68,7 +68,7 @@ class Wording(NamedTuple):
     """A task that the person approved but did not write. Only what follows the opening is theirs."""
     interruptions: tuple[str, ...] = ()
     """How a text begins which says that the person stopped the agent."""
-    sections: tuple[Section, ...] = ()
+    sections: tuple[PromptSection, ...] = ()
 
 
 class Client(NamedTuple):
@@ -77,7 +77,7 @@ class Client(NamedTuple):
     title: str
     package: str
     homes: Callable[[], Sequence[Home]] = list
-    wording: Wording = Wording()
+    wording: Injections = Injections()
     memory_file: str = "AGENTS.md"
     """The file in a project's folder that it puts into every prompt."""
     side_files: str = ""
@@ -85,10 +85,10 @@ class Client(NamedTuple):
     shells: tuple[str, ...] = ()
     """The names of its shell tool, if it does nearly everything through that."""
 
-    def has(self, part: Part[T]) -> bool:
+    def has(self, part: Feature[T]) -> bool:
         return Path(import_module(self.package).__path__[0], f"{part.module}.py").exists()
 
-    def part(self, part: Part[T]) -> T | None:
+    def part(self, part: Feature[T]) -> T | None:
         return getattr(import_module(f"{self.package}.{part.module}"), part.export) if self.has(part) else None
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from lcm_tui.clients.client import Part
+from lcm_tui.clients.client import Feature
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.strings import one_line
 
@@ -25,7 +25,7 @@ _LAUNCH = '[ -x "$0" ] && [ -f "$1" ] && shift && exec "$0" -P -m lcm_tui "$@"; 
 _PROGRAM_LINE = re.compile(r"^const PROGRAM = (.*);$", re.MULTILINE)
 
 
-class Entry(NamedTuple):
+class SettingsEntry(NamedTuple):
     """Ours, in a settings file."""
 
     path: Path
@@ -41,8 +41,8 @@ class Setup(NamedTuple):
     """The client's own."""
     plugin: Mapping[Path, str] = {}
     """Files that are all ours. The first is the script."""
-    hook: Entry | None = None
-    server: Entry | None = None
+    hook: SettingsEntry | None = None
+    server: SettingsEntry | None = None
     other_hook_files: Sequence[Path] = ()
     """The hook is taken out of these."""
     advice: Sequence[str] = ()
@@ -68,7 +68,7 @@ class Install(NamedTuple):
     """Whether the person has installed us through the client instead."""
 
 
-INSTALL = Part[Install]("install")
+INSTALL = Feature[Install]("install")
 
 
 def program(store: Path | None) -> list[str]:
@@ -78,13 +78,13 @@ def program(store: Path | None) -> list[str]:
     return [*start, *(["--db", store.as_posix()] if store else [])]
 
 
-def hook_entry(path: Path, program: list[str], client: str, **more: object) -> Entry:
+def hook_entry(path: Path, program: list[str], client: str, **more: object) -> SettingsEntry:
     hook = {"type": "command", "command": shlex.join([*program, "hook", client]), "timeout": HOOK_SECONDS}
-    return Entry(path, ("hooks", "SessionStart"), hook | more)
+    return SettingsEntry(path, ("hooks", "SessionStart"), hook | more)
 
 
-def server_entry(path: Path, key: str, program: list[str], **more: object) -> Entry:
-    return Entry(path, (key,), {"command": program[0], "args": [*program[1:], "mcp"]} | more)
+def server_entry(path: Path, key: str, program: list[str], **more: object) -> SettingsEntry:
+    return SettingsEntry(path, (key,), {"command": program[0], "args": [*program[1:], "mcp"]} | more)
 
 
 def script(program: list[str], *sources: Path) -> str:

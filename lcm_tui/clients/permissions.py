@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal, NamedTuple
 
-from lcm_tui.clients.client import Part
+from lcm_tui.clients.client import Feature
 
 
 class Target(NamedTuple):
@@ -21,4 +21,4 @@ class AskRules(NamedTuple):
     """Where the list of rules is, if the file is JSON. Otherwise each rule is a line."""
 
 
-ASK_RULES = Part[AskRules]("permissions", "ASK_RULES")
+ASK_RULES = Feature[AskRules]("permissions", "ASK_RULES")

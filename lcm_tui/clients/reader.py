@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Protocol
 from msgspec import Struct
 
 from lcm_tui.clients import CLIENTS
-from lcm_tui.clients.client import Part
+from lcm_tui.clients.client import Feature
 from lcm_tui.clients.sources.records import Record
 from lcm_tui.core.layout import Frame, StandIn
 from lcm_tui.core.messages import Message, Usage
@@ -225,7 +225,7 @@ class Reader(Protocol):
         return []
 
 
-READERS = Part[Sequence[type[Reader]]]("reader", "READERS")
+READERS = Feature[Sequence[type[Reader]]]("reader", "READERS")
 
 
 def readers() -> Iterator[type[Reader]]:

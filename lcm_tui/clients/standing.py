@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from lcm_tui.clients import CLIENTS
-from lcm_tui.clients.client import PieceKind, Section
+from lcm_tui.clients.client import PieceKind, PromptSection
 
 # With the newline in the pattern, a search skips ahead from line to line.
 _SECTIONS = [
@@ -48,7 +48,7 @@ def _start(opening: re.Match[str]) -> int:
     return opening.start("start") - 1 if opening.groupdict().get("start") is not None else opening.start()
 
 
-def _items(text: str, section: Section, start: int, end: int) -> Iterator[tuple[PieceKind, str, int, int]]:
+def _items(text: str, section: PromptSection, start: int, end: int) -> Iterator[tuple[PieceKind, str, int, int]]:
     items = list(re.compile(section.item, re.M).finditer(text, start, end))
     for item, limit in zip(items, [*(each.start() for each in items[1:]), end], strict=False):
         if section.kind == "mcp_server" or item[1].startswith("mcp__"):

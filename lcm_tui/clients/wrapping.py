@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple, NoReturn
 from urllib.parse import urlsplit
 
-from lcm_tui.clients.client import Part
+from lcm_tui.clients.client import Feature
 from lcm_tui.core.errors import BadInput
 from lcm_tui.dialects.fields import Json, as_dict, as_text
 
@@ -56,7 +56,7 @@ class Wire(NamedTuple):
 
 
 @dataclass
-class Run:
+class Launch:
     """A command, which a recipe changes in place."""
 
     arguments: list[str]
@@ -151,14 +151,14 @@ class Run:
 
 class Recipe(NamedTuple):
     programs: tuple[str, ...]
-    point: Callable[[Run], None]
+    point: Callable[[Launch], None]
     """Points the command at the proxy, and edits no settings. Raises BadInput if that is not safe."""
     without_model: str
     """Its subcommands that call no model. They run as they are."""
 
 
-RECIPE = Part[Recipe]("wrap", "RECIPE")
-WIRE = Part[Wire]("wrap", "WIRE")
+RECIPE = Feature[Recipe]("wrap", "RECIPE")
+WIRE = Feature[Wire]("wrap", "WIRE")
 
 
 def exemption(variables: Mapping[str, object]) -> dict[str, str]:

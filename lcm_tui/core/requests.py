@@ -46,17 +46,17 @@ class Part:
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Link:
+class ChainLink:
     """A message, with all those before it."""
 
     id: str
-    before: "Link | None"
+    before: "ChainLink | None"
     part: Part
     plain: bool
     """Whether its one text block was sent as a string. Clients change between the two forms."""
 
     @classmethod
-    def of(cls, before: "Link | None", message: object) -> "Link":
+    def of(cls, before: "ChainLink | None", message: object) -> "ChainLink":
         plain = False
         if isinstance(message, dict) and isinstance(text := message.get("content"), str):
             message, plain = message | {"content": [{"type": "text", "text": text}]}, True
@@ -84,7 +84,7 @@ class Sent:
     rest: Part
     """The body, with null in place of the history and of `fields`."""
     fields: Mapping[str, Part]
-    last: Link | None
+    last: ChainLink | None
     marks: Sequence[Mark] = ()
 
     @cached_property
@@ -118,7 +118,7 @@ class Splitter:
 
     def __init__(self) -> None:
         self._messages: list[object] = []
-        self._links: list[Link] = []
+        self._links: list[ChainLink] = []
         self._marks: list[tuple[int, Mark]] = []
         self._fields: dict[str, tuple[object, Part, list[Mark]]] = {}
 
@@ -142,7 +142,9 @@ class Splitter:
         links, marks = self._links[:keep], [(index, mark) for index, mark in self._marks if index < keep]
         for index in range(keep, len(messages)):
             found: list[Mark] = []
-            links.append(Link.of(links[-1] if links else None, _unmarked(messages[index], [history, index], found)))
+            links.append(
+                ChainLink.of(links[-1] if links else None, _unmarked(messages[index], [history, index], found))
+            )
             marks += [(index, mark) for mark in found]
         self._messages, self._links, self._marks = list(messages), links, marks
 
@@ -173,7 +175,7 @@ def joined(dialect: Dialect, rest: Body, messages: list[tuple[Body, bool]], mark
     return Exact(dialect, rest)
 
 
-def links_back(link: Link | None) -> Iterator[Link]:
+def links_back(link: ChainLink | None) -> Iterator[ChainLink]:
     while link:
         yield link
         link = link.before

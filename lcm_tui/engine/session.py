@@ -13,8 +13,7 @@ from lcm_tui.core.session_kind import SessionKind
 from lcm_tui.core.settings import SettingChanges, Settings
 from lcm_tui.engine.compaction.draft import Draft
 from lcm_tui.engine.compaction.strategies import strategy_named
-from lcm_tui.engine.prompt import oversize
-from lcm_tui.engine.prompt.budget import largest_result
+from lcm_tui.engine.prompt.budget import largest_result, reference
 from lcm_tui.engine.prompt.view import View, view_at
 from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
@@ -143,7 +142,7 @@ class Session:
     def _reference(self, entry: Entry, layout: Layout, meter: Meter) -> StandIn | None:
         largest = int(largest_result(layout.settings.limit) / meter.scale)
         if entry.tokens > largest:
-            return oversize.reference(self.ledger.message(entry), entry.id, largest, layout.settings)
+            return reference(self.ledger.message(entry), entry.id, largest, layout.settings)
         return None
 
     def record(

@@ -6,7 +6,7 @@ from pathlib import Path
 from lcm_tui.analysis.why.fixes import Fix
 from lcm_tui.clients.installing import Table, text_of
 from lcm_tui.core.errors import BadInput
-from lcm_tui.hooks.installation import Change, Plan
+from lcm_tui.hooks.installation import FileChange, InstallPlan
 from lcm_tui.hooks.settings_file import edited
 from lcm_tui.store import corrections
 from lcm_tui.store.database import Store
@@ -19,11 +19,11 @@ def diff(fix: Fix) -> list[str]:
 
 def apply(store: Store, fix: Fix) -> None:
     """It reads the file again, since the agent may have written to it while the person was deciding."""
-    Plan([_change(fix)], []).carry_out()
+    InstallPlan([_change(fix)], []).carry_out()
     corrections.add_fix(store, fix.applied(time.time()))
 
 
-def _change(fix: Fix) -> Change:
+def _change(fix: Fix) -> FileChange:
     if not fix.can_be_written:
         raise BadInput(f"The session's project is not on this machine, so add it to {fix.file} by hand.")
     # A cloned repository may hold a link, under this name, to any file of the person's.
@@ -34,7 +34,7 @@ def _change(fix: Fix) -> Change:
     after = (
         edited(fix.path, text, lambda settings: _add_rule(fix, settings)) if fix.keys else _with_line(text, fix.line)
     )
-    return Change(fix.path, before, after)
+    return FileChange(fix.path, before, after)
 
 
 def _with_line(text: str, line: str) -> str:

@@ -21,7 +21,7 @@ from lcm_tui.hooks import settings_file
 from lcm_tui.hooks.settings_file import Keys, containers, edited, value_at
 
 
-class Original(msgspec.Struct, omit_defaults=True):
+class FileBefore(msgspec.Struct, omit_defaults=True):
     """How a settings file was before we changed it. It holds none of the settings, which may include keys."""
 
     existed: bool = True
@@ -34,13 +34,13 @@ class Original(msgspec.Struct, omit_defaults=True):
 
 
 class Record(msgspec.Struct):
-    originals: dict[str, Original] = {}
+    originals: dict[str, FileBefore] = {}
     """By the files' names."""
     folders: list[str] = []
     """Those that we made, relative to the client's."""
 
 
-class Change(NamedTuple):
+class FileChange(NamedTuple):
     """None stands for no file."""
 
     path: Path
@@ -52,8 +52,8 @@ class Change(NamedTuple):
         return list(unified_diff(before, after, lineterm="", n=2))[2:]
 
 
-class Plan(NamedTuple):
-    changes: list[Change]
+class InstallPlan(NamedTuple):
+    changes: list[FileChange]
     folders: list[Path]
     """To remove afterwards, if they are empty."""
 
@@ -74,34 +74,38 @@ class Plan(NamedTuple):
         _remove_empty(self.folders)
 
 
-def installing(setup: Setup) -> Plan:
+def installing(setup: Setup) -> InstallPlan:
     if not _may_replace_plugin(setup):
         raise BadInput(f"lcm-tui did not write {next(iter(setup.plugin))}; move it away first. Nothing was changed.")
     record = _record_of(setup)
-    changes = [Change(path, text_of(path), text) for path, text in setup.plugin.items()]
+    changes = [FileChange(path, text_of(path), text) for path, text in setup.plugin.items()]
     for path, edit in _edits(setup, record, is_adding=True).items():
         before = text_of(path)
         if (after := edited(path, before or "", edit)) != (before or ""):
-            changes.append(Change(path, before, after))
+            changes.append(FileChange(path, before, after))
             record.originals.setdefault(path.name, _original(setup, changes[-1]))
     if changes := [change for change in changes if change.before != change.after]:
         path = setup.record
         new = {folder for each in [path, *(c.path for c in changes)] for folder in each.parents if not folder.exists()}
         record.folders = sorted({*record.folders, *(os.path.relpath(folder, setup.folder) for folder in new)})
-        changes.insert(0, Change(path, text_of(path), msgspec.json.encode(record).decode() + "\n"))
-    return Plan([change for change in changes if change.before != change.after], [])
+        changes.insert(0, FileChange(path, text_of(path), msgspec.json.encode(record).decode() + "\n"))
+    return InstallPlan([change for change in changes if change.before != change.after], [])
 
 
-def uninstalling(setup: Setup) -> Plan:
+def uninstalling(setup: Setup) -> InstallPlan:
     record = _record_of(setup)
     changes = []
     for path, edit in _edits(setup, record, is_adding=False).items():
         if (before := text_of(path)) and (after := edited(path, before, edit)) != before:
-            changes.append(Change(path, before, _as_it_was(path, after, record.originals.get(path.name, Original()))))
+            changes.append(
+                FileChange(path, before, _as_it_was(path, after, record.originals.get(path.name, FileBefore())))
+            )
     ours = [*(setup.plugin if _may_replace_plugin(setup) else ()), setup.record]
-    changes += [Change(path, before, None) for path in ours if (before := text_of(path)) is not None]
+    changes += [FileChange(path, before, None) for path in ours if (before := text_of(path)) is not None]
     around = {folder for path in ours for folder in path.parents}
-    return Plan(changes, [folder for folder in around if os.path.relpath(folder, setup.folder) in record.folders])
+    return InstallPlan(
+        changes, [folder for folder in around if os.path.relpath(folder, setup.folder) in record.folders]
+    )
 
 
 def _may_replace_plugin(setup: Setup) -> bool:
@@ -118,7 +122,7 @@ def _record_of(setup: Setup) -> Record:
 
 def _edits(setup: Setup, record: Record, is_adding: bool) -> dict[Path, Callable[[Table], None]]:
     def edit(path: Path, settings: Table) -> None:
-        theirs = record.originals.get(path.name, Original()).containers
+        theirs = record.originals.get(path.name, FileBefore()).containers
         if hook and is_adding and path == hook.path:
             settings_file.add_hook(hook, settings)
         elif hook and path in hook_files:
@@ -133,19 +137,19 @@ def _edits(setup: Setup, record: Record, is_adding: bool) -> dict[Path, Callable
     return {path: partial(edit, path) for path in hook_files + ([server.path] if server else [])}
 
 
-def _original(setup: Setup, change: Change) -> Original:
+def _original(setup: Setup, change: FileChange) -> FileBefore:
     path, before, after = change
     if before is None:
-        return Original(existed=False)
+        return FileBefore(existed=False)
     settings, entries = parsed(path, before), [entry for entry in (setup.hook, setup.server) if entry]
-    original = Original(containers=[k for e in entries for k in containers(e) if value_at(settings, k) in ({}, [])])
+    original = FileBefore(containers=[k for e in entries for k in containers(e) if value_at(settings, k) in ({}, [])])
     undo = _edits(setup, Record({path.name: original}), is_adding=False)[path]
     if edited(path, after or "", undo) != before:
         original.spacing, original.digest = re.sub(r"\S", "x", before), digest("".join(before.split()))
     return original
 
 
-def _as_it_was(path: Path, text: str, original: Original) -> str | None:
+def _as_it_was(path: Path, text: str, original: FileBefore) -> str | None:
     """`text` is without our entries. If the person has changed the file since, it stays as it is now."""
     letters = "".join(text.split())
     if letters in ("", "{}") and not original.existed and not path.is_symlink():
@@ -189,7 +193,7 @@ def _put(path: Path, text: str | None) -> None:
         os.replace(draft, path)
 
 
-def _restored(change: Change) -> bool:
+def _restored(change: FileChange) -> bool:
     with suppress(OSError):
         _put(change.path, change.before)
         return True

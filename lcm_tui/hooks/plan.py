@@ -34,7 +34,7 @@ _CONDENSE = (
 )
 
 
-class Quote(NamedTuple):
+class NoteQuote(NamedTuple):
     """One of the person's messages in the note."""
 
     sentences: list[str]
@@ -55,7 +55,7 @@ class Plan(NamedTuple):
     last_note: str
     """The one that the summary's writer can see, and may copy."""
     state: str
-    quotes: list[Quote]
+    quotes: list[NoteQuote]
     quotes_heading: str
     stand_ins: dict[str, str]
     """For sentences that no summary should hold: the struck ones, and those that the note has."""
@@ -83,7 +83,7 @@ class Plan(NamedTuple):
     @classmethod
     def from_json(cls, given: dict[str, Any]) -> "Plan":
         plan = cls(**given["data"])
-        earlier, quotes = [Leaf(*leaf) for leaf in plan.earlier], [Quote(*quote) for quote in plan.quotes]
+        earlier, quotes = [Leaf(*leaf) for leaf in plan.earlier], [NoteQuote(*quote) for quote in plan.quotes]
         return plan._replace(earlier=earlier, newest=Leaf(*plan.newest), quotes=quotes)
 
     def condensed(self, answer: str) -> "Plan":

@@ -13,7 +13,7 @@ from lcm_tui.core.errors import LcmError, StoreError
 from lcm_tui.core.strings import sendable
 from lcm_tui.core.tokens import text_tokens
 from lcm_tui.engine.leaves import agents_own_view, standing_leaves
-from lcm_tui.hooks.plan import Plan, Quote, new_id
+from lcm_tui.hooks.plan import NoteQuote, Plan, new_id
 from lcm_tui.store import catalog, originals
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
@@ -29,7 +29,7 @@ _LEAVES_SHARE, _MOST_LEAF_TOKENS = 0.15, 30_000
 _NOTE_CHARS_PER_TOKEN, _MOST_NOTE_CHARS = 0.15, 24_000
 
 
-class Reading(NamedTuple):
+class ImportedLog(NamedTuple):
     ledger: Ledger
     """Has all that the log has."""
     stored: Ledger
@@ -52,21 +52,21 @@ def wait_for(log: Path, row: str) -> None:
     raise LcmError("The client had not written its last message to its log.")
 
 
-def read(store_path: Path, log: Path, cleanup: ExitStack) -> Reading:
+def read(store_path: Path, log: Path, cleanup: ExitStack) -> ImportedLog:
     store = cleanup.enter_context(closing(Store(store_path, patience=_PATIENCE)))
     with suppress(StoreError):
         ledger = catalog.find(store, import_file(store, log).session)
-        return Reading(ledger, ledger)
+        return ImportedLog(ledger, ledger)
     from tempfile import TemporaryDirectory
 
     store.wait_at_most(0)
     scratch = cleanup.enter_context(closing(Store(Path(cleanup.enter_context(TemporaryDirectory()), "lcm.db"))))
     ledger = catalog.find(scratch, import_file(scratch, log).session)
     known = originals.paths(store).get(Path(os.path.realpath(log)))
-    return Reading(ledger, catalog.find(store, known) if known else ledger)
+    return ImportedLog(ledger, catalog.find(store, known) if known else ledger)
 
 
-def plan_of(reading: Reading, wrapper: str) -> Plan:
+def plan_of(reading: ImportedLog, wrapper: str) -> Plan:
     ledger, settings = reading.ledger, reading.ledger.layout(reading.ledger.head()).settings
     size = settings.compacts_at or settings.limit
     note = reading.note(min(_MOST_NOTE_CHARS, max(MAX_CHARS, int(size * _NOTE_CHARS_PER_TOKEN))), everything=True)
@@ -92,7 +92,7 @@ def plan_of(reading: Reading, wrapper: str) -> Plan:
     quotes = []
     for _, group in groupby(note.words, lambda sentence: sentence.position):
         sentences = list(group)
-        quotes.append(Quote([sentence.text for sentence in sentences], inert(sendable(written(sentences)))))
+        quotes.append(NoteQuote([sentence.text for sentence in sentences], inert(sendable(written(sentences)))))
     return Plan(
         earlier=earlier,
         newest=Leaf("".join(ids[1:]), first, 0, ""),

@@ -12,7 +12,7 @@ from typing import Any
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from lcm_tui.clients.installing import NAME, Entry, Table, parsed
+from lcm_tui.clients.installing import NAME, SettingsEntry, Table, parsed
 from lcm_tui.core.errors import BadInput
 from lcm_tui.dialects.fields import as_dict, as_dicts, as_list
 
@@ -28,14 +28,14 @@ class _Misshapen(Exception):
     """A key holds another kind of value than the client documents."""
 
 
-def hooks_in(entry: Entry, settings: Table) -> list[tuple[Table, Table]]:
+def hooks_in(entry: SettingsEntry, settings: Table) -> list[tuple[Table, Table]]:
     """Those that run lcm-tui, each with its group."""
     groups = as_dicts(value_at(settings, entry.keys))
     pairs = [(group, hook) for group in groups for hook in as_dicts(group.get("hooks"))]
     return [(group, hook) for group, hook in pairs if _RUNS_HOOK.search(str(hook.get("command")))]
 
 
-def add_hook(entry: Entry, settings: Table) -> None:
+def add_hook(entry: SettingsEntry, settings: Table) -> None:
     """One of ours is changed where it stands, and a new one goes last, since Codex trusts hooks by their place."""
     if found := hooks_in(entry, settings):
         _update(found[0][1], entry.value)
@@ -50,7 +50,7 @@ def add_hook(entry: Entry, settings: Table) -> None:
         raise _Misshapen(f"{table}.{event} is not a list")
 
 
-def remove_hook(entry: Entry, theirs: list[Keys], settings: Table) -> None:
+def remove_hook(entry: SettingsEntry, theirs: list[Keys], settings: Table) -> None:
     for group, hook in hooks_in(entry, settings):
         if _is_ours(hook):
             group["hooks"].remove(hook)
@@ -59,7 +59,7 @@ def remove_hook(entry: Entry, theirs: list[Keys], settings: Table) -> None:
             _prune(settings, entry.keys, theirs)
 
 
-def add_server(entry: Entry, settings: Table) -> None:
+def add_server(entry: SettingsEntry, settings: Table) -> None:
     [key] = entry.keys
     if key not in settings:
         settings[key] = {NAME: entry.value}
@@ -69,13 +69,13 @@ def add_server(entry: Entry, settings: Table) -> None:
         _update(_table(servers, NAME), entry.value)
 
 
-def remove_server(entry: Entry, theirs: list[Keys], settings: Table) -> None:
+def remove_server(entry: SettingsEntry, theirs: list[Keys], settings: Table) -> None:
     if _is_ours(as_dict(value_at(settings, (*entry.keys, NAME)))):
         del value_at(settings, entry.keys)[NAME]
         _prune(settings, entry.keys, theirs)
 
 
-def containers(entry: Entry) -> Iterator[Keys]:
+def containers(entry: SettingsEntry) -> Iterator[Keys]:
     """The keys of what holds the entry, innermost first."""
     return (entry.keys[:depth] for depth in range(len(entry.keys), 0, -1))
 

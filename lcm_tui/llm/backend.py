@@ -16,7 +16,7 @@ from lcm_tui.core.messages import Usage
 from lcm_tui.dialects.dialect import Answer, Dialect, EventReader, Stream
 from lcm_tui.dialects.fields import Json, as_dict, as_dicts
 from lcm_tui.llm.credentials import how_to_connect
-from lcm_tui.llm.replies import Call, ModelError, Rejected, Reply, StreamBroke, Transient, brief, refusal
+from lcm_tui.llm.replies import ModelError, ModelRequest, Rejected, Reply, StreamBroke, Transient, brief, refusal
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
@@ -71,22 +71,22 @@ class Backend(ABC, Generic[Sdk]):
         self._quirks: dict[str, Quirks] = {}
         self._has_answered: set[str] = set()
 
-    async def stream(self, call: Call, listen: Listener | None = None, patience: float | None = None) -> Reply:
+    async def stream(self, call: ModelRequest, listen: Listener | None = None, patience: float | None = None) -> Reply:
         """`patience` bounds each silence, in seconds."""
         write = partial(self._body, streamed=True)
         return await self._adapting(call, write, lambda body: self._streamed(body, listen or _unheard, patience))
 
-    async def create(self, call: Call) -> Reply:
+    async def create(self, call: ModelRequest) -> Reply:
         """One whole reply. For many short calls, since it takes far less CPU than a stream."""
         return await self._adapting(call, partial(self._body, streamed=False), self._whole)
 
     async def resend(self, body: Json, longest_reply: int) -> Reply:
         """A body that is in this API's shape already."""
 
-        async def write(call: Call, quirks: Quirks) -> Json:
+        async def write(call: ModelRequest, quirks: Quirks) -> Json:
             return self._limited(body, call.arguments["max_tokens"], quirks)
 
-        call = Call({"model": body["model"], "max_tokens": longest_reply})
+        call = ModelRequest({"model": body["model"], "max_tokens": longest_reply})
         return await self._adapting(call, write, lambda body: self._streamed(body, _unheard, None))
 
     @abstractmethod
@@ -108,7 +108,7 @@ class Backend(ABC, Generic[Sdk]):
         """The SDK's client. It runs in a thread, since the import takes a second."""
 
     @abstractmethod
-    async def _body(self, call: Call, quirks: Quirks, streamed: bool) -> Json: ...
+    async def _body(self, call: ModelRequest, quirks: Quirks, streamed: bool) -> Json: ...
 
     @abstractmethod
     def _post(self, sdk: Sdk, body: Json) -> AbstractAsyncContextManager[Response]: ...
@@ -120,7 +120,10 @@ class Backend(ABC, Generic[Sdk]):
     def _answer(self, body: Json) -> Answer: ...
 
     async def _adapting(
-        self, call: Call, write: Callable[[Call, Quirks], Awaitable[Json]], send: Callable[[Json], Awaitable[Answer]]
+        self,
+        call: ModelRequest,
+        write: Callable[[ModelRequest, Quirks], Awaitable[Json]],
+        send: Callable[[Json], Awaitable[Answer]],
     ) -> Reply:
         """No server says beforehand what it takes, so a request that it rejects is sent again with less."""
         quirks = self._quirks.setdefault(call.arguments["model"], Quirks())

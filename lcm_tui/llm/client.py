@@ -14,7 +14,7 @@ from lcm_tui.dialects.dialect import Answer, Dialect, Stream
 from lcm_tui.dialects.fields import Json, as_count, as_dict, as_dicts
 from lcm_tui.llm.backend import Backend, Quirks, Response, listed
 from lcm_tui.llm.credentials import has_credentials, how_to_connect, own_server, refuse_subscription
-from lcm_tui.llm.replies import Call, ModelError, Reply
+from lcm_tui.llm.replies import ModelError, ModelRequest, Reply
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
@@ -73,7 +73,7 @@ class AnthropicBackend(Backend["AsyncAnthropic"]):
         _ = sdk.messages.with_streaming_response  # It imports more when it is first used.
         return sdk
 
-    async def _body(self, call: Call, quirks: Quirks, streamed: bool) -> Json:
+    async def _body(self, call: ModelRequest, quirks: Quirks, streamed: bool) -> Json:
         body: Json = {**call.arguments, "stream": True} if streamed else dict(call.arguments)
         if call.thinking != "default" and await self._thinks_adaptively(body["model"]):
             body["thinking"] = {"type": "adaptive", "display": "summarized"}
@@ -143,7 +143,7 @@ class ChatBackend(Backend["AsyncOpenAI"]):
         _ = sdk.chat.completions.with_streaming_response  # It imports more when it is first used.
         return sdk
 
-    async def _body(self, call: Call, quirks: Quirks, streamed: bool) -> Json:
+    async def _body(self, call: ModelRequest, quirks: Quirks, streamed: bool) -> Json:
         body = chat.write_call(call.arguments, self._limit_name(call.arguments["model"], quirks)) | (
             _CHAT_STREAM if streamed else {}
         )
@@ -185,7 +185,7 @@ class ResponsesBackend(ChatBackend):
         "include": "include|[Ee]ncrypted content is",
     }
 
-    async def _body(self, call: Call, quirks: Quirks, streamed: bool) -> Json:
+    async def _body(self, call: ModelRequest, quirks: Quirks, streamed: bool) -> Json:
         body = responses.write_call(call.arguments) | {"store": False, "include": ["reasoning.encrypted_content"]}
         if streamed:
             body["stream"] = True
@@ -238,7 +238,7 @@ def dialect_for(provider: str, model: str) -> DialectName:
     return "openai-responses" if is_only_there or gpt_version(model) >= _TOOLS_NEED_RESPONSES else "openai-chat"
 
 
-class Client:
+class ModelClient:
     """For one event loop. Free to make, and usable again after `close`."""
 
     def __init__(self) -> None:
@@ -267,9 +267,11 @@ def complete(provider: str, model: str, system: str, prompt: str, max_tokens: in
     arguments = {"model": model, "max_tokens": max_tokens, "messages": [{"role": "user", "content": prompt}]}
 
     async def call() -> Reply:
-        backend = Client().of(provider, model)
+        backend = ModelClient().of(provider, model)
         try:
-            return await backend.stream(Call(arguments | ({"system": system} if system else {})), patience=timeout)
+            return await backend.stream(
+                ModelRequest(arguments | ({"system": system} if system else {})), patience=timeout
+            )
         finally:
             await backend.close()
 

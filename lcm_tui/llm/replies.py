@@ -16,7 +16,7 @@ from lcm_tui.llm.credentials import redact
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
+class ModelRequest:
     arguments: Json
     """In the Messages API's shape. The fields below are wishes, which a server that lacks them goes without."""
     thinking: Literal["default", "shown", "brief"] = "default"

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple, TypedDict
 
-from lcm_tui.analysis.audit import Audit, Finding, one_for_each_file
+from lcm_tui.analysis.audit import Audit, AuditItem, one_for_each_file
 from lcm_tui.analysis.trace import MomentKind, Trace
 from lcm_tui.core.settings import OFFLINE
 from lcm_tui.core.strings import counted
@@ -25,11 +25,11 @@ _HOLDERS = {
 }
 
 
-class Section(NamedTuple):
+class AuditSection(NamedTuple):
     title: str
     sign: str
     tone: Tone
-    findings: list[Finding]
+    findings: list[AuditItem]
     doubt: str = ""
 
 
@@ -60,7 +60,7 @@ def subheadings(audit: Audit) -> list[str]:
     return _verdicts(audit)[1:] + share
 
 
-def _discussed(spellings: list[Finding]) -> int:
+def _discussed(spellings: list[AuditItem]) -> int:
     """A file counts once, as in the lists. Errors are listed too, but mostly come from a tool's output."""
     return len(one_for_each_file([each for each in spellings if not each.incidental and each.kind != "error"]))
 
@@ -79,39 +79,41 @@ def _verdicts(audit: Audit) -> list[str]:
     return said or ["No sign that it lost anything needed."]
 
 
-def warnings(audit: Audit) -> list[Section]:
+def warnings(audit: Audit) -> list[AuditSection]:
     """What is worth a look."""
     doubt = f"It may have had these from {audit.gap}." if audit.gap else ""
     sections = [
-        Section("Your instructions, possibly lost", "!", "bad", audit.instructions.lost),
-        Section("Dropped, then used by the agent without seeing it again", "−", "warn", audit.used_later, doubt),
-        Section("In the summary, but in none of its messages", "?", "warn", audit.unsupported),
+        AuditSection("Your instructions, possibly lost", "!", "bad", audit.instructions.lost),
+        AuditSection("Dropped, then used by the agent without seeing it again", "−", "warn", audit.used_later, doubt),
+        AuditSection("In the summary, but in none of its messages", "?", "warn", audit.unsupported),
     ]
     return [section for section in sections if section.findings]
 
 
-def details(audit: Audit) -> list[Section]:
+def details(audit: Audit) -> list[AuditSection]:
     """All the rest."""
     unused = [finding for finding in audit.dropped if not finding.used_at]
     sections = [
-        Section("Possibly lost by an earlier summary", "!", "warn", audit.instructions.lost_earlier),
-        Section("Your instructions, kept", "✓", "good", audit.instructions.kept),
-        Section("Dropped", "−", "dim", [finding for finding in unused if not finding.incidental]),
-        Section("Kept", "✓", "good", audit.kept),
-        Section("Cannot be checked", "?", "faint", audit.unverified, f"These may come from {audit.gap}."),
-        Section("Dropped, but only ever seen in code or output", "−", "faint", [f for f in unused if f.incidental]),
+        AuditSection("Possibly lost by an earlier summary", "!", "warn", audit.instructions.lost_earlier),
+        AuditSection("Your instructions, kept", "✓", "good", audit.instructions.kept),
+        AuditSection("Dropped", "−", "dim", [finding for finding in unused if not finding.incidental]),
+        AuditSection("Kept", "✓", "good", audit.kept),
+        AuditSection("Cannot be checked", "?", "faint", audit.unverified, f"These may come from {audit.gap}."),
+        AuditSection(
+            "Dropped, but only ever seen in code or output", "−", "faint", [f for f in unused if f.incidental]
+        ),
     ]
     return [section for section in sections if section.findings]
 
 
-def whereabouts(finding: Finding) -> str:
+def whereabouts(finding: AuditItem) -> str:
     parts = [f"#{finding.position}"] if finding.position else []
     parts += [f"used in #{finding.used_at}"] if finding.used_at else []
     parts += [f"now in {_HOLDERS.get(finding.held_by, 'the prompt')}"] if finding.held_by else []
     return ", ".join(parts)
 
 
-def comparison(finding: Finding) -> str:
+def comparison(finding: AuditItem) -> str:
     """For an instruction that the prompt does not have word for word, what the summary has instead."""
     if finding.kind != "instruction" or finding.held_by or finding.closest == finding.text:
         return ""
@@ -135,7 +137,7 @@ def audit_json(audit: Audit) -> AuditJson:
     }
 
 
-def _texts(findings: list[Finding]) -> list[str]:
+def _texts(findings: list[AuditItem]) -> list[str]:
     return [finding.text for finding in findings]
 
 

@@ -20,9 +20,9 @@ from lcm_tui.present.document import (
     More,
     Paragraph,
     Quoted,
-    Row,
     Section,
     Table,
+    TableRow,
     Text,
     aside,
 )
@@ -128,7 +128,7 @@ def items(bill: Sequence[BillItem], total: float) -> Iterator[Block]:
     sizes = [(item.cost or 0) if cost else item.tokens * item.calls for item in bill]
     whole, largest = sum(sizes) or 1, max(sizes, default=0) or 1
     rows = [
-        Row(
+        TableRow(
             [
                 label(item.source),
                 compact_number(item.tokens),
@@ -200,7 +200,7 @@ def _breaks(report: Report) -> Iterator[Block]:
     if not total or not any(each.finding.cause == "idle" for each in report.findings):
         return
     rows = [
-        Row([pauses.CHOICES[name], *(f"{'−' * (saved < 0)}{text}" for text in figures)])
+        TableRow([pauses.CHOICES[name], *(f"{'−' * (saved < 0)}{text}" for text in figures)])
         for name, saved in sorted(report.savings._asdict().items(), key=lambda pair: -pair[1])
         if saved and (figures := (dollars(abs(saved)), _percent(abs(saved) / total)))
     ]

@@ -15,7 +15,7 @@ _RECOUNT = "the same text, estimated afresh"
 _ROUNDING = 0.01
 
 
-class Item(NamedTuple):
+class SizeChange(NamedTuple):
     tokens: int
     what: str
 
@@ -27,7 +27,7 @@ def signed(tokens: int) -> str:
     return f"{tokens:+,}".replace("-", "−")
 
 
-def itemized(before: View, after: View) -> list[Item]:
+def itemized(before: View, after: View) -> list[SizeChange]:
     """The largest first. `after` may be a draft's preview."""
     old, new = _keyed(before), _keyed(after)
     gone = [row for key, row in old.items() if key not in new]
@@ -43,19 +43,19 @@ def itemized(before: View, after: View) -> list[Item]:
                 sums[_name(row)] += sign * row.tokens
     for key in old.keys() & new.keys():
         sums[_cause(before, after, new[key])] += new[key].tokens - old[key].tokens
-    items = sorted((Item(tokens, what) for what, tokens in sums.items() if tokens), key=_largest_first)
+    items = sorted((SizeChange(tokens, what) for what, tokens in sums.items() if tokens), key=_largest_first)
     if len(items) > 1 and abs(rest := sums[_RECOUNT]) <= abs(items[0].tokens) * _ROUNDING:
         items = [items[0]._replace(tokens=items[0].tokens + rest), *(i for i in items[1:] if i.what != _RECOUNT)]
     return items
 
 
-def last_change(ledger: Ledger) -> list[Item]:
+def last_change(ledger: Ledger) -> list[SizeChange]:
     """Of the step that began the newest epoch."""
     step = ledger.layout(ledger.head()).step
     return itemized(view_at(ledger, step - 1), view_at(ledger, step)) if step > 1 else []
 
 
-def _largest_first(item: Item) -> tuple[int, str]:
+def _largest_first(item: SizeChange) -> tuple[int, str]:
     return -abs(item.tokens), item.what
 
 

@@ -100,7 +100,7 @@ class Figures:
     figures: Sequence[Figure]
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     cells: Sequence[Text]
     share: float | None = None
     """From 0 to 1, drawn as a bar."""
@@ -111,7 +111,7 @@ class Row(NamedTuple):
 class Table:
     headings: Sequence[str]
     """One that starts with `>` aligns its column to the right."""
-    rows: Sequence[Row]
+    rows: Sequence[TableRow]
 
 
 @dataclass(frozen=True)

@@ -105,7 +105,9 @@ def _replies(replies: Sequence[Sample], is_counted: bool) -> Iterator[Block]:
 
 def listing(results: Sequence[Result]) -> Document:
     rows = [
-        doc.Row([f"{datetime.fromtimestamp(each.time):%d %b %H:%M}", f"#{each.position}", _tried(each), verdict(each)])
+        doc.TableRow(
+            [f"{datetime.fromtimestamp(each.time):%d %b %H:%M}", f"#{each.position}", _tried(each), verdict(each)]
+        )
         for each in results
     ]
     table = doc.Table(["when", "reply", "change", "result"], rows) if rows else Paragraph("There are none yet.")

@@ -24,7 +24,7 @@ _MOST_READ = 120
 """Messages of one turn, to say what was done in it."""
 
 
-class Turn(NamedTuple):
+class UserTurn(NamedTuple):
     """The messages from one that the person typed up to their next."""
 
     first: int
@@ -43,11 +43,11 @@ class Turns:
         self.work = lru_cache(maxsize=512)(self._work)
         self.said = lru_cache(maxsize=512)(self._said)
 
-    def between(self, first: int, last: int) -> list[Turn]:
+    def between(self, first: int, last: int) -> list[UserTurn]:
         typed = [pair for page in _pages(first, last) for pair in self._typed(*page)]
         starts = typed if typed and typed[0][0] == first else [(first, ""), *typed]
         ends = [position - 1 for position, _ in starts[1:]] + [last]
-        return [Turn(position, end, text) for (position, text), end in zip(starts, ends, strict=True)]
+        return [UserTurn(position, end, text) for (position, text), end in zip(starts, ends, strict=True)]
 
     def opening(self, position: int) -> str:
         """The start of a message's text, whoever wrote it."""

@@ -9,7 +9,7 @@ from lcm_tui.analysis.report.report import Report
 from lcm_tui.analysis.why.evidence import Told, Verdict, convincing
 from lcm_tui.analysis.why.explanation import Explanation
 from lcm_tui.analysis.why.fixes import Fix
-from lcm_tui.analysis.why.recurring import Occasion, Outcome, Patterns, Recurrence
+from lcm_tui.analysis.why.recurring import FixOutcome, Occasion, Patterns, Recurrence
 from lcm_tui.core.strings import counted
 from lcm_tui.present.document import (
     Advice,
@@ -256,7 +256,7 @@ def recurrence(found: Recurrence) -> Card:
     return Card(_RECURRING[found.kind], blocks, "bad", badge, occasions[-1].moment, occasions[:-_SHOWN_OCCASIONS])
 
 
-def _outcome(found: Outcome) -> Card:
+def _outcome(found: FixOutcome) -> Card:
     what: Text = ["“", Quoted(found.line.removeprefix("- ")), f"”, added on {_day(found.applied.time)}"]
     if not found.came_back:
         return Card(
@@ -312,7 +312,7 @@ class RecurrenceJson(TypedDict):
     at: list[OccasionJson]
 
 
-class OutcomeJson(TypedDict):
+class FixOutcomeJson(TypedDict):
     line: str
     sessions: int
     came_back: list[OccasionJson]
@@ -323,7 +323,7 @@ class PatternsJson(TypedDict):
     repeated: list[RecurrenceJson]
     broken: list[RecurrenceJson]
     refused: list[RecurrenceJson]
-    fixes: list[OutcomeJson]
+    fixes: list[FixOutcomeJson]
 
 
 def as_json(found: Explanation) -> WhyJson:

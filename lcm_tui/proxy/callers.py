@@ -8,7 +8,7 @@ from lcm_tui.clients import parts
 from lcm_tui.clients.wrapping import WIRE, Purpose, Wire
 from lcm_tui.core.strings import one_line
 from lcm_tui.dialects.fields import Json
-from lcm_tui.proxy.history import WIRES, History, any_of
+from lcm_tui.proxy.history import WIRES, ClientHistory, any_of
 from lcm_tui.store.catalog import conversation_key
 
 _KNOWN = [(client.title, wire) for client, wire in parts(WIRE).items() if wire.user_agent]
@@ -42,7 +42,7 @@ class Caller:
         return cls(agent, conversation_key(named), conversation_key(parent), wire, headers, connection)
 
 
-def purpose_of(body: Json, history: History, caller: Caller) -> Purpose:
+def purpose_of(body: Json, history: ClientHistory, caller: Caller) -> Purpose:
     if not history.parts:
         return "side request"
     last = history.parts[-1].text.lstrip()

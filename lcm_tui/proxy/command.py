@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from lcm_tui.clients import parts
-from lcm_tui.clients.wrapping import ANTHROPIC, OPENAI, RECIPE, Recipe, Run, exemption
+from lcm_tui.clients.wrapping import ANTHROPIC, OPENAI, RECIPE, Launch, Recipe, exemption
 from lcm_tui.core.errors import NotFound
 
 _FROM_KEYS = ("SIGINT", "SIGQUIT")
@@ -23,7 +23,7 @@ def calls_no_model(arguments: Sequence[str]) -> bool:
     return "".join(arguments[1:2]) in _recipe(arguments[0]).without_model.split()
 
 
-def point_at_proxy(run: Run) -> None:
+def point_at_proxy(run: Launch) -> None:
     _recipe(run.arguments[0]).point(run)
     run.environment |= exemption(run.environment)
 
@@ -33,7 +33,7 @@ def _recipe(program: str) -> Recipe:
     return next(known, Recipe((), _point_any_program, ""))
 
 
-def _point_any_program(run: Run) -> None:
+def _point_any_program(run: Launch) -> None:
     """By the variables of the official SDKs. A program that loads a `.env` file would take ours in place of those."""
     files = {str(path): path.read_text("utf-8-sig", "replace") for path in run.project_files(".env")}
     for name, default, url_for in [("ANTHROPIC", ANTHROPIC, run.anthropic_url), ("OPENAI", OPENAI, run.openai_url)]:

@@ -1,4 +1,8 @@
-"""A client's history and the session that holds it."""
+"""A client's history and the session that holds it.
+
+The client's standing text (rules, settings, the environment, skills and tools) stays in a managed prompt word for
+word when the history around it is folded. Passing notices are history.
+"""
 
 import re
 import threading
@@ -7,14 +11,15 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from lcm_tui.clients.authorship import authored, typed_in
+from lcm_tui.clients.authorship import authored, typed_in, typed_text
 from lcm_tui.core.errors import LcmError
 from lcm_tui.core.events import EventData, EventKind
 from lcm_tui.core.messages import THINKING, Message, Usage, content_text, result_blocks
 from lcm_tui.core.requests import Splitter
 from lcm_tui.core.settings import SettingChanges
 from lcm_tui.core.summaries import OPAQUE, RECORDED
-from lcm_tui.dialects.fields import as_text
+from lcm_tui.core.tokens import content_tokens
+from lcm_tui.dialects.fields import as_dict, as_text
 from lcm_tui.engine import recorded
 from lcm_tui.engine.breakpoints import Breakpoints
 from lcm_tui.engine.compaction import notes
@@ -23,21 +28,94 @@ from lcm_tui.engine.session import Session
 from lcm_tui.engine.summarize.protocol import Written
 from lcm_tui.proxy.callers import Caller
 from lcm_tui.proxy.history import (
+    INJECTED,
     REPLY,
-    History,
+    SAID,
+    WIRES,
+    ClientHistory,
+    HistoryPart,
     Kind,
-    Match,
-    Part,
+    Overlap,
+    any_of,
     as_messages,
     has_reply,
     is_loose,
     match,
     reply_fingerprint,
 )
-from lcm_tui.proxy.standing import standing_positions
 from lcm_tui.proxy.summarizing import ProxyDriver
 from lcm_tui.store import catalog, processes
 from lcm_tui.store.ledger import Ledger
+
+_SHARE_OF_LIMIT = 6
+_STANDS = re.compile(
+    r"instructions|CLAUDE\.md|AGENTS\.md|\bskills?\b|\btools\b|agent types|environment|\bmode\b|permissions|memory",
+    re.IGNORECASE,
+)
+_PASSES = any_of(wire.notices for wire in WIRES)
+_NAMED_ELEMENT = re.compile(r"\s*<(?!system-reminder|skill>)([a-z][\w -]*)>")
+_HEAD = 300
+_OF_ANY_ITEM = {"role", "content", "type", "id", "status", "name", "cache_control"}
+
+
+def standing_positions(parts: Sequence[HistoryPart], positions: Sequence[int], limit: int) -> list[int]:
+    """The instructions that came before the first reply; of the rest, what fits a share of the limit, newest first."""
+    opening = next((at for at, part in enumerate(parts) if part.fingerprint[0] == REPLY), len(parts))
+    current: list[tuple[int, _Text]] = []
+    for at in reversed(range(len(parts))):
+        part = parts[at]
+        if not positions[at] or not (part.fingerprint[0] == INJECTED or (at < opening and _is_mixed(part))):
+            continue
+        text = _Text(part)
+        is_wanted = text.setting or (
+            not text.passes and (at < opening or text.stands or part.turn.message.role == "system")
+        )
+        if is_wanted and not any(newer.replaces(text) for _, newer in current):
+            current.append((at, text))
+    chosen, room = [], limit // _SHARE_OF_LIMIT
+    for at, text in sorted(current, key=lambda pair: (pair[0] >= opening, not pair[1].stands)):
+        is_sure = text.setting or (at < opening and (text.stands or text.part.turn.message.origin == "injected"))
+        cost = 0 if is_sure else content_tokens(text.part.blocks)
+        if cost <= room:
+            chosen.append(positions[at])
+            room -= cost
+    return sorted(set(chosen))
+
+
+def _is_mixed(part: HistoryPart) -> bool:
+    """Whether standing text shares one block with the person's words."""
+    text = part.text
+    return part.fingerprint[0] == SAID and typed_text(text) != text and "<system-reminder>" in text
+
+
+class _Text:
+    def __init__(self, part: HistoryPart) -> None:
+        self.part = part
+        text = part.text
+        item = part.turn.items[0]
+        fields = sorted(item.keys() - _OF_ANY_ITEM)
+        is_setting = item.get("type") == "configuration_update" or (item.get("role") == "system" and bool(fields))
+        self.setting = [(name, sorted(as_dict(item[name]))) for name in fields] if is_setting else []
+        """The fields by which it changes a setting for the rest of the session, such as the reasoning effort."""
+        self.passes = bool(_PASSES.match(text.lstrip()))
+        self.stands = bool(_STANDS.search(text[:_HEAD])) or (not text and part.turn.message.role == "system")
+        named = _NAMED_ELEMENT.match(text) if len(part.blocks) == 1 else None
+        self._element = named[1] if named and text.rstrip().endswith(f"</{named[1]}>") else ""
+        lines = [line for line in text.replace("system-reminder>", "").splitlines() if line.strip("</ ")]
+        self._heading = re.sub(r"\d+", "", lines[0]) if lines else repr(part.blocks)
+        self._lines = set(lines[1:])
+
+    def replaces(self, older: "_Text") -> bool:
+        if older.setting:
+            return self.setting == older.setting and (not older.part.text or self._is_newer(older))
+        return self._is_newer(older)
+
+    def _is_newer(self, older: "_Text") -> bool:
+        """A list of changes shares no more than its heading with the list that it adds to, so both stay."""
+        if self._element:
+            return self._element == older._element
+        return self._heading == older._heading and len(self._lines & older._lines) * 2 >= len(older._lines)
+
 
 _SEALED = Written("(The client's own summary of these messages is not shown here.)", OPAQUE)
 _LONGEST_NOTE = 4000
@@ -123,7 +201,7 @@ class Conversation:
         """The call that is under way."""
         self.left: Breakpoints | None = None
         """Of the session that its client left for this branch, until a call has waited for them to follow."""
-        self.history: History | None = None
+        self.history: ClientHistory | None = None
         self.has_flags = False
         """Whether this proxy's flags have been applied to it."""
         self.limits: SettingChanges = {}
@@ -133,7 +211,7 @@ class Conversation:
         self.used = time.monotonic()
         self.connection: object = None
         """The one on which its newest turn came; None until it has had one through this proxy."""
-        self._last_part: Part | None = None
+        self._last_part: HistoryPart | None = None
         self._note_opening = ""
         """How the note begins with which this client ends a request, and which it does not keep."""
         self._withdraw: Callable[[], None] | None = None
@@ -210,17 +288,17 @@ class Conversation:
         with self.preparing, suppress(LcmError):
             self.driver.wind_up(hurry)
 
-    def introduce(self, caller: Caller, history: History, data: EventData | None = None) -> None:
+    def introduce(self, caller: Caller, history: ClientHistory, data: EventData | None = None) -> None:
         self.name, self.agent = caller.conversation, caller.agent
         known: EventData = {"agent": caller.agent, "conversation": self.name, "opening": "".join(history.firm[:1])}
         self.session.record("client", **(known | (data or {})))
 
-    def match(self, history: History, caller: Caller) -> Match:
+    def match(self, history: ClientHistory, caller: Caller) -> Overlap:
         is_named = bool(self.name) and self.name == caller.conversation
         found = match(self.fingerprints, history, is_named=is_named, summary=self.summary)
         may_be_revised = is_named or has_reply(history.firm[: found.shared]) or self.has_system_of(history)
         if found.kind < Kind.REPEATED and may_be_revised and (line := self._revision(history, found.shared)):
-            return Match(Kind.CONTINUED, found.shared, found.cleared, revised=line)
+            return Overlap(Kind.CONTINUED, found.shared, found.cleared, revised=line)
         if (
             found.kind < Kind.COMPACTED
             and self.fingerprints
@@ -230,15 +308,15 @@ class Conversation:
             reply = self.ledger.message(self.ledger.entry(self.positions[-1])).prose
             found = match(self.fingerprints, history, is_named=is_named, summary=self.summary, last_reply=reply)
         if found.kind is Kind.REPEATED and not self.has_system_of(history):
-            return Match(Kind.REWOUND if has_reply(history.firm) else Kind.UNRELATED, found.shared)
+            return Overlap(Kind.REWOUND if has_reply(history.firm) else Kind.UNRELATED, found.shared)
         if found.summary is not None and self.locate(history.parts, found.shared)[found.summary] is not None:
-            return Match(Kind.REWOUND, found.shared)  # That summary is the one that it had before.
+            return Overlap(Kind.REWOUND, found.shared)  # That summary is the one that it had before.
         return found
 
-    def has_system_of(self, history: History) -> bool:
+    def has_system_of(self, history: ClientHistory) -> bool:
         return history.system == self.session.settings.system
 
-    def _revision(self, history: History, shared: int) -> list[tuple[str, int]]:
+    def _revision(self, history: ClientHistory, shared: int) -> list[tuple[str, int]]:
         """If the history has our last reply, but only some of what that answered: its line from `shared` to there."""
         was = list(zip(self.fingerprints[shared:], self.positions[shared:], strict=True))
         if not was or has_reply(self.fingerprints[shared:-1]):
@@ -270,7 +348,7 @@ class Conversation:
             step -= 1
         return step
 
-    def locate(self, parts: Sequence[Part], shared: int) -> list[int | None]:
+    def locate(self, parts: Sequence[HistoryPart], shared: int) -> list[int | None]:
         """The position of each part that the session has. The first `shared` firm ones are known to be its own."""
         found: list[int | None] = []
         firm = after = 0
@@ -284,7 +362,9 @@ class Conversation:
             firm += 1
         return found + [None] * (len(parts) - len(found))
 
-    def take(self, history: History, parts: Sequence[Part], found: Match, caller: Caller) -> list[int | None]:
+    def take(
+        self, history: ClientHistory, parts: Sequence[HistoryPart], found: Overlap, caller: Caller
+    ) -> list[int | None]:
         """Store what is new among the parts of a history that continues or compacts this one. Gives their positions."""
         if found.kind is Kind.COMPACTED:
             self._take_compaction(history, found, caller)
@@ -333,7 +413,7 @@ class Conversation:
         self._note(fingerprints, self._count)
         return self._count
 
-    def _message(self, parts: Sequence[Part]) -> Message:
+    def _message(self, parts: Sequence[HistoryPart]) -> Message:
         whole, blocks = parts[0].turn.message, [block for part in parts for block in part.blocks]
         if self.is_child and parts[0].turn.items[0].get("type") == "agent_message":
             catalog.rename(self.ledger, as_text(parts[0].turn.items[0].get("recipient")), only_if_untitled=True)
@@ -346,7 +426,7 @@ class Conversation:
         catalog.rename(self.ledger, message.typed, only_if_untitled=True)
         return replace(message, said="", origin=message.origin if self.session_kind.is_managed else "injected")
 
-    def _name_standing(self, parts: Sequence[Part], positions: list[int], limit: int) -> None:
+    def _name_standing(self, parts: Sequence[HistoryPart], positions: list[int], limit: int) -> None:
         injected = [1, *(position for part, position in zip(parts, positions, strict=True) if not part.is_firm)]
         if injected != self._injected:
             self._injected, standing = injected, standing_positions(parts, positions, limit)
@@ -354,7 +434,7 @@ class Conversation:
             if standing != (named[-1].data["positions"] if named else []):
                 self.session.record("standing", positions=standing)
 
-    def _take_revision(self, history: History, found: Match) -> None:
+    def _take_revision(self, history: ClientHistory, found: Overlap) -> None:
         line, last = list(found.revised), self._last_part
         is_shorter = found.shared + len(line) < len(self.fingerprints)
         if is_shorter and last and last.fingerprint not in dict(line):
@@ -365,7 +445,7 @@ class Conversation:
         if retyped := list(self._retyped(history, revised)):
             self._unsaved["retyped"] = retyped
 
-    def _retyped(self, history: History, positions: Sequence[int]) -> Iterator[tuple[int, str]]:
+    def _retyped(self, history: ClientHistory, positions: Sequence[int]) -> Iterator[tuple[int, str]]:
         """What the client did not keep of these messages was never the person's."""
         firm = [part for part in history.parts if part.is_firm]
         for position in positions:
@@ -374,7 +454,7 @@ class Conversation:
             if len(typed) < len(self.ledger.message(self.ledger.entry(position)).typed):
                 yield position, typed
 
-    def _take_clearing(self, history: History, cleared: Sequence[int]) -> None:
+    def _take_clearing(self, history: ClientHistory, cleared: Sequence[int]) -> None:
         firm = [part for part in history.parts if part.is_firm]
         for at in cleared:
             self.fingerprints[at] = firm[at].fingerprint
@@ -382,13 +462,13 @@ class Conversation:
         if emptied and not self.session_kind.is_managed:
             recorded.record_masks(self.session, {part.blocks[0]["tool_use_id"] for part in emptied})
 
-    def _only_lost_a_note(self, result: Part, position: int) -> bool:
+    def _only_lost_a_note(self, result: HistoryPart, position: int) -> bool:
         now = content_text(result_blocks(result.blocks[0]))
         blocks = self.ledger.message(self.ledger.entry(position)).blocks("tool_result") if position else []
         texts = [content_text(result_blocks(each)) for each in blocks]
         return bool(now) and any(text.startswith(now) and len(text) - len(now) < _LONGEST_NOTE for text in texts)
 
-    def _take_compaction(self, history: History, found: Match, caller: Caller) -> None:
+    def _take_compaction(self, history: ClientHistory, found: Overlap, caller: Caller) -> None:
         (was, now, count), parts = found.kept, history.parts
         firm = [at for at, part in enumerate(parts) if part.is_firm]
         head = now if count else sum(at <= (found.summary or 0) for at in firm)
@@ -411,9 +491,9 @@ class Conversation:
         self.summary, self._compacted_at = "", self.ledger.head().step
 
 
-def _opening(part: Part) -> str:
+def _opening(part: HistoryPart) -> str:
     return re.sub(r"\d", "", part.text)[:_NOTE_OPENING]
 
 
-def _has_thinking(part: Part) -> bool:
+def _has_thinking(part: HistoryPart) -> bool:
     return any(block["type"] in THINKING for block in part.blocks)

@@ -17,13 +17,13 @@ from lcm_tui.dialects.fields import Json
 from lcm_tui.engine.session import Session
 from lcm_tui.proxy.callers import Caller
 from lcm_tui.proxy.conversation import Conversation, adopt_steering
-from lcm_tui.proxy.history import REPLY, History, Kind, Match, has_reply
+from lcm_tui.proxy.history import REPLY, ClientHistory, Kind, Overlap, has_reply
 from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
 
 _MOST_IN_MEMORY = 64
 _MOST_LOADED = 12
-_NO_MATCH = Match(Kind.UNRELATED, 0)
+_NO_MATCH = Overlap(Kind.UNRELATED, 0)
 
 
 @dataclass
@@ -96,10 +96,10 @@ class Directory:
         for conversation in self._open.values():
             conversation.wind_up(hurry)
 
-    def earlier(self, dialect: Dialect, items: list[Json], caller: Caller) -> History | None:
+    def earlier(self, dialect: Dialect, items: list[Json], caller: Caller) -> ClientHistory | None:
         """The history read before that is most like these items."""
 
-        def likeness(history: History) -> int:
+        def likeness(history: ClientHistory) -> int:
             return sum(history.items[at : at + 1] == items[at : at + 1] for at in (0, 1, 2, len(history.items) - 3))
 
         read = [c.history for c in reversed(self._open.values()) if c.history and c.name == caller.conversation]
@@ -111,7 +111,9 @@ class Directory:
         found = found or (self._load(catalog.named(self.store, session_kind, name, _MOST_LOADED)) if name else [])
         return min(found, key=lambda each: (each.is_child, not each.has_tools), default=None)
 
-    def best(self, history: History, caller: Caller, session_kind: SessionKind) -> tuple[Conversation | None, Match]:
+    def best(
+        self, history: ClientHistory, caller: Caller, session_kind: SessionKind
+    ) -> tuple[Conversation | None, Overlap]:
         best = self._best(self._of(session_kind), history, caller)
         if best[1].kind < Kind.REPEATED or not (best[0] and _is_surely(best[0], history, caller)):
             ids = catalog.opening_with(self.store, session_kind, history.firm[0], _MOST_LOADED) if history.firm else []
@@ -122,8 +124,13 @@ class Directory:
         return best
 
     def settle(
-        self, best: Conversation | None, found: Match, history: History, caller: Caller, session_kind: SessionKind
-    ) -> tuple[Conversation, Match]:
+        self,
+        best: Conversation | None,
+        found: Overlap,
+        history: ClientHistory,
+        caller: Caller,
+        session_kind: SessionKind,
+    ) -> tuple[Conversation, Overlap]:
         """The conversation in which a turn goes on: the `best` one, a branch of it, or a new one."""
         if best and found.kind >= Kind.COMPACTED and best.name == caller.conversation:
             is_retry = bool(best.name) and history.firm == best.fingerprints
@@ -143,7 +150,7 @@ class Directory:
             conversation = self._begin(history, caller, session_kind)
         return conversation, conversation.match(history, caller)
 
-    def branch(self, source: Conversation, step: int, history: History, caller: Caller) -> Conversation:
+    def branch(self, source: Conversation, step: int, history: ClientHistory, caller: Caller) -> Conversation:
         known = catalog.info(source.ledger)
         info = catalog.new_info(known.title, known.truth, folder=known.folder, relation="branch")
         conversation = Conversation(catalog.branch(source.ledger, step, info))
@@ -152,7 +159,7 @@ class Directory:
             conversation.left = source.driver.breakpoints
         return self._introduced(conversation, history, caller)
 
-    def _begin(self, history: History, caller: Caller, session_kind: SessionKind) -> Conversation:
+    def _begin(self, history: ClientHistory, caller: Caller, session_kind: SessionKind) -> Conversation:
         lineage: Lineage = {"folder": history.folder or self._options.folder}
         if (name := caller.parent or caller.conversation) and (parent := self.latest(name, session_kind)):
             # Under one name, another first message is the person's new start or, with other instructions, an agent's.
@@ -164,10 +171,10 @@ class Directory:
         session = Session.create(self.store, self.settings_of_new(history, caller), "", session_kind, **lineage)
         return self._introduced(Conversation(session.ledger), history, caller)
 
-    def settings_of_new(self, history: History, caller: Caller) -> Settings:
+    def settings_of_new(self, history: ClientHistory, caller: Caller) -> Settings:
         return Settings(**self._options.settings | self._limits(history.model, caller) | self._told(history))
 
-    def settings_for(self, conversation: Conversation, history: History, caller: Caller) -> SettingChanges:
+    def settings_for(self, conversation: Conversation, history: ClientHistory, caller: Caller) -> SettingChanges:
         """Flags and a model's limits count once, so that what the person or the upstream changes later stays so."""
         flags: SettingChanges = {} if conversation.has_flags else self._options.settings
         limits = self._limits(history.model, caller)
@@ -175,7 +182,7 @@ class Directory:
         conversation.has_flags, conversation.limits = True, limits
         return flags | (limits if is_new else {}) | self._told(history)
 
-    def _told(self, history: History) -> SettingChanges:
+    def _told(self, history: ClientHistory) -> SettingChanges:
         """The settings that a request decides."""
         told: SettingChanges = {"model": history.model, "system": history.system, "tools": history.tools}
         return told | {"thinking_is_bound": history.dialect.BINDS_THINKING}
@@ -190,7 +197,7 @@ class Directory:
             return {}
         return {"window": window, "compacts_at": 0 if self._options.manage else compacts_at}
 
-    def _introduced(self, conversation: Conversation, history: History, caller: Caller) -> Conversation:
+    def _introduced(self, conversation: Conversation, history: ClientHistory, caller: Caller) -> Conversation:
         conversation.introduce(caller, history)
         for early in [early for early in self._early if early[0] == caller]:
             self._early.remove(early)
@@ -215,8 +222,10 @@ class Directory:
         self._open = dict(reversed(loaded.items())) | self._open
         return list(loaded.values())
 
-    def _best(self, among: list[Conversation], history: History, caller: Caller) -> tuple[Conversation | None, Match]:
-        best: tuple[Conversation | None, Match] = (None, _NO_MATCH)
+    def _best(
+        self, among: list[Conversation], history: ClientHistory, caller: Caller
+    ) -> tuple[Conversation | None, Overlap]:
+        best: tuple[Conversation | None, Overlap] = (None, _NO_MATCH)
         top: tuple[int, ...] = ()
         folder = history.folder or self._options.folder
         for each in among:
@@ -241,14 +250,14 @@ class Directory:
         return best
 
 
-def _is_surely(conversation: Conversation, history: History, caller: Caller) -> bool:
+def _is_surely(conversation: Conversation, history: ClientHistory, caller: Caller) -> bool:
     """Whether more than its history says that a request is of this conversation."""
     return bool(caller.conversation) or (
         conversation.connection == caller.connection and conversation.has_system_of(history)
     )
 
 
-def _may_belong(conversation: Conversation, found: Match, history: History, caller: Caller) -> bool:
+def _may_belong(conversation: Conversation, found: Overlap, history: ClientHistory, caller: Caller) -> bool:
     if found.kind is Kind.UNRELATED:
         return False
     if found.revised or has_reply(history.firm[: found.shared]):
@@ -260,7 +269,7 @@ def _may_belong(conversation: Conversation, found: Match, history: History, call
     return is_unanswered or found.kind is Kind.COMPACTED or _is_surely(conversation, history, caller)
 
 
-def _rank(conversation: Conversation, found: Match, history: History, caller: Caller) -> tuple[int, ...]:
+def _rank(conversation: Conversation, found: Overlap, history: ClientHistory, caller: Caller) -> tuple[int, ...]:
     shared = found.shared + len(found.revised)
     signs: tuple[int, ...] = ()
     if not caller.conversation:

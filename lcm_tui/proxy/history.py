@@ -41,7 +41,7 @@ _BEFORE_SUMMARY = any_of(wire.before_summary for wire in WIRES)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Turn:
+class ItemGroup:
     """The items that make one message: one, or in Responses all those of a reply."""
 
     items: Sequence[Json]
@@ -49,11 +49,11 @@ class Turn:
 
 
 @dataclass(slots=True, eq=False)
-class Part:
+class HistoryPart:
     """A reply, a system message, or one block of a user's message."""
 
     fingerprint: str
-    turn: Turn
+    turn: ItemGroup
     index: int | None = None
     """Which of its turn's blocks it is; None if it is the whole turn."""
     is_firm: bool = field(init=False)
@@ -92,14 +92,14 @@ def is_cleared(old: str, new: str) -> bool:
     return int(new.split(".")[1]) < max(100, int(old.split(".")[1]))
 
 
-class History:
+class ClientHistory:
     """Reading costs only what differs from an `earlier` request."""
 
-    def __init__(self, dialect: Dialect, body: Json, items: list[Json], earlier: "History | None" = None) -> None:
+    def __init__(self, dialect: Dialect, body: Json, items: list[Json], earlier: "ClientHistory | None" = None) -> None:
         self.dialect = dialect
         self.model = as_text(body.get("model"))
         self.items = items
-        self._read: list[tuple[Message, list[Part] | None]] = []
+        self._read: list[tuple[Message, list[HistoryPart] | None]] = []
         known = zip(earlier.items, earlier._read, strict=True) if earlier else iter(())
         for item in items:
             old, read = next(known, (None, None))
@@ -119,7 +119,7 @@ class History:
         self.parts = list(self._parts())
         self.firm = [part.fingerprint for part in self.parts if part.is_firm]
 
-    def _parts(self) -> Iterator[Part]:
+    def _parts(self) -> Iterator[HistoryPart]:
         start = self.lead
         while start < len(self.items):
             (message, parts), end = self._read[start], start + 1
@@ -129,7 +129,7 @@ class History:
                 (end > start + 1 or len(parts[0].turn.items) > 1) and (parts[0].turn.items != self.items[start:end])
             ):
                 blocks = [block for each, _ in self._read[start:end] for block in each.content]
-                parts = _parts_of(Turn(self.items[start:end], Message(message.role, blocks, message.origin)))
+                parts = _parts_of(ItemGroup(self.items[start:end], Message(message.role, blocks, message.origin)))
                 self._read[start] = message, parts
             yield from parts
             start = end
@@ -161,14 +161,17 @@ def items_of(dialect: Dialect, body: Json) -> list[Json]:
     return items
 
 
-def _parts_of(turn: Turn) -> list[Part]:
+def _parts_of(turn: ItemGroup) -> list[HistoryPart]:
     message = turn.message
     if message.role == "assistant":
-        return [Part(reply_fingerprint(message), turn)]
+        return [HistoryPart(reply_fingerprint(message), turn)]
     if message.origin == "injected" or not message.content:
-        return [Part(_fingerprint(INJECTED, message.content or turn.items), turn)]
+        return [HistoryPart(_fingerprint(INJECTED, message.content or turn.items), turn)]
     is_whole = len(message.content) == 1
-    return [Part(_block_fingerprint(block), turn, None if is_whole else at) for at, block in enumerate(message.content)]
+    return [
+        HistoryPart(_block_fingerprint(block), turn, None if is_whole else at)
+        for at, block in enumerate(message.content)
+    ]
 
 
 def _block_fingerprint(block: Block) -> str:
@@ -186,7 +189,7 @@ def _fingerprint(kind: str, value: object) -> str:
     return kind + digest(value)[: _FINGERPRINT_LENGTH - 1]
 
 
-def as_messages(parts: Sequence[tuple[int, Part]]) -> Iterator[list[tuple[int, Part]]]:
+def as_messages(parts: Sequence[tuple[int, HistoryPart]]) -> Iterator[list[tuple[int, HistoryPart]]]:
     """Numbered parts in the groups that are stored as one message. What a client injected is stored apart."""
     for _, group in groupby(parts, lambda pair: pair[1].turn if pair[1].is_firm else pair[0]):
         yield list(group)
@@ -212,7 +215,7 @@ class Kind(IntEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Match:
+class Overlap:
     """Counts and indexes are of firm parts, but for `summary`."""
 
     kind: Kind
@@ -228,14 +231,16 @@ class Match:
     """If the client has taken back some of its last request: the fingerprints and positions that follow `shared`."""
 
 
-def match(seen: list[str], history: History, *, is_named: bool, last_reply: str = "", summary: str = "") -> Match:
+def match(
+    seen: list[str], history: ClientHistory, *, is_named: bool, last_reply: str = "", summary: str = ""
+) -> Overlap:
     """`is_named` if the headers say that it is this conversation. `summary` is one that its client just had written."""
     new = history.firm
     shared, cleared = _shared(seen, new)
     if shared == len(seen) and (shared or is_named):
-        return Match(Kind.CONTINUED, shared, cleared)
+        return Overlap(Kind.CONTINUED, shared, cleared)
     if shared and shared == len(new) == len(seen) - 1 and seen[-1][0] == REPLY:
-        return Match(Kind.REPEATED, shared)
+        return Overlap(Kind.REPEATED, shared)
     was, now, count = kept = _kept(seen, new, shared)
     at = _part_holding(history, summary, shared)
     if at is None and len(seen) >= _FEWEST_SUMMARIZED:
@@ -243,8 +248,10 @@ def match(seen: list[str], history: History, *, is_named: bool, last_reply: str 
     if at is None and (is_named or count) and not has_reply(new[:shared]):
         at = history.summary_at
     if at is not None or (count > 1 and was > now and was + count == len(seen)):
-        return Match(Kind.COMPACTED, shared, cleared, kept=kept, summary=at)
-    return Match(Kind.REWOUND if has_reply(new[:shared]) or (is_named and shared) else Kind.UNRELATED, shared, cleared)
+        return Overlap(Kind.COMPACTED, shared, cleared, kept=kept, summary=at)
+    return Overlap(
+        Kind.REWOUND if has_reply(new[:shared]) or (is_named and shared) else Kind.UNRELATED, shared, cleared
+    )
 
 
 def has_reply(fingerprints: Sequence[str]) -> bool:
@@ -279,7 +286,7 @@ def _kept(seen: list[str], new: list[str], shared: int) -> tuple[int, int, int]:
     return best
 
 
-def _part_holding(history: History, summary: str, shared: int) -> int | None:
+def _part_holding(history: ClientHistory, summary: str, shared: int) -> int | None:
     """Clients trim and wrap a summary, so its end is looked for, among the parts up to the first new reply."""
     sample = summary.rpartition("</summary>")[0] or summary
     sample = sample.rpartition("<summary>")[2].strip().rpartition("\n\n")[2][-_SUMMARY_SAMPLE:]

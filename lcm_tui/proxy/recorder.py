@@ -16,10 +16,10 @@ from lcm_tui.core.strings import one_line
 from lcm_tui.dialects.dialect import Answer, Dialect
 from lcm_tui.dialects.fields import Json, as_text
 from lcm_tui.proxy.callers import Caller, purpose_of
-from lcm_tui.proxy.calls import Call
+from lcm_tui.proxy.calls import ProxiedCall
 from lcm_tui.proxy.directory import Directory, Options
 from lcm_tui.proxy.encodings import body_of
-from lcm_tui.proxy.history import History, items_of
+from lcm_tui.proxy.history import ClientHistory, items_of
 from lcm_tui.proxy.replies import Failure
 from lcm_tui.store import processes
 from lcm_tui.store.database import Store
@@ -80,7 +80,7 @@ class Recorder:
         directory = self._directory
         return self.options.manage or directory is None or processes.has_orders(directory.store)
 
-    def arrive(self, dialect: Dialect, caller: Caller, data: bytes, *, ahead: bool) -> "Future[Call | None]":
+    def arrive(self, dialect: Dialect, caller: Caller, data: bytes, *, ahead: bool) -> "Future[ProxiedCall | None]":
         """`ahead` if the request has been sent on already."""
         return self._thread.submit(self._guarded, None, lambda: self._arrive(dialect, caller, data, ahead))
 
@@ -95,7 +95,7 @@ class Recorder:
 
         return self._thread.submit(work)
 
-    async def prepare(self, call: Call) -> bool:
+    async def prepare(self, call: ProxiedCall) -> bool:
         """False after a fault."""
 
         def prepare() -> None:
@@ -109,7 +109,7 @@ class Recorder:
             return False
         return True
 
-    def do(self, call: Call, work: Callable[[], T]) -> "Future[tuple[T] | None]":
+    def do(self, call: ProxiedCall, work: Callable[[], T]) -> "Future[tuple[T] | None]":
         """In one transaction. The result is None after a fault."""
 
         def transact() -> tuple[T]:
@@ -118,10 +118,10 @@ class Recorder:
 
         return self._thread.submit(self._guarded, call, transact)
 
-    def finish(self, arrival: "Future[Call | None]", outcome: Answer | Failure | None, latency: float) -> None:
+    def finish(self, arrival: "Future[ProxiedCall | None]", outcome: Answer | Failure | None, latency: float) -> None:
         """Without an outcome, the client hung up."""
 
-        def work(call: Call) -> None:
+        def work(call: ProxiedCall) -> None:
             call.interrupted.set()
             with call.directory.store.transaction():
                 if isinstance(outcome, Answer):
@@ -139,7 +139,7 @@ class Recorder:
 
         self._thread.submit(after_arrival)
 
-    def _chain(self, call: Call, answer: Answer) -> None:
+    def _chain(self, call: ProxiedCall, answer: Answer) -> None:
         if answer.id and (dialect := call.history.dialect).KEEPS_HISTORY and call.body.get("store") is not False:
             self._chains[answer.id] = [*call.history.items, *dialect.write(answer.message)]
             if len(self._chains) > _MOST_CHAINS:
@@ -164,7 +164,7 @@ class Recorder:
             self._directory = Directory(store, self.options)
         return self._directory
 
-    def _read(self, dialect: Dialect, caller: Caller, data: bytes) -> Call:
+    def _read(self, dialect: Dialect, caller: Caller, data: bytes) -> ProxiedCall:
         body = body_of(data, caller.headers)
         directory, items = self._opened(), items_of(dialect, body)
         is_whole = not (body.get("previous_response_id") or body.get("conversation"))
@@ -172,11 +172,11 @@ class Recorder:
             items = [*self._chains.get(as_text(body.get("previous_response_id")), ()), *items]
             if self.options.manage:
                 self._tell("The upstream keeps this client's history, so it is recorded but cannot be managed.")
-        history = History(dialect, body, items, directory.earlier(dialect, items, caller))
+        history = ClientHistory(dialect, body, items, directory.earlier(dialect, items, caller))
         session_kind = SessionKind.MANAGED if self.options.manage and is_whole else SessionKind.PROXIED
-        return Call(directory, body, history, caller, purpose_of(body, history, caller), session_kind)
+        return ProxiedCall(directory, body, history, caller, purpose_of(body, history, caller), session_kind)
 
-    def _arrive(self, dialect: Dialect, caller: Caller, data: bytes, ahead: bool) -> Call:
+    def _arrive(self, dialect: Dialect, caller: Caller, data: bytes, ahead: bool) -> ProxiedCall:
         call = self._read(dialect, caller, data)
         directory = call.directory
         try:
@@ -202,14 +202,14 @@ class Recorder:
             directory.store.wait_at_most(_PATIENCE)
         return call
 
-    def _guarded(self, call: Call | None, work: Callable[[], T]) -> T | None:
+    def _guarded(self, call: ProxiedCall | None, work: Callable[[], T]) -> T | None:
         try:
             return work()
         except Exception as error:
             self._fault(call, error)
             return None
 
-    def _fault(self, call: Call | None, error: Exception) -> None:
+    def _fault(self, call: ProxiedCall | None, error: Exception) -> None:
         if call and call.conversation:
             call.is_given_up = True
             call.directory.drop(call.conversation)

@@ -16,7 +16,7 @@ from multidict import CIMultiDict
 from lcm_tui.dialects.dialect import Answer, Dialect
 from lcm_tui.dialects.fields import Json
 from lcm_tui.proxy.callers import Caller
-from lcm_tui.proxy.calls import Call
+from lcm_tui.proxy.calls import ProxiedCall
 from lcm_tui.proxy.encodings import MAX_BODY, TOO_LARGE, body_of, encoded
 from lcm_tui.proxy.recorder import Recorder
 from lcm_tui.proxy.replies import EVENT_STREAM, Failure, ReplyReader, ThinkingFilter, without_thinking
@@ -97,9 +97,9 @@ class Relay:
         peer = request.transport and request.transport.get_extra_info("peername")
         self._caller = Caller.of(request.headers, recorder.options.command, peer)
         self._client = Downstream(request)
-        self._call: Call | None = None
+        self._call: ProxiedCall | None = None
         """Set while the recorder has a say in what is sent."""
-        self._arrive: Callable[[], Future[Call | None]]
+        self._arrive: Callable[[], Future[ProxiedCall | None]]
         self._withholds = False
         """Whether the reply's thinking is kept from the client."""
         self._is_finished = False
@@ -193,7 +193,7 @@ class Relay:
         changed, self._withholds = await _result(self._recorder.unrecorded(dialect, self._caller, original))
         return changed
 
-    def _agents_model(self, dialect: Dialect, call: Call) -> AgentsModel | None:
+    def _agents_model(self, dialect: Dialect, call: ProxiedCall) -> AgentsModel | None:
         if not (self._recorder.options.asks_agents_model and call.purpose == "turn"):
             return None
         if has_api_key(self._request.headers, self._url):
@@ -208,7 +208,7 @@ class Relay:
         idle_event = self._caller.wire.idle_event or dialect.IDLE_EVENT
         return await self._client.keeping_alive(work, idle_event, bool(body.get("stream")))
 
-    async def _once_unlocked(self, dialect: Dialect, original: bytes) -> Call | None:
+    async def _once_unlocked(self, dialect: Dialect, original: bytes) -> ProxiedCall | None:
         for _ in range(_LOCK_TRIES):
             arrival = self._recorder.arrive(dialect, self._caller, original, ahead=False)
             self._arrive = partial(lambda newest: newest, arrival)
@@ -292,7 +292,7 @@ class Relay:
             self._is_finished = True
             self._recorder.finish(self._arrive(), outcome, round(time.monotonic() - self._began, 3))
 
-    async def _do(self, call: Call, work: Callable[[], T]) -> tuple[T] | None:
+    async def _do(self, call: ProxiedCall, work: Callable[[], T]) -> tuple[T] | None:
         return await _result(self._recorder.do(call, work))
 
     def _unreachable(self, error: Exception) -> web.StreamResponse:

@@ -68,7 +68,7 @@ class OneFile(Reach):
         return [catalog.find(self._store, session)]
 
 
-class Listed(Reach):
+class ListedSessions(Reach):
     """The sessions whose ids another process appends to a file, one to a line."""
 
     subject = "this session"
@@ -89,7 +89,7 @@ class Listed(Reach):
         return "" if ledger.id == self._only else _described(ledger)
 
 
-class Project(Reach):
+class FolderSessions(Reach):
     """Every session that ran in one folder, newest first. A log is imported only when a search needs it."""
 
     subject = "this project's agent sessions, newest first"

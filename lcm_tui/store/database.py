@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lcm_tui.core.errors import StoreError
-from lcm_tui.store.compression import unpacked
+from lcm_tui.store.packing import unpacked
 
 if TYPE_CHECKING:
     from sqlite_utils import Database

@@ -12,7 +12,7 @@ from lcm_tui.core.strings import one_line
 MAGIC = b"SQLite format 3\0"
 
 
-class Table(NamedTuple):
+class ForeignTable(NamedTuple):
     name: str
     kind: str
     """`table`, `view` or `virtual table`."""
@@ -49,7 +49,7 @@ def snapshot(path: Path) -> Iterator[Snapshot]:
         yield Snapshot(connection, path)
 
 
-def tables(path: Path) -> list[Table]:
+def tables(path: Path) -> list[ForeignTable]:
     with _connected(path) as connection:
         sql = """SELECT name, iif(type = 'table' AND NOT rootpage, 'virtual table', type) FROM sqlite_master
             WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'"""
@@ -80,11 +80,11 @@ def _written(path: Path) -> tuple[int, int]:
     return status.st_size, status.st_mtime_ns
 
 
-def _table(connection: sqlite3.Connection, name: str, kind: str) -> Table:
+def _table(connection: sqlite3.Connection, name: str, kind: str) -> ForeignTable:
     try:
         found = connection.execute("SELECT name, type, pk FROM pragma_table_info(?)", [name]).fetchall()
     except sqlite3.OperationalError:  # A module that we lack, or a view of a dropped table.
-        return Table(name, kind, [], None)
+        return ForeignTable(name, kind, [], None)
     links = dict(connection.execute('SELECT "from", "table" FROM pragma_foreign_key_list(?)', [name]))
     columns = [
         " ".join(filter(None, [column, type, "key" if is_key else "", f"→ {links[column]}" if column in links else ""]))
@@ -92,4 +92,4 @@ def _table(connection: sqlite3.Connection, name: str, kind: str) -> Table:
     ]
     quoted = name.replace('"', '""')
     rows = connection.execute(f'SELECT count(*) FROM "{quoted}"').fetchone()[0] if kind == "table" else None
-    return Table(name, kind, columns, rows)
+    return ForeignTable(name, kind, columns, rows)

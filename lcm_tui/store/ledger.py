@@ -15,9 +15,8 @@ from lcm_tui.core.meter import Meter
 from lcm_tui.core.strings import from_bytes, sendable, to_bytes
 from lcm_tui.core.summaries import Summary
 from lcm_tui.core.tokens import message_tokens, thinking_tokens
-from lcm_tui.store.compression import unpacked_in_sql
 from lcm_tui.store.database import Store
-from lcm_tui.store.packing import pack, to_json, unpack, unpack_text
+from lcm_tui.store.packing import pack, to_json, unpack, unpack_text, unpacked_in_sql
 
 
 class SummaryTable:

@@ -31,7 +31,7 @@ class ItemResult(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Tally:
+class MapTotals:
     complete: bool = False
     """Whether it ran to its end and the output was written."""
     done: int = 0
@@ -91,10 +91,10 @@ def mark_complete(store: Store, id: str) -> None:
     store.execute("UPDATE maps SET complete = 1 WHERE id = ?", [id])
 
 
-def tally(store: Store, id: str) -> Tally:
+def tally(store: Store, id: str) -> MapTotals:
     for complete, done, failed, reused, calls, *used in store.rows(f"SELECT {_COUNTS} FROM maps WHERE id = ?", [id]):
-        return Tally(bool(complete), done, failed, reused, calls, Usage(*used))
-    return Tally()
+        return MapTotals(bool(complete), done, failed, reused, calls, Usage(*used))
+    return MapTotals()
 
 
 def failures(store: Store, id: str, limit: int = END) -> list[tuple[int, str]]:

@@ -11,10 +11,9 @@ from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from lcm_tui.store.compression import packed_whole, unpacked
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
-from lcm_tui.store.packing import to_json
+from lcm_tui.store.packing import packed_whole, to_json, unpacked
 
 CHUNK = 1 << 23
 _SMALL_CHUNK = 1 << 16

@@ -51,13 +51,13 @@ def clear(store: Store) -> None:
 APPLICATION_ID = 0x4C434D52  # "LCMR"
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     name: str
     columns: Mapping[str, type]
     rows: Iterable[Mapping[str, object]]
 
 
-def write(path: Path, parent: Table, children: Sequence[Table]) -> None:
+def write(path: Path, parent: ReportTable, children: Sequence[ReportTable]) -> None:
     """The first column of `parent` is its key, and each of `children` refers to it by a column of the same name."""
     from sqlite_utils import Database
 

@@ -13,10 +13,9 @@ import re2
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.progress import Progress
 from lcm_tui.core.strings import one_line, to_bytes
-from lcm_tui.store.compression import unpacked, unpacked_in_sql
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import END, OWN, SPAN, WORDS_JOIN, Ledger
-from lcm_tui.store.packing import unpack_text
+from lcm_tui.store.packing import unpack_text, unpacked, unpacked_in_sql
 
 # The word index over `messages`, which holds them up to some key.
 # Only ranked search needs it, and many stores never see one. So nothing is indexed until a reader calls `catch_up`.
@@ -76,7 +75,7 @@ _RESPELLED = re.compile(r"(?<=..)(?:le|[eil])$")
 """The end of a stem that its words need not have, as in happi, hope and probabl."""
 
 
-class Ranked(NamedTuple):
+class ScoredPosition(NamedTuple):
     position: int
     score: float
 
@@ -98,13 +97,13 @@ def matching(ledger: Ledger, pattern: str, *, last: int = END, limit: int = END)
     return [position for (position,) in ledger.store.rows(sql, [ledger.key, 1, last, limit])]
 
 
-def ranked(ledger: Ledger, query: str, *, last: int = END, limit: int = END) -> list[Ranked]:
+def ranked(ledger: Ledger, query: str, *, last: int = END, limit: int = END) -> list[ScoredPosition]:
     """Messages that hold any word of the query, by BM25, best first."""
     if not (words := query_words(query)):
         return []
     catch_up(ledger.store)
     sql = f"SELECT e.position, -bm25(words) AS score {_MATCH} ORDER BY score DESC, e.position LIMIT ?"
-    return [Ranked(*row) for row in ledger.store.rows(sql, [_any_of(words), ledger.key, last, limit])]
+    return [ScoredPosition(*row) for row in ledger.store.rows(sql, [_any_of(words), ledger.key, last, limit])]
 
 
 def holding(ledger: Ledger, word: str, last: int) -> list[int]:

@@ -15,8 +15,7 @@ from lcm_tui.clients.client import Home
 from lcm_tui.clients.reader import readers
 from lcm_tui.clients.sources import opening
 from lcm_tui.clients.sources.opening import is_database, opened, real_path, sessions_in, stamp_of
-from lcm_tui.clients.sources.records import Unreadable
-from lcm_tui.clients.sources.rows import Listed
+from lcm_tui.clients.sources.records import SessionRow, Unreadable
 from lcm_tui.core.errors import LcmError, NotFound
 from lcm_tui.core.messages import Usage
 from lcm_tui.core.strings import one_line
@@ -55,7 +54,7 @@ class Found:
     size: int
     """In bytes, or in rows for a session in a database."""
     modified: float
-    listed: Listed | None = field(default=None, compare=False)
+    listed: SessionRow | None = field(default=None, compare=False)
     spawned: tuple["Found", ...] = ()
     """The sub-agents that `with_subagents_inside` put under it."""
 

@@ -1,17 +1,24 @@
-"""Keeps the store in step with one file: a first import, a later one and following are the same work."""
+"""Keeps the store in step with one file: a first import, a later one and following are the same work.
+
+Each leaves a bookmark, so that a log which has grown is not read again from its start.
+"""
 
 import hashlib
 import io
+import json
 import os
 import time
 import zlib
+from array import array
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
+from lcm_tui import __version__
 from lcm_tui.clients.reader import Paid, Said, SubagentFile
 from lcm_tui.clients.sources.opening import Stamp, opened, stamp_of
 from lcm_tui.core.errors import BadInput, NotFound
@@ -25,10 +32,47 @@ from lcm_tui.engine.session import Session
 from lcm_tui.store import catalog, originals
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
-from lcm_tui.transcripts.bookmark import Bookmark
-from lcm_tui.transcripts.transcript import Behind, Transcript
-from lcm_tui.transcripts.tree import Place, Tree, merged, unstored_path
+from lcm_tui.transcripts.transcript import Behind, Earlier, Restart, Totals, Transcript
+from lcm_tui.transcripts.tree import BranchPoint, Tree, merged, unstored_path
 from lcm_tui.transcripts.writing import write_tree
+
+
+class Bookmark(NamedTuple):
+    stamp: Stamp
+    size: int
+    edges: str
+    is_settled: bool
+    """Whether all of the file is stored, and it has no sub-agents that could still change."""
+    unstored: list[int]
+    """The numbers of the records that were held back."""
+    placement: int
+    """All that holds a record since the restart was placed after this one."""
+    earlier: Earlier | None
+
+    def pack(self) -> bytes:
+        earlier = self.earlier and [
+            self.earlier.format,
+            self.earlier.restart,
+            self.earlier.end,
+            vars(self.earlier.totals),
+        ]
+        keys = self.earlier.keys.tobytes() if self.earlier else b""
+        return json.dumps([__version__, *self[:-1], earlier]).encode() + b"\n" + keys
+
+    @classmethod
+    def unpack(cls, data: bytes) -> "Bookmark | None":
+        """None if another release wrote it, or if it is damaged."""
+        with suppress(ValueError, TypeError, KeyError):
+            head, _, keys = data.partition(b"\n")
+            version, stamp, size, edges, is_settled, unstored, placement, earlier = json.loads(head)
+            if earlier:
+                format, restart, end, totals = earlier
+                totals["unknown"] = Counter(totals["unknown"])
+                earlier = Earlier(format, Restart(*restart), array("q", keys), end, Totals(**totals))
+            if version == __version__:
+                return cls(Stamp(*stamp), size, edges, is_settled, unstored, placement, earlier)
+        return None
+
 
 READING = 3
 """Raise it in a release whose readers make something else of the same file."""
@@ -67,7 +111,7 @@ class Mirror:
         self._growing = False
         self._edges = ""
         self._placement = 0
-        self._places: dict[int, Place] = {}
+        self._places: dict[int, BranchPoint] = {}
         """Of records that another process has stored and this one has not read yet."""
         self._highest_placed: dict[int, int] = {}
         """The highest number of a record in each placement."""
@@ -254,10 +298,10 @@ class Mirror:
     def _recall(self, root: Ledger, tree: Tree) -> None:
         """Learn which records are stored already, by an earlier import or by another process."""
         catalog.info(root)  # It may have been forgotten meanwhile.
-        tree.root.place = Place(root, 1)
+        tree.root.place = BranchPoint(root, 1)
         for key, ledger, steps in originals.placements(root, self._placement):
             self._placement, self._highest_placed[key] = key, max(steps)
-            self._places |= {number: Place(ledger, step) for number, step in steps.items()}
+            self._places |= {number: BranchPoint(ledger, step) for number, step in steps.items()}
         for number in [number for number in self._places if number in tree.nodes]:
             tree.nodes[number].settle(self._places.pop(number))
 
@@ -293,7 +337,7 @@ class Mirror:
                 self._subagent_notes += [f"{file.path.name}: {warning}" for warning in warnings + mirror.notes]
         return changed
 
-    def _origin_of(self, file: SubagentFile, child: Transcript) -> Place:
+    def _origin_of(self, file: SubagentFile, child: Transcript) -> BranchPoint:
         """The message that started a sub-agent, or else the last one before the sub-agent's first."""
         assert self.transcript
         tree, spawns = self.transcript.tree, self.transcript.reader.header.spawns
@@ -315,13 +359,13 @@ def _record_bills(session: Session, bills: dict[str, Usage]) -> bool:
     return True
 
 
-def _reply_before(place: Place) -> Place:
+def _reply_before(place: BranchPoint) -> BranchPoint:
     """A call that was merged into an earlier reply has the place of the results stored since; this is the reply's."""
     entry = None
     for position in range(place.ledger.event(place.step).position, 0, -1):
         if not (entry := place.ledger.entry(position)).results:
             break
-    return Place(place.ledger, entry.step) if entry and entry.calls else place
+    return BranchPoint(place.ledger, entry.step) if entry and entry.calls else place
 
 
 def _keep_original(file: BinaryIO, root: Ledger, transcript: Transcript) -> Iterator[int]:

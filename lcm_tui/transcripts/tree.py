@@ -15,7 +15,7 @@ from lcm_tui.core.messages import THINKING, Message
 from lcm_tui.store.ledger import Ledger
 
 
-class Place(NamedTuple):
+class BranchPoint(NamedTuple):
     ledger: Ledger
     step: int
 
@@ -32,11 +32,11 @@ class Node(Struct, eq=False):
     """How many of that reply's calls have no result yet."""
     host: "Node | None" = None
     """For a sub-agent's first record, the record that started it."""
-    place: Place | None = None
+    place: BranchPoint | None = None
     continued: bool = False
     """Whether a child is stored, so that another child has to branch off."""
 
-    def settle(self, place: Place) -> None:
+    def settle(self, place: BranchPoint) -> None:
         self.place, self.acts = place, ()
         if self.parent:
             self.parent.continued = True

@@ -15,7 +15,7 @@ from lcm_tui.engine import recorded
 from lcm_tui.engine.session import Session
 from lcm_tui.store import catalog, originals, requests
 from lcm_tui.store.ledger import END, Ledger
-from lcm_tui.transcripts.tree import Node, Place, Step, Tree, merged, settled, unstored_path
+from lcm_tui.transcripts.tree import BranchPoint, Node, Step, Tree, merged, settled, unstored_path
 
 _RECORDS_IN_A_PIECE = 100
 _TAG = re.compile(r"</?[\w-]+>")
@@ -41,7 +41,7 @@ def write_tree(tree: Tree, root: Ledger, growing: bool) -> Iterator[int]:
             allowance -= head.step if leaf is not tree.tip and piece[0] is path[0] else 0
             for step in merged(piece):
                 head = _write(session, head, step, step.node.time or head.time)
-                step.node.place = Place(session.ledger, head.step)
+                step.node.place = BranchPoint(session.ledger, head.step)
             _settle(piece, root, session.ledger)
             yield len(piece)
     tree.unstored = [node for node in tree.unstored if not node.place]
@@ -140,7 +140,7 @@ def _write_compaction(session: Session, head: Event, node: Node, act: Compacted,
         session.append(Message.of("user", text, "injected"), time=time)
 
 
-def _stored_before(node: Node) -> Iterator[tuple[int, Place]]:
+def _stored_before(node: Node) -> Iterator[tuple[int, BranchPoint]]:
     """The records of its path, newest first. One that was merged into another has no place yet."""
     before = node.parent
     while before:
@@ -149,7 +149,7 @@ def _stored_before(node: Node) -> Iterator[tuple[int, Place]]:
         before = before.parent
 
 
-def _position(place: Place) -> int:
+def _position(place: BranchPoint) -> int:
     return place.ledger.event(place.step).position
 
 
@@ -172,5 +172,5 @@ def _settle(path: list[Node], root: Ledger, ledger: Ledger) -> None:
     for node in path:
         steps.append(max(steps[-1], node.place.step if node.place else 0))
     for node, step in zip(path, steps[1:], strict=True):
-        node.settle(Place(ledger, step))
+        node.settle(BranchPoint(ledger, step))
     originals.place(root, ledger, [node.number for node in path], steps[1:])

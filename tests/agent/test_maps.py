@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from lcm_tui.agent.maps import run
+from lcm_tui.agent import maps as running
 from lcm_tui.agent.spending import CapReached
 from lcm_tui.analysis.activity import maps_at
 from lcm_tui.core.tokens import text_tokens
@@ -32,7 +32,7 @@ def item_calls(server):
 
 @pytest.fixture(autouse=True)
 def no_waits(monkeypatch):
-    monkeypatch.setattr(run, "RETRY_SECONDS", 0)
+    monkeypatch.setattr(running, "RETRY_SECONDS", 0)
 
 
 def test_a_million_tokens_add_up_exactly_despite_invalid_outputs_rate_limits_and_a_kill(tmp_path):
@@ -155,8 +155,8 @@ async def test_a_map_stops_at_the_cap_on_tokens(make_agent, folder):
 
 @pytest.mark.parametrize("failure", [Failure(404, "no such model"), BUSY])
 async def test_a_server_that_never_answers_stops_the_map(make_agent, folder, monkeypatch, failure):
-    monkeypatch.setattr(run, "MOST_UNANSWERED", 4)
-    monkeypatch.setattr(run, "PATIENCE", 0.05)
+    monkeypatch.setattr(running, "MOST_UNANSWERED", 4)
+    monkeypatch.setattr(running, "PATIENCE", 0.05)
     write_tickets(folder, 100)
     with Server(mapping(lambda request: failure, workers=2)) as server:
         report = await make_agent(yes=True).turn("Go.")

@@ -109,12 +109,12 @@ async def test_an_agent_that_always_delegates_stops(make_agent, monkeypatch, del
 )
 def test_a_sub_agent_that_keeps_nothing_is_refused(arguments):
     with pytest.raises(base.NotAdmitted, match="kept_work"):
-        base.Guard(1, base.Turn(1)).admit(1, arguments)
+        base.Guard(1, base.AgentTurn(1)).admit(1, arguments)
 
 
 @pytest.mark.parametrize("kept", ["merge the results", "nothing but the final check", "结果汇总"])
 def test_a_sub_agent_that_keeps_work_may_delegate(kept):
-    turn = base.Turn(1)
+    turn = base.AgentTurn(1)
     base.Guard(1, turn).admit(2, SCOPE | {"kept_work": kept})
     assert turn.started == 2
 

@@ -155,8 +155,8 @@ def test_an_import_says_that_it_starts_a_store(tmp_path, transcript):
     ("target", "arguments"),
     [
         ("lcm_tui.analysis.report.gathering.facts_of_file", ["report", __file__]),
-        ("lcm_tui.store.compression._coders.decompress", ["grep", "line"]),
-        ("lcm_tui.store.compression._coders.decompress", ["verify"]),
+        ("lcm_tui.store.packing._coders.decompress", ["grep", "line"]),
+        ("lcm_tui.store.packing._coders.decompress", ["verify"]),
     ],
 )
 def test_lack_of_memory_is_not_taken_for_damage(cli, store, monkeypatch, target, arguments):

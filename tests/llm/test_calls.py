@@ -1,8 +1,8 @@
 import pytest
 
-from lcm_tui.llm.client import Client, complete
+from lcm_tui.llm.client import ModelClient, complete
 from lcm_tui.llm.credentials import has_credentials, redact
-from lcm_tui.llm.replies import Call, RateLimited
+from lcm_tui.llm.replies import ModelRequest, RateLimited
 from tests.support.server import Failure, Request, Server, fault_in, in_order, thinking
 
 USER, ASSISTANT = {"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}
@@ -28,11 +28,11 @@ def test_a_completion():
 
 
 async def test_a_whole_reply_is_not_retried_and_may_be_long():
-    client = Client().speaking("anthropic-messages")
+    client = ModelClient().speaking("anthropic-messages")
     with Server(in_order(Failure(529), "Whole.")) as server:
         with pytest.raises(RateLimited):
-            await client.create(Call(request(USER)))
-        assert (await client.create(Call(request(USER, max_tokens=64_000)))).text == "Whole."
+            await client.create(ModelRequest(request(USER)))
+        assert (await client.create(ModelRequest(request(USER, max_tokens=64_000)))).text == "Whole."
     await client.close()
     assert [body.get("stream") for body in server.requests] == [None, None]
 

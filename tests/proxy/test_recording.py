@@ -8,7 +8,7 @@ import httpx2
 import pytest
 
 from lcm_tui.analysis.costs import spending
-from lcm_tui.analysis.history_sources import history_of_ledger
+from lcm_tui.analysis.history import history_of_ledger
 from lcm_tui.core.summaries import OPAQUE, RECORDED
 from lcm_tui.dialects import anthropic
 from lcm_tui.engine import steering

@@ -15,7 +15,7 @@ import pytest
 from lcm_tui.clients.claude_code import wrap as claude
 from lcm_tui.clients.codex import wrap as codex
 from lcm_tui.clients.opencode import wrap as opencode
-from lcm_tui.clients.wrapping import ANTHROPIC, OPENAI, Run
+from lcm_tui.clients.wrapping import ANTHROPIC, OPENAI, Launch
 from lcm_tui.core.errors import BadInput
 from lcm_tui.proxy.command import calls_no_model, point_at_proxy
 from lcm_tui.proxy.upstream import Upstream
@@ -42,7 +42,7 @@ def pointed(tmp_path, monkeypatch):
             (tmp_path / name).write_text(text if isinstance(text, str) else json.dumps(text), "utf-8")
         before = {path: path.read_bytes() for path in tmp_path.glob("*/**/*") if path.is_file()}
         folders = tmp_path / "project/src", tmp_path / "home", tmp_path
-        run = Run(list(arguments), environment, *folders, lambda url, _: f"via({url})", upstream, recall)
+        run = Launch(list(arguments), environment, *folders, lambda url, _: f"via({url})", upstream, recall)
         point_at_proxy(run)
         assert before == {path: path.read_bytes() for path in tmp_path.glob("*/**/*") if path.is_file()}
         return run

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from lcm_tui.analysis.history_sources import history_of_ledger
+from lcm_tui.analysis.history import history_of_ledger
 from lcm_tui.analysis.projects import projects_of
 from lcm_tui.analysis.report.facts import facts_of_file
 from lcm_tui.analysis.why import answers

@@ -8,7 +8,7 @@ from lcm_tui.analysis.rerun import ablation
 from lcm_tui.analysis.rerun.ablation import Rate
 from lcm_tui.analysis.rerun.experiment import Experiment, earlier_results
 from lcm_tui.analysis.rerun.past_call import Changes, PastCall
-from lcm_tui.analysis.rerun.request import Request
+from lcm_tui.analysis.rerun.request import EditableRequest
 from lcm_tui.core.messages import Message
 from lcm_tui.core.requests import Splitter
 from lcm_tui.engine import steering
@@ -141,10 +141,12 @@ def test_nothing_still_names_a_dropped_tool():
         "input": [{"content": "Go."}],
     }
     asked = body | {"tool_choice": "auto", "parallel_tool_calls": True}
-    assert Request(asked).changed({}, tools_out={"own"}).keys() == {"model", "input"}
+    assert EditableRequest(asked).changed({}, tools_out={"own"}).keys() == {"model", "input"}
     found = {"type": "tool_result", "tool_use_id": "a", "content": [{"type": "tool_reference", "tool_name": "own"}]}
     body = {"model": "m", "tools": [{"name": "own"}], "messages": [{"role": "user", "content": [found]}]}
-    assert Request(body).changed({}) == body and "own" not in json.dumps(Request(body).changed({}, tools_out={"own"}))
+    assert EditableRequest(body).changed({}) == body and "own" not in json.dumps(
+        EditableRequest(body).changed({}, tools_out={"own"})
+    )
 
 
 def test_codexs_free_text_tools_are_made_up_as_such(cli, store):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from lcm_tui.server.mcp import Listed, OneFile, OneSession, Project, serve
+from lcm_tui.server.mcp import FolderSessions, ListedSessions, OneFile, OneSession, serve
 from lcm_tui.store import catalog
 from lcm_tui.transcripts.samples import DEMO_RULE, demo_path
 from tests.support.commands import PROGRAM, examples
@@ -126,26 +126,26 @@ def test_it_waits_for_a_file_and_follows_it(store, tmp_path):
 
 def test_a_project_is_served_newest_first_from_before_its_first_session_and_alone(store, tmp_path):
     here, other = tmp_path / "my-app", tmp_path / "my" / "app"
-    reach = Project(lambda: store, here)
+    reach = FolderSessions(lambda: store, here)
     assert "no message matches" in ask(reach, "lcm_grep", pattern="word")
     old = write_log("a", here, "old word", 2)
     write_log("b", other, "secret word", 1)
     write_log("c", here, "new word", 0)
     write_log("d", here, "unasked for", 3)
     old.with_name("damaged.jsonl").write_text("{")
-    secret = re.search(r"msg_\w+", ask(Project(lambda: store, other), "lcm_grep", pattern="word"))[0]
+    secret = re.search(r"msg_\w+", ask(FolderSessions(lambda: store, other), "lcm_grep", pattern="word"))[0]
     assert re.findall(r"user: (\w+) word", ask(reach, "lcm_grep", pattern="word")) == ["new", "old"]
     assert "Nothing in this history" in ask(reach, "lcm_describe", fails=True, id=secret)
     assert "Bad regular expression" in ask(reach, "lcm_grep", fails=True, pattern="(", mode="regex")
     assert "unasked for" not in [info.title for info in catalog.sessions(store)]
     old.unlink()
-    found = ask(Project(lambda: store, here), "lcm_grep", pattern="old word")
+    found = ask(FolderSessions(lambda: store, here), "lcm_grep", pattern="old word")
     assert "old word" in ask(reach, "lcm_describe", id=re.search(r"msg_\w+", found)[0])
 
 
 def test_a_wrapped_agents_sessions_are_served_as_they_are_listed(store, tmp_path):
     mine, _ = (session_with(store, [human(f"{whose} word")]) for whose in ("my", "their"))
-    reach = Listed(lambda: store, listing := tmp_path / "ids")
+    reach = ListedSessions(lambda: store, listing := tmp_path / "ids")
     assert "no message matches" in ask(reach, "lcm_grep", pattern="word")
     listing.write_text(f"forgotten\n{mine.id}\n{mine.id}\n")
     assert re.findall(r"user: (\w+) word", ask(reach, "lcm_grep", pattern="word")) == ["my"]

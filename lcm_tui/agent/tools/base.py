@@ -16,7 +16,7 @@ from lcm_tui.analysis import recall
 from lcm_tui.core.errors import LcmError
 from lcm_tui.engine.prompt.budget import largest_result
 from lcm_tui.engine.session import Session
-from lcm_tui.llm.client import Client
+from lcm_tui.llm.client import ModelClient
 
 # The rules that make delegation end.
 
@@ -36,7 +36,7 @@ class NotAdmitted(LcmError):
 
 
 @dataclass
-class Turn:
+class AgentTurn:
     """One turn of the person's own agent, shared by every sub-agent below it."""
 
     position: int
@@ -48,14 +48,14 @@ class Guard:
     """One agent's right to delegate."""
 
     agent_depth: int
-    turn: Turn
+    turn: AgentTurn
     refused: set[int] = field(default_factory=set)
     """The steps of the replies that were refused in a row. Each counts once, however many calls it made."""
 
     def begin_turn(self, position: int) -> None:
         """The main agent starts afresh with each message from the person."""
         if not self.agent_depth and position != self.turn.position:
-            self.turn, self.refused = Turn(position), set()
+            self.turn, self.refused = AgentTurn(position), set()
 
     def admit(self, count: int, arguments: Mapping[str, str], step: int = 0) -> None:
         """Raises NotAdmitted unless `count` more sub-agents may start."""
@@ -106,7 +106,7 @@ class ToolUser(Protocol):
     role: Role
     emit: OnEvent
     approvals: Approvals
-    client: Client
+    client: ModelClient
     spend: Spend
     driver: MeteredDriver
     guard: Guard

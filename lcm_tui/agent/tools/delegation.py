@@ -2,7 +2,7 @@
 
 import asyncio
 
-from lcm_tui.agent.maps.job import AGENTIC_MAP, LLM_MAP, MOST_WORKERS
+from lcm_tui.agent.maps import AGENTIC_MAP, LLM_MAP, MOST_WORKERS
 from lcm_tui.agent.options import calling_step
 from lcm_tui.agent.subagents import start_child
 from lcm_tui.agent.tools.base import (
@@ -97,7 +97,7 @@ _PARAMETERS = _REQUIRED | {"model": STRING, "workers": {"type": "integer", "mini
 
 
 async def _run(context: ToolContext, arguments: Arguments) -> str:
-    from lcm_tui.agent.maps.run import run_map  # It loads jsonschema, which start-up can do without.
+    from lcm_tui.agent.maps import run_map  # It loads jsonschema, which start-up can do without.
 
     return await run_map(context, arguments)
 

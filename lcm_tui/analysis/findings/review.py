@@ -14,8 +14,7 @@ from lcm_tui.analysis.findings.dead_weight import dead_weight
 from lcm_tui.analysis.findings.finding import Evidence, Finding, HoldingCosts
 from lcm_tui.analysis.findings.forgetting import done_twice, lost_rules
 from lcm_tui.analysis.findings.rereads import rereads
-from lcm_tui.analysis.history import BYTES_PER_TOKEN, History
-from lcm_tui.analysis.history_sources import history_of_ledger
+from lcm_tui.analysis.history import BYTES_PER_TOKEN, History, history_of_ledger
 from lcm_tui.analysis.pauses import Savings, advice
 from lcm_tui.analysis.tool_calls import shortened
 from lcm_tui.analysis.why.explanation import Remarks, remarks_of

@@ -18,8 +18,7 @@ from lcm_tui.analysis.bill import BillItem, PromptContents, bill_of
 from lcm_tui.analysis.costs import Charge, Tally, Tariff
 from lcm_tui.analysis.findings.finding import Finding
 from lcm_tui.analysis.findings.review import Review, Timeline, review, review_of
-from lcm_tui.analysis.history import History
-from lcm_tui.analysis.history_sources import history_of_transcript
+from lcm_tui.analysis.history import History, history_of_transcript
 from lcm_tui.analysis.pauses import Savings
 from lcm_tui.analysis.tool_calls import shortened
 from lcm_tui.analysis.why.explanation import Remarks

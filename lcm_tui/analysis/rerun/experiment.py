@@ -13,8 +13,8 @@ import msgspec
 from lcm_tui.analysis import prices
 from lcm_tui.analysis.rerun import ablation
 from lcm_tui.analysis.rerun.ablation import Rate
-from lcm_tui.analysis.rerun.past_call import Behaviour, Changes, Edits, Part, PastCall
-from lcm_tui.analysis.rerun.request import Span
+from lcm_tui.analysis.rerun.past_call import Behaviour, Changes, Edits, PastCall, PromptPart
+from lcm_tui.analysis.rerun.request import TextRange
 from lcm_tui.core.errors import BadInput, Interrupted, LcmError
 from lcm_tui.core.messages import Usage, content_text
 from lcm_tui.core.progress import Progress
@@ -158,7 +158,7 @@ class Experiment:
         # Leaving text out ends the thinking after it, which would then be blamed on that text.
         call.request.has_thinking = False
         result.recurs = ablation.recurs(result.before, lambda: self._sample(None))
-        known: list[Span] = []
+        known: list[TextRange] = []
         for _ in range(_MOST_CAUSES if result.recurs else 0):
             if not (suspects := self._suspects(known)):
                 return
@@ -169,7 +169,7 @@ class Experiment:
                     return
             known += suspects[0]
 
-    def _suspects(self, known: Sequence[Span]) -> list[list[Span]]:
+    def _suspects(self, known: Sequence[TextRange]) -> list[list[TextRange]]:
         """With `known` left out: the sentence that seems to be needed, if one does, and then its whole part."""
         call = self._call
         task = call.view.ledger.newest_human(call.view.position)
@@ -191,8 +191,8 @@ class Experiment:
 
     def _locate(
         self,
-        groups: Sequence[Sequence[Span]],
-        gone: Sequence[Span],
+        groups: Sequence[Sequence[TextRange]],
+        gone: Sequence[TextRange],
         starts: Sequence[bool],
         lead: ablation.Lead | None = None,
     ) -> int | None:
@@ -202,13 +202,13 @@ class Experiment:
 
         return ablation.locate(starts, self.result.before, comes_with, lead) if groups else None
 
-    def _confirmed(self, spans: Sequence[Span]) -> bool:
+    def _confirmed(self, spans: Sequence[TextRange]) -> bool:
         result, edits = self.result, Edits.without(spans)
         result.after, result.replies = Rate(), [each for each in result.replies if not each.is_changed]
         return ablation.confirm(lambda is_changed: self._sample(edits if is_changed else None))
 
-    def _causes(self, spans: Sequence[Span]) -> list[Cause]:
-        texts: dict[Part, list[str]] = {}
+    def _causes(self, spans: Sequence[TextRange]) -> list[Cause]:
+        texts: dict[PromptPart, list[str]] = {}
         for span in Edits.without(spans).spans:
             texts.setdefault(self._call.part_at(span), []).append(self._call.request.text(span))
         joined = {part: "\n".join(dict.fromkeys(each)) for part, each in texts.items()}
@@ -288,7 +288,7 @@ class Experiment:
         return max(prices.cost(self._call.model, usage) or 0.0 for usage in usages)
 
 
-def _stretch(parts: Sequence[Part]) -> str:
+def _stretch(parts: Sequence[PromptPart]) -> str:
     names = [f"#{part.position}" if part.position else part.source for part in [*parts[:1], *parts[-1:]]]
     return " to ".join(dict.fromkeys(names))
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from lcm_tui.analysis.rerun.request import Request, Span
+from lcm_tui.analysis.rerun.request import EditableRequest, TextRange
 from lcm_tui.clients.standing import pieces
 from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.core.events import Entry
@@ -23,7 +23,7 @@ from lcm_tui.engine.prompt.dag import find_item
 from lcm_tui.engine.prompt.presence import Prompt
 from lcm_tui.engine.prompt.view import Row, shown_message, view_at
 from lcm_tui.engine.prompt.wording import wording_of
-from lcm_tui.llm.client import Client, dialect_for
+from lcm_tui.llm.client import ModelClient, dialect_for
 from lcm_tui.store import search
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.text.actions import action_of, bare_command
@@ -43,9 +43,9 @@ _COMMAND_WORDS = 2
 _REPLY_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
 
 
-class Part(NamedTuple):
+class PromptPart(NamedTuple):
     source: str
-    spans: tuple[Span, ...]
+    spans: tuple[TextRange, ...]
     item: Entry | Summary | None = None
     name: str = ""
     """Of a memory file, a skill, a server or a tool."""
@@ -69,14 +69,14 @@ class Changes:
 
 @dataclass
 class Edits:
-    spans: dict[Span, str] = field(default_factory=dict)
+    spans: dict[TextRange, str] = field(default_factory=dict)
     added: list[Json] = field(default_factory=list)
     tools_out: set[str] = field(default_factory=set)
 
     @classmethod
-    def without(cls, spans: Iterable[Span]) -> "Edits":
+    def without(cls, spans: Iterable[TextRange]) -> "Edits":
         """A span that lies inside another goes with that one."""
-        outer: list[Span] = []
+        outer: list[TextRange] = []
         for span in sorted(spans, key=lambda span: (span.slot, span.start, -span.end)):
             if not _overlaps(span, outer[-1:]):
                 outer.append(span)
@@ -100,11 +100,11 @@ class PastCall:
         shown, truth = shown_request(view), view.layout.truth
         own = dialect_for(view.layout.settings.provider, self.original_model) if truth.is_sent else None
         self.dialect = _dialect(shown.dialect if shown.is_stored else own, self.original_model, self.model, provider)
-        self.backend = Client().speaking(self.dialect)
+        self.backend = ModelClient().speaking(self.dialect)
         is_whole = isinstance(shown.body.get("messages", shown.body.get("input")), list)
         is_stored = shown.is_stored and shown.dialect == self.dialect and is_whole
         is_stored = is_stored and not shown.body.get("previous_response_id")
-        self.request = Request((shown.body if is_stored else self._rebuilt()) | {"model": self.model})
+        self.request = EditableRequest((shown.body if is_stored else self._rebuilt()) | {"model": self.model})
         self.inexact = [] if is_stored or (truth.is_sent and not shown.is_stored) else list(self._lacking())
         """Why it is not the request that was sent."""
         if self.inexact or self.model != self.original_model:
@@ -181,7 +181,7 @@ class PastCall:
         edits.added = written.get(self.request.history, [])
         return edits
 
-    def _named(self, name: str, unfolded: Sequence[str]) -> list[Part]:
+    def _named(self, name: str, unfolded: Sequence[str]) -> list[PromptPart]:
         if span := _positions(name):
             found = [
                 part for part in self.parts if part.item and span[0] <= part.item.first <= part.item.last <= span[1]
@@ -203,7 +203,7 @@ class PastCall:
             f"a summary or `system`{f', or a source such as {known}' if known else ''}."
         )
 
-    def _summary(self, name: str) -> tuple[Summary, tuple[Span, ...]]:
+    def _summary(self, name: str) -> tuple[Summary, tuple[TextRange, ...]]:
         for part in self.parts:
             if isinstance(part.item, Summary) and _has_id(part.item, name):
                 return part.item, part.spans
@@ -229,12 +229,12 @@ class PastCall:
                 json.dumps(each, ensure_ascii=False)[1:-1] if slot.kind == "arguments" else each for each in (old, new)
             ]
             for found in re.finditer(re.escape(spelled[0]), slot.text) if slot.kind != "media" else ():
-                if not _overlaps(span := Span(index, *found.span()), edits.spans):
+                if not _overlaps(span := TextRange(index, *found.span()), edits.spans):
                     edits.spans[span], count = spelled[1], count + 1
         if not count:
             raise NotFound(f"This call's prompt does not have the text {one_line(old, 60)!r}.")
 
-    def sentences(self, part: Part) -> list[Span]:
+    def sentences(self, part: PromptPart) -> list[TextRange]:
         found = []
         for span in part.spans:
             if self.request.slots[span.slot].kind != "text":
@@ -243,10 +243,10 @@ class PastCall:
             text, done = self.request.text(span), 0
             for sentence in (each for line in text.splitlines() for each in split_sentences(line) if each.strip()):
                 done = (start := text.index(sentence, done)) + len(sentence)
-                found.append(Span(span.slot, span.start + start, span.start + done))
+                found.append(TextRange(span.slot, span.start + start, span.start + done))
         return found
 
-    def copies(self, spans: Sequence[Span]) -> list[Span]:
+    def copies(self, spans: Sequence[TextRange]) -> list[TextRange]:
         """Those spans, and the sentences that repeat one of them, with or without a label before it."""
         wanted = [text for span in spans if len(text := self._bare(span)) >= _LEAST_COPY]
         others = (span for part in self.parts for span in self.sentences(part) if not _overlaps(span, spans))
@@ -256,13 +256,13 @@ class PastCall:
             if len(text := self._bare(span)) >= _LEAST_COPY and any(text in each or each in text for each in wanted)
         ]
 
-    def _bare(self, span: Span) -> str:
+    def _bare(self, span: TextRange) -> str:
         return self.request.text(span).strip(' \t-*>"“”.') if self.request.slots[span.slot].kind != "media" else ""
 
-    def part_at(self, span: Span) -> Part:
+    def part_at(self, span: TextRange) -> PromptPart:
         return next(part for part in self.parts if _overlaps(span, part.spans) or span in part.spans)
 
-    def origin_of(self, part: Part, text: str) -> int | None:
+    def origin_of(self, part: PromptPart, text: str) -> int | None:
         """The message that a text is in or, down the DAG, the one that a summary or a note took it from."""
         if part.position or not (part.item or part.source in _NOTES.values()):
             return part.position
@@ -322,7 +322,7 @@ def _has_id(item: Entry | Summary, prefix: str) -> bool:
     return bool(prefix) and (item.id.startswith(prefix) or item.id[4:].startswith(prefix))
 
 
-def _overlaps(span: Span, others: Iterable[Span]) -> bool:
+def _overlaps(span: TextRange, others: Iterable[TextRange]) -> bool:
     return any(span.slot == each.slot and span.start < each.end and each.start < span.end for each in others)
 
 
@@ -331,77 +331,77 @@ class _Attribution:
 
     def __init__(self, call: PastCall) -> None:
         self._view, self._request, self._slots = call.view, call.request, call.request.slots
-        self._claimed: dict[int, list[Span]] = {}
+        self._claimed: dict[int, list[TextRange]] = {}
         self._owned: dict[tuple[str, str], list[int]] = {}
         for index, slot in enumerate(self._slots):
             self._owned.setdefault(slot.owner, []).append(index)
         self._next = next((at for at in range(len(self._slots)) if self._request.item_of(at) >= 0), 0)
 
-    def parts(self) -> list[Part]:
+    def parts(self) -> list[PromptPart]:
         rows = [row for row in self._view.estimated_rows() if row.source]
         found = [(row, [span for block in row_blocks(self._view, row) for span in self._find(block)]) for row in rows]
         parts = [part for row, spans in found if spans for part in self._of_row(row, spans)]
         return sorted([*parts, *self._unclaimed()], key=lambda part: min(part.spans))
 
-    def _find(self, block: Block) -> list[Span]:
+    def _find(self, block: Block) -> list[TextRange]:
         kind, id = block["type"], block.get("tool_use_id") or block.get("id") or ""
         if kind in ("tool_use", "tool_result"):
             slots = self._owned.get(("call" if kind == "tool_use" else "result", id), [])
             texts = [inner["text"] for inner in result_blocks(block) if inner["type"] == "text"]
             spans = [span for text in texts for span in self._inside(text, slots)]
             whole = [at for at in slots if at not in self._claimed and (not spans or self._slots[at].kind == "media")]
-            return spans + [self._claim(Span(at, 0, len(self._slots[at].text))) for at in whole]
+            return spans + [self._claim(TextRange(at, 0, len(self._slots[at].text))) for at in whole]
         order = [*range(self._next, len(self._slots)), *range(self._next)]
         if kind != "text":
             is_media = kind in ("image", "document")
             unclaimed = (at for at in order if is_media and self._slots[at].kind == "media" and at not in self._claimed)
-            return [self._claim(Span(at, 0, len(self._slots[at].text))) for at in islice(unclaimed, 1)]
+            return [self._claim(TextRange(at, 0, len(self._slots[at].text))) for at in islice(unclaimed, 1)]
         text = block["text"].strip()
         order = [at for at in order if len(text) >= _DISTINCT or not self._slots[at].owner[0]]
         # In the system's role, a client may send its reminders without their tags.
         return self._inside(text, order) or self._inside(_OUTER_TAGS.sub("", text), order)
 
-    def _inside(self, text: str, slots: Iterable[int]) -> list[Span]:
+    def _inside(self, text: str, slots: Iterable[int]) -> list[TextRange]:
         for at in slots if (text := text.strip()) else ():
             start = self._slots[at].text.find(text) if self._slots[at].kind == "text" else -1
-            while start >= 0 and _overlaps(Span(at, start, start + len(text)), self._claimed.get(at, ())):
+            while start >= 0 and _overlaps(TextRange(at, start, start + len(text)), self._claimed.get(at, ())):
                 start = self._slots[at].text.find(text, start + 1)
             if start >= 0:
-                return [self._claim(Span(at, start, start + len(text)))]
+                return [self._claim(TextRange(at, start, start + len(text)))]
         return []
 
-    def _claim(self, span: Span) -> Span:
+    def _claim(self, span: TextRange) -> TextRange:
         self._claimed.setdefault(span.slot, []).append(span)
         self._next = span.slot
         return span
 
-    def _of_row(self, row: Row, spans: list[Span]) -> Iterator[Part]:
+    def _of_row(self, row: Row, spans: list[TextRange]) -> Iterator[PromptPart]:
         source = row.source
         if isinstance(source, Entry) and source.origin == "injected":
             yield from (part._replace(item=source) for span in spans for part in self._standing(span, "client message"))
         elif isinstance(source, Note) or source is None:
-            yield Part(_NOTES.get(row.kind, row.kind), tuple(spans), None, row.kind)
+            yield PromptPart(_NOTES.get(row.kind, row.kind), tuple(spans), None, row.kind)
         else:
             label = _AUTHORS[source.origin] if isinstance(source, Entry) else f"summary {source.id}"
-            yield Part(label, tuple(spans), source)
+            yield PromptPart(label, tuple(spans), source)
 
-    def _unclaimed(self) -> Iterator[Part]:
+    def _unclaimed(self) -> Iterator[PromptPart]:
         for index, slot in enumerate(self._slots):
             edges = [0, *(edge for span in sorted(self._claimed.get(index, ())) for edge in span[1:]), len(slot.text)]
-            for span in (Span(index, *pair) for pair in zip(edges[::2], edges[1::2], strict=True)):
+            for span in (TextRange(index, *pair) for pair in zip(edges[::2], edges[1::2], strict=True)):
                 item = self._request.item_of(index)
                 if slot.owner[0] == "tool":
-                    yield Part(f"tool definition {slot.owner[1]}", (span,), None, slot.owner[1])
+                    yield PromptPart(f"tool definition {slot.owner[1]}", (span,), None, slot.owner[1])
                 elif item < 0 or (not item and self._request.items[0].get("role") in ("system", "developer")):
                     yield from self._standing(span, "system prompt")
                 else:
                     yield from self._standing(span, "client message")
 
-    def _standing(self, span: Span, otherwise: str) -> Iterator[Part]:
+    def _standing(self, span: TextRange, otherwise: str) -> Iterator[PromptPart]:
         """Split into the memory files, skills and the like that it holds."""
         start = span.start
         for kind, name, text in pieces(self._request.text(span)):
             source = otherwise if kind == "system" else f"{kind.replace('_', ' ')} {name}"
             if text.strip():
-                yield Part(source, (Span(span.slot, start, start + len(text)),), None, name)
+                yield PromptPart(source, (TextRange(span.slot, start, start + len(text)),), None, name)
             start += len(text)

@@ -43,13 +43,13 @@ class Slot(NamedTuple):
     """`call` or `result` with the call's id, or `tool` with its name."""
 
 
-class Span(NamedTuple):
+class TextRange(NamedTuple):
     slot: int
     start: int
     end: int
 
 
-class Request:
+class EditableRequest:
     def __init__(self, body: Body) -> None:
         self.history = "input" if "input" in body else "messages"
         hosted = {tool["name"] for tool in as_dicts(body.get("tools")) if "name" in tool and not _is_clients(tool)}
@@ -67,7 +67,7 @@ class Request:
         items: list[Json] = self.body[self.history]
         return items
 
-    def text(self, span: Span) -> str:
+    def text(self, span: TextRange) -> str:
         return self.slots[span.slot].text[span.start : span.end]
 
     def item_of(self, slot: int) -> int:
@@ -77,7 +77,7 @@ class Request:
 
     def changed(
         self,
-        edits: Mapping[Span, str],
+        edits: Mapping[TextRange, str],
         added: Sequence[Json] = (),
         tools_out: Collection[str] = (),
         cached_at: Collection[int] | None = None,
@@ -105,7 +105,7 @@ class Request:
         body[self.history] = list(filter(None, kept))
         return body
 
-    def _edit(self, body: Body, edits: Mapping[Span, str]) -> set[int]:
+    def _edit(self, body: Body, edits: Mapping[TextRange, str]) -> set[int]:
         """Returns the slots in which nothing is left."""
         texts = {slot: self.slots[slot].text for slot in _slots_of(edits)}
         for span in sorted(edits, reverse=True):
@@ -133,7 +133,7 @@ class Request:
         return gone
 
 
-def _slots_of(edits: Mapping[Span, str]) -> set[int]:
+def _slots_of(edits: Mapping[TextRange, str]) -> set[int]:
     return {span.slot for span in edits}
 
 

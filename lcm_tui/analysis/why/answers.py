@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from lcm_tui.analysis.history_sources import history_of_ledger
+from lcm_tui.analysis.history import history_of_ledger
 from lcm_tui.analysis.projects import project_of, projects_of
 from lcm_tui.analysis.report import gathering
 from lcm_tui.analysis.report.facts import Facts
@@ -12,7 +12,7 @@ from lcm_tui.analysis.report.report import Report
 from lcm_tui.analysis.why.evidence import Told, Visibility
 from lcm_tui.analysis.why.explanation import Explanation, Remarks, explain, remarks_of
 from lcm_tui.analysis.why.fixes import Fix, Project
-from lcm_tui.analysis.why.recurring import Patterns, Session, by_project, patterns_in
+from lcm_tui.analysis.why.recurring import Patterns, SessionRemarks, by_project, patterns_in
 from lcm_tui.clients import client_named
 from lcm_tui.core.errors import NotFound
 from lcm_tui.core.progress import Progress
@@ -45,7 +45,7 @@ def corrections_in(ledger: Ledger, remarks: Remarks | None = None) -> list[Expla
     return _patterns_of_one(ledger.store, own).corrections
 
 
-def _patterns_of_one(store: Store, session: Session, since: float = 0) -> Patterns:
+def _patterns_of_one(store: Store, session: SessionRemarks, since: float = 0) -> Patterns:
     is_open = any(each.verdict == "not_found" for each in session.remarks.corrections)
     return patterns_in(store, [session, *(others_of(store, [session]) if is_open else ())], since)
 
@@ -68,12 +68,14 @@ def with_patterns(store: Store, report: Report) -> Report:
     return replace(report, patterns=found)
 
 
-def sessions_of(store: Store, report: Report) -> list[Session]:
+def sessions_of(store: Store, report: Report) -> list[SessionRemarks]:
     logs = originals.sources(store)
     return [_of_facts(each.session, each.facts, logs)._replace(first_step=each.first_step) for each in report.sessions]
 
 
-def others_of(store: Store, sessions: Sequence[Session], progress: Progress | None = None) -> Iterator[Session]:
+def others_of(
+    store: Store, sessions: Sequence[SessionRemarks], progress: Progress | None = None
+) -> Iterator[SessionRemarks]:
     """The other sessions of their projects: in the agents' folders, beside their logs, and in the store."""
     logs = originals.sources(store)
     own = {name for each in sessions for name in (each.name, each.log)}
@@ -110,16 +112,16 @@ def _folders(store: Store, files: list[Found]) -> Iterator[tuple[str, str]]:
         yield each.location, known[each.location].project if each.location in known else each.folder
 
 
-def _of_facts(name: str, facts: Facts, logs: dict[str, Path]) -> Session:
+def _of_facts(name: str, facts: Facts, logs: dict[str, Path]) -> SessionRemarks:
     glance, log = facts.glance, str(logs.get(name, "")) if gathering.is_stored(name) else name
     client = glance.format if client_named(glance.format) else _client_of(log)
-    return Session(name, glance.project, client, facts.remarks, log, glance.started, glance.ended)
+    return SessionRemarks(name, glance.project, client, facts.remarks, log, glance.started, glance.ended)
 
 
-def _session(ledger: Ledger, remarks: Remarks) -> Session:
+def _session(ledger: Ledger, remarks: Remarks) -> SessionRemarks:
     info = catalog.info(ledger)
     log = str(originals.sources(ledger.store).get(info.id, ""))
-    return Session(info.id, info.folder, _client_of(log), remarks, log, ended=info.last_active)
+    return SessionRemarks(info.id, info.folder, _client_of(log), remarks, log, ended=info.last_active)
 
 
 def _client_of(log: str) -> str:

@@ -186,7 +186,7 @@ _WORTH_OF_ACTION = {"command": 1.0, "change": 0.9, "prose": 0.45, "other": 0.3, 
 _CLEAR_MATCH = 0.04
 
 
-class Turn(NamedTuple):
+class TypedMessage(NamedTuple):
     """A typed message, with what happened around it."""
 
     position: int
@@ -204,13 +204,13 @@ class Turn(NamedTuple):
         return any(sign in (_SAID_BEFORE, _STILL, _REPEATS) for sign in self.signs)
 
 
-def turns(history: History) -> Iterator[Turn]:
+def turns(history: History) -> Iterator[TypedMessage]:
     """Those that follow something that the agent did."""
     first = next((each.position for each in history.messages if each.origin == "agent"), len(history.messages))
     return (turn_at(history, position) for position, _ in history.typed if position > first)
 
 
-def turn_at(history: History, position: int) -> Turn:
+def turn_at(history: History, position: int) -> TypedMessage:
     index = bisect_left(history.typed, (position,))
     whole = history.typed[index][1]
     before, earlier = history.typed[index - 1] if index else (0, "")
@@ -226,7 +226,7 @@ def turn_at(history: History, position: int) -> Turn:
     elif position - before > 2 and _asks_again(text, earlier):
         signs.append(_REPEATS)
     signs += [_LONG] * (len(text) > _LONGEST_IMPERSONAL)
-    return Turn(position, text, signs)
+    return TypedMessage(position, text, signs)
 
 
 def own_words(text: str) -> str:

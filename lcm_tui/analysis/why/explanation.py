@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from lcm_tui.analysis.history import History
 from lcm_tui.analysis.tool_calls import name_of, shortened
-from lcm_tui.analysis.why.detection import LIKELY, Turn, action_before, is_refusal, turn_at, turns
+from lcm_tui.analysis.why.detection import LIKELY, TypedMessage, action_before, is_refusal, turn_at, turns
 from lcm_tui.analysis.why.evidence import (
     Sayings,
     Subject,
@@ -122,7 +122,9 @@ class Remarks(NamedTuple):
     refusals: list[Refusal]
 
 
-def remarks_of(history: History, is_correction: Callable[[Turn], bool] = lambda turn: turn.score >= LIKELY) -> Remarks:
+def remarks_of(
+    history: History, is_correction: Callable[[TypedMessage], bool] = lambda turn: turn.score >= LIKELY
+) -> Remarks:
     sayings = Sayings(history)
     likely = list(filter(is_correction, turns(history)))[-_MOST_EXPLAINED:]
     corrections = [explain(history, turn.position, sayings=sayings, turn=turn) for turn in likely]
@@ -135,7 +137,7 @@ def explain(
     about: str = "",
     *,
     sayings: Sayings | None = None,
-    turn: Turn | None = None,
+    turn: TypedMessage | None = None,
 ) -> Explanation:
     """`position` is a complaint's, a reply's or a tool result's."""
     is_typed = any(at == position for at, _ in history.typed)
@@ -160,7 +162,7 @@ def explain(
     return Explanation(position, info.step, info.time, text, signs, deed, subject, told, sources, key, wish)
 
 
-def _subject(about: str, turn: Turn | None, words: list[str], deed: Deed, reply: Message) -> Subject:
+def _subject(about: str, turn: TypedMessage | None, words: list[str], deed: Deed, reply: Message) -> Subject:
     names = words_of(" ".join(_ending(target) for target in deed.targets))
     changes = (call.get("input") for call in reply.blocks("tool_use") if action_of(call).kind == "change")
     new = (each.get("new_string") or each.get("content") or "" for each in changes if isinstance(each, dict))
@@ -184,7 +186,7 @@ def _reply_at(history: History, position: int) -> int:
     return next(calls, 0) or next(replies, 0)
 
 
-def _complaint_about(history: History, action: int) -> Turn | None:
+def _complaint_about(history: History, action: int) -> TypedMessage | None:
     """The person's next message, if it objects to this."""
     for position, text in history.typed:
         if position > action:

@@ -7,14 +7,13 @@ from itertools import islice
 from pathlib import Path
 
 from lcm_tui.analysis import prices
-from lcm_tui.analysis.history import History
-from lcm_tui.analysis.history_sources import history_of_ledger
+from lcm_tui.analysis.history import History, history_of_ledger
 from lcm_tui.analysis.report.facts import history_of_file
 from lcm_tui.analysis.report.gathering import is_stored
 from lcm_tui.analysis.tool_calls import name_of
-from lcm_tui.analysis.why.detection import Turn, turns
+from lcm_tui.analysis.why.detection import TypedMessage, turns
 from lcm_tui.analysis.why.explanation import remarks_of
-from lcm_tui.analysis.why.recurring import Session
+from lcm_tui.analysis.why.recurring import SessionRemarks
 from lcm_tui.core.messages import Usage
 from lcm_tui.core.progress import Progress
 from lcm_tui.core.strings import one_line, without_escapes
@@ -41,7 +40,9 @@ _LIST = re.compile(r"\[[\d\s,]*\]")
 class Judging:
     """Making one sends nothing."""
 
-    def __init__(self, store: Store, sessions: Sequence[Session], since: float, provider: str, model: str) -> None:
+    def __init__(
+        self, store: Store, sessions: Sequence[SessionRemarks], since: float, provider: str, model: str
+    ) -> None:
         self._store, self._sessions, self._provider, self.model = store, sessions, provider, model
         self._masker = Masker()
         self._asked: list[tuple[str, int]] = []
@@ -67,7 +68,7 @@ class Judging:
         """At most: each reply is counted at its limit."""
         return prices.total_cost(self.model, [Usage(self.tokens // max(1, self.calls), _REPLY_TOKENS)] * self.calls)
 
-    def run(self, progress: Progress) -> list[Session]:
+    def run(self, progress: Progress) -> list[SessionRemarks]:
         """The sessions, with the corrections that the model named."""
         chosen: set[tuple[str, int]] = set()
         for start in range(0, len(self.lines), _BATCH):
@@ -82,15 +83,15 @@ class Judging:
             self._judged(session, {at for name, at in chosen if name == session.name}) for session in self._sessions
         ]
 
-    def _judged(self, session: Session, positions: set[int]) -> Session:
+    def _judged(self, session: SessionRemarks, positions: set[int]) -> SessionRemarks:
         return session._replace(remarks=remarks_of(self._history(session), lambda turn: turn.position in positions))
 
-    def _history(self, session: Session) -> History:
+    def _history(self, session: SessionRemarks) -> History:
         if is_stored(session.name):
             return history_of_ledger(catalog.find(self._store, session.name))
         return history_of_file(Path(session.name))
 
-    def _line(self, history: History, turn: Turn) -> str:
+    def _line(self, history: History, turn: TypedMessage) -> str:
         def reply(positions: range) -> str:
             found = (history.read(at) for at in islice(positions, 10) if history.message(at).origin == "agent")
             message = next(found, None)

@@ -25,7 +25,7 @@ _SAME_WISH = 1.5
 """The strength of an earlier wish that counts as a repetition."""
 
 
-class Session(NamedTuple):
+class SessionRemarks(NamedTuple):
     name: str
     """What commands take as SESSION|FILE."""
     folder: str
@@ -57,7 +57,7 @@ class Recurrence(NamedTuple):
     """None if the client has no rule for it, or if the memory file says it already."""
 
 
-class Outcome(NamedTuple):
+class FixOutcome(NamedTuple):
     """Of a fix that was written."""
 
     applied: Applied
@@ -73,10 +73,10 @@ class Patterns:
     """In the order of time."""
     recurring: list[Recurrence] = field(default_factory=list)
     """The most frequent first."""
-    outcomes: list[Outcome] = field(default_factory=list)
+    outcomes: list[FixOutcome] = field(default_factory=list)
 
 
-def patterns_in(store: Store, sessions: Sequence[Session], since: float = 0) -> Patterns:
+def patterns_in(store: Store, sessions: Sequence[SessionRemarks], since: float = 0) -> Patterns:
     found, dismissed, fixes = Patterns(), decisions.dismissed(store), decisions.fixes(store)
     for project in by_project(sessions):
         corrections = [each for each in project.corrections(since) if each.key not in dismissed]
@@ -95,10 +95,10 @@ def patterns_in(store: Store, sessions: Sequence[Session], since: float = 0) -> 
     return found
 
 
-def by_project(sessions: Iterable[Session]) -> list["ProjectSessions"]:
+def by_project(sessions: Iterable[SessionRemarks]) -> list["ProjectSessions"]:
     sessions = list(sessions)
     roots = projects_of(each.folder for each in sessions if each.folder)
-    groups: dict[tuple[str, object], list[Session]] = defaultdict(list)
+    groups: dict[tuple[str, object], list[SessionRemarks]] = defaultdict(list)
     for each in sessions:
         beside = Path(each.log).parent if each.log else each.name
         groups[(roots[each.folder], "") if each.folder else ("", beside)].append(each)
@@ -106,7 +106,7 @@ def by_project(sessions: Iterable[Session]) -> list["ProjectSessions"]:
 
 
 class ProjectSessions:
-    def __init__(self, root: str, sessions: list[Session]) -> None:
+    def __init__(self, root: str, sessions: list[SessionRemarks]) -> None:
         self.sessions = sorted(sessions, key=lambda each: each.ended)
         self._root = root
         self._asked = [each for each in self.sessions if each.is_asked]
@@ -124,7 +124,7 @@ class ProjectSessions:
                 if each.time >= since and each.step >= session.first_step:
                     yield self.completed(each, session)
 
-    def completed(self, found: Explanation, session: Session) -> Explanation:
+    def completed(self, found: Explanation, session: SessionRemarks) -> Explanation:
         """With what was said outside its session, and what can be done."""
         place = self._places[session.name]
         acted = found.deed.time
@@ -184,7 +184,7 @@ class ProjectSessions:
     def _targets(self, deed: Deed, session: str) -> list[Target]:
         return list(filter(None, map(self._places[session].inside, deed.targets)))
 
-    def outcomes(self, fixes: list[Applied], corrections: list[Explanation]) -> Iterator[Outcome]:
+    def outcomes(self, fixes: list[Applied], corrections: list[Explanation]) -> Iterator[FixOutcome]:
         for fix in fixes:
             if self._root and Path(fix.file).is_relative_to(self._root) and (line := line_of(fix)):
                 marks = set(fix.marks)
@@ -192,7 +192,7 @@ class ProjectSessions:
                 again += [_occasion(each) for each in corrections if _is_about(each, line, marks)]
                 since = {(each.session, each.message): each for each in again if each.time > fix.time}
                 sessions = sum(each.ended > fix.time for each in self.sessions)
-                yield Outcome(fix, line, sessions, sorted(since.values(), key=lambda each: each.time))
+                yield FixOutcome(fix, line, sessions, sorted(since.values(), key=lambda each: each.time))
 
 
 def _fix_for(found: Explanation, place: Project) -> Fix | None:

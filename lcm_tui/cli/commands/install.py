@@ -17,7 +17,7 @@ from lcm_tui.clients.installing import INSTALL, Setup, program
 from lcm_tui.core.errors import BadInput, Interrupted
 
 if TYPE_CHECKING:
-    from lcm_tui.hooks.installation import Change, Plan
+    from lcm_tui.hooks.installation import FileChange, InstallPlan
     from lcm_tui.hooks.status import ClientStatus
 
 _agent = click.argument("agent", type=click.Choice([client.name for client in CLIENTS if client.has(INSTALL)]))
@@ -120,7 +120,7 @@ def _setup(invocation: Invocation, agent: str, project: bool) -> Setup:
 def _carry_out(
     invocation: Invocation,
     setup: Setup,
-    planned: Callable[[], "Plan"],
+    planned: Callable[[], "InstallPlan"],
     yes: bool,
     endings: tuple[str, str],
     steps: Sequence[str],
@@ -141,7 +141,7 @@ def _carry_out(
     )
 
 
-def _change_lines(change: "Change", setup: Setup) -> Iterator[Line]:
+def _change_lines(change: "FileChange", setup: Setup) -> Iterator[Line]:
     fate = " (new)" if change.before is None else " (removed)" if change.after is None else ""
     yield [(str(change.path), "bold"), (fate, "dim")]
     if change.path not in (*setup.plugin, setup.record):

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from lcm_tui.clients.client import Client, Home, Section, Wording, Wrapper, folder_from
+from lcm_tui.clients.client import Client, Home, Injections, PromptSection, Wrapper, folder_from
 
 _END = r"\n</system-reminder>|\n# Environment\n|\nYou are powered by|\nToday's date is"
 _LIST_END = rf"\n\n(?!- )|{_END}"
 _SIDE_FILES = r"subagents|agent-(?:a[\w-]*-)?[0-9a-f]{6,}\.(?:jsonl|meta\.json)"
-_WORDING = Wording(
+_WORDING = Injections(
     tags=(
         r"(?:local-)?command-(?:name|message|args|contents|stdout|stderr|caveat)",
         r"bash-(?:input|stdout|stderr|notification)|(?:task|agent)-notification|(?:teammate|cross-session)-message",
@@ -48,16 +48,16 @@ _WORDING = Wording(
     tasks=(Wrapper(r"Implement the following plan:\n\n(?:.*\n\nUser feedback on this plan: |.*)"),),
     interruptions=("[Request interrupted by user",),
     sections=(
-        Section(
+        PromptSection(
             "memory_file",
             r"Contents of ((?:[/~]|\w:\\)[^\n]*?)(?: \((?:user|project|org|managed|shared)[^\n]*\))?:\n",
             rf"{_END}|\n# (?:currentDate|userEmail|gitStatus)\n|\n\s+IMPORTANT: this context may",
         ),
-        Section("skill", "The following skills are available", rf"(?<!:){_LIST_END}", r"^- (\S+?)(?::? |$)"),
-        Section("mcp_server", "# MCP Server Instructions", _END, r"^## ([\w:.-]+|claude\.ai .+)$"),
-        Section("tool", "The following deferred tools are now available", rf"{_END}|\n\n", r"^([\w.-]+)$"),
-        Section("tool", "Available agent types", _LIST_END, name="Agent"),
-        Section("hook", r"(\w+(?::\w+)?) hook (?:additional context|success|feedback):", _END),
+        PromptSection("skill", "The following skills are available", rf"(?<!:){_LIST_END}", r"^- (\S+?)(?::? |$)"),
+        PromptSection("mcp_server", "# MCP Server Instructions", _END, r"^## ([\w:.-]+|claude\.ai .+)$"),
+        PromptSection("tool", "The following deferred tools are now available", rf"{_END}|\n\n", r"^([\w.-]+)$"),
+        PromptSection("tool", "Available agent types", _LIST_END, name="Agent"),
+        PromptSection("hook", r"(\w+(?::\w+)?) hook (?:additional context|success|feedback):", _END),
     ),
 )
 

@@ -216,7 +216,7 @@ class ClaudeCode(Reader):
         ]
 
     def _before_call(
-        self, record: Record, reading: Reading, request: requests.Request | None, usage: Usage | None
+        self, record: Record, reading: Reading, request: requests.LoggedRequest | None, usage: Usage | None
     ) -> list[Act]:
         if record.get("isSidechain") and not self._is_agent_file:
             return []
@@ -231,7 +231,7 @@ class ClaudeCode(Reader):
         self._threshold.called(usage.prompt if usage else 0)
         return acts
 
-    def _sent(self, request: requests.Request) -> Sent | None:
+    def _sent(self, request: requests.LoggedRequest) -> Sent | None:
         sent = self._requests.sent(request)
         if not sent and self._requests.incomplete == 1:
             self.header.warnings.append("The log lacks parts of some requests, so those prompts are reconstructed.")

@@ -14,7 +14,7 @@ from itertools import chain, groupby
 from typing import NamedTuple
 
 from lcm_tui.clients.sources.records import Record
-from lcm_tui.core.requests import Link, Mark, Part, Sent
+from lcm_tui.core.requests import ChainLink, Mark, Part, Sent
 from lcm_tui.dialects.fields import as_count, as_dict, as_dicts, as_list, as_text
 
 KINDS = ("api-request", "api-request-shape", "api-request-blob")
@@ -25,12 +25,12 @@ _encode = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=F
 
 
 class _History(NamedTuple):
-    last: Link | None
+    last: ChainLink | None
     length: int
 
 
 @dataclass(slots=True, eq=False)
-class Request:
+class LoggedRequest:
     record: Record
     shape: Record
     rows: list[Record]
@@ -45,12 +45,12 @@ class RequestLog:
     def __init__(self) -> None:
         self.incomplete = 0
         """How many of the requests that were asked for name something that the log lacks."""
-        self._requests: dict[str, Request] = {}
-        self._waiting: deque[Request] = deque()
+        self._requests: dict[str, LoggedRequest] = {}
+        self._waiting: deque[LoggedRequest] = deque()
         self._shapes: dict[str, Record] = {}
         self._fields: dict[str, dict[str, Part]] = {}
         self._messages: dict[str, Record] = {}
-        self._links: dict[tuple[Link | None, str], Link] = {}
+        self._links: dict[tuple[ChainLink | None, str], ChainLink] = {}
         self._rows: deque[Record] = deque(maxlen=_MOST_ROWS)
         self._untried: list[Iterator[Record]] = []
 
@@ -66,14 +66,14 @@ class RequestLog:
             shape = self._shapes.get(as_text(record.get("shapeHash")), {})
             base = self.named(record.get("base"))
             is_grounded = bool(shape) and (not record.get("keep") or bool(base and base.is_grounded))
-            self._requests[id] = Request(record, shape, list(self._rows), is_grounded)
+            self._requests[id] = LoggedRequest(record, shape, list(self._rows), is_grounded)
             self._waiting.append(self._requests[id])
             self._rows.clear()
 
-    def named(self, id: object) -> Request | None:
+    def named(self, id: object) -> LoggedRequest | None:
         return self._requests.get(as_text(id)) if id else None
 
-    def sent(self, request: Request) -> Sent | None:
+    def sent(self, request: LoggedRequest) -> Sent | None:
         while not request.is_rebuilt:
             self._rebuild(self._waiting.popleft())
         record, history = request.record, request.history
@@ -88,7 +88,7 @@ class RequestLog:
         marks: list[Mark] = [(as_list(m.get("path")), m.get("value")) for m in as_dicts(record.get("cacheControl"))]
         return Sent("anthropic-messages", Part.of(rest), self._fields[shape], history.last, marks)
 
-    def _rebuild(self, request: Request) -> None:
+    def _rebuild(self, request: LoggedRequest) -> None:
         record, rows = request.record, request.rows
         request.is_rebuilt, request.rows = True, []
         self._untried.append(_joinings(rows))
@@ -101,7 +101,7 @@ class RequestLog:
             last = last and last.before
         for hash in tail:
             if (last, hash) not in self._links:
-                self._links[last, hash] = Link.of(last, self._messages[hash])
+                self._links[last, hash] = ChainLink.of(last, self._messages[hash])
             last = self._links[last, hash]
         request.history = _History(last, keep + len(tail))
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lcm_tui.clients.claude_code.threshold import Threshold
 from lcm_tui.clients.reader import Header
-from lcm_tui.clients.wrapping import ANTHROPIC, SERVER, Recipe, Run, Wire, exemption, merged, parsed, read_settings
+from lcm_tui.clients.wrapping import ANTHROPIC, SERVER, Launch, Recipe, Wire, exemption, merged, parsed, read_settings
 from lcm_tui.dialects.fields import Json, as_dict, as_list
 
 MANAGED_FOLDER = Path(
@@ -22,7 +22,7 @@ _NETWORK = re.compile(r"(?i:(HTTPS?|NO)_PROXY)|NODE_EXTRA_CA_CERTS|SSL_CERT_(FIL
 _MAY_SKIP_SETTINGS = ("--setting-sources", "--restricted", "--bare", "--safe-mode")
 
 
-def _point(run: Run) -> None:
+def _point(run: Launch) -> None:
     """Its settings files beat the variable, and `--settings` beats them, but it takes that flag only once."""
     given: Json = {}
     for start, end, value in reversed(list(run.flags("--settings"))):
@@ -55,7 +55,7 @@ def _point(run: Run) -> None:
     run.arguments[1:1] = [*ours, "--settings", run.file("settings.json", json.dumps(settings))]
 
 
-def _check_visible(run: Run, folder: Path, variables: dict[str, Json]) -> None:
+def _check_visible(run: Launch, folder: Path, variables: dict[str, Json]) -> None:
     """Refuse where its calls would not pass through us, or where it would lose something if they did."""
     if mode := run.given("--bg", "--background", "--cloud") or {"agents": "agents"}.get(run.subcommand):
         run.refuse(f"with `{mode}`, the session runs elsewhere and outlives the proxy")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lcm_tui.clients.client import Client, Home, Wording, folder_from
+from lcm_tui.clients.client import Client, Home, Injections, folder_from
 
 
 def _homes() -> list[Home]:
@@ -10,4 +10,4 @@ def _homes() -> list[Home]:
     return [Home(data / "sessions", 1, r".*\.messages\.json")]
 
 
-CLIENT = Client("cline", "Cline", __name__, _homes, Wording(trailing_tags=("environment_details", "mode_notice")))
+CLIENT = Client("cline", "Cline", __name__, _homes, Injections(trailing_tags=("environment_details", "mode_notice")))

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from lcm_tui.clients.client import Client, Home, Section, Wording, Wrapper, folder_from
+from lcm_tui.clients.client import Client, Home, Injections, PromptSection, Wrapper, folder_from
 
 _MEMORY = r"# AGENTS\.md instructions"
 _UP_TO_PROJECT = r"(?s:(?!</INSTRUCTIONS>).)*?\n(?=--- project-doc ---)"
 _MEMORY_END = "(?<=</INSTRUCTIONS>)"
-_WORDING = Wording(
+_WORDING = Injections(
     tags=(
         r"skill|environment_context|startup_context|codex_(?:internal_context|delegation)|recommended_plugins",
         r"user_(?:instructions|action|shell_command|verification_notice)|turn_aborted|goal_context|heartbeat",
@@ -24,12 +24,12 @@ _WORDING = Wording(
     interruptions=("<turn_aborted>",),
     sections=(
         # The person's own file comes first, in the same text as the project's.
-        Section("memory_file", rf"{_MEMORY}(?=\n| for {_UP_TO_PROJECT})", _MEMORY_END, name="~/.codex/AGENTS.md"),
-        Section(
+        PromptSection("memory_file", rf"{_MEMORY}(?=\n| for {_UP_TO_PROJECT})", _MEMORY_END, name="~/.codex/AGENTS.md"),
+        PromptSection(
             "memory_file", rf"{_MEMORY} for ([^\n]+)(?:{_UP_TO_PROJECT}(?P<start>))?", _MEMORY_END, name=r"\1/AGENTS.md"
         ),
-        Section("tool", "<tools>", "\n</tools>", r"^- ([\w-]+):"),
-        Section("skill", "### Available skills", r"\n### |\n</", r"^- (\S+?): "),
+        PromptSection("tool", "<tools>", "\n</tools>", r"^- ([\w-]+):"),
+        PromptSection("skill", "### Available skills", r"\n### |\n</", r"^- (\S+?): "),
     ),
 )
 _SHELLS = ("exec_command", "exec", "shell", "shell_command", "local_shell")

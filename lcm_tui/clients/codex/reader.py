@@ -78,7 +78,7 @@ class _Point(NamedTuple):
     length: int
 
 
-class Turns:
+class RolloutPrompt:
     """What the prompt holds as the rollout goes on, so far as rollbacks and compactions refer to it."""
 
     def __init__(self) -> None:
@@ -137,7 +137,7 @@ class Codex(Reader):
         self.header = Header(no_result="aborted")
         self._standing = Standing(self.header)
         self._receipts = Receipts()
-        self._turns = Turns()
+        self._turns = RolloutPrompt()
         self._meta: Record | None = None
         self._model = self._tier = ""
         self._last_time = 0.0

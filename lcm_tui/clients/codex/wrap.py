@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 
-from lcm_tui.clients.wrapping import OPENAI, SERVER, Purpose, Recipe, Run, Wire, merged, nested, read_settings
+from lcm_tui.clients.wrapping import OPENAI, SERVER, Launch, Purpose, Recipe, Wire, merged, nested, read_settings
 from lcm_tui.core.meter import gpt_version
 from lcm_tui.dialects.fields import Json, arguments_of, as_count, as_dict, as_text
 
@@ -17,7 +17,7 @@ _LARGER_WINDOWS = dict.fromkeys(("gpt-6.1-sol", "gpt-6.1-terra", "gpt-6.2-sol"),
 """As `codex debug models` lists them in 0.177.3."""
 
 
-def _point(run: Run) -> None:
+def _point(run: Launch) -> None:
     if flag := run.given("--oss", "--local-provider", "--remote", "--cloud"):
         run.refuse(f"with {flag}, Codex takes no address from us, so we would not see its calls")
     home = Path(run.environment.get("CODEX_HOME") or run.home / ".codex")

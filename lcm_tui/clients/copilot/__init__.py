@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lcm_tui.clients.client import Client, Home, Wording, folder_from
+from lcm_tui.clients.client import Client, Home, Injections, folder_from
 
 
 def _homes() -> list[Home]:
@@ -10,4 +10,6 @@ def _homes() -> list[Home]:
     return [Home(folder, 1, r"(events|[0-9a-f-]{36})\.jsonl")]
 
 
-CLIENT = Client("copilot-cli", "Copilot CLI", __name__, _homes, Wording(tags=("current_datetime|system_notification",)))
+CLIENT = Client(
+    "copilot-cli", "Copilot CLI", __name__, _homes, Injections(tags=("current_datetime|system_notification",))
+)

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lcm_tui.clients.client import Client, Home, Wording, folder_from
+from lcm_tui.clients.client import Client, Home, Injections, folder_from
 
 
 def _homes() -> list[Home]:
@@ -10,5 +10,5 @@ def _homes() -> list[Home]:
 
 
 CLIENT = Client(
-    "gemini-cli", "Gemini CLI", __name__, _homes, Wording(tags=("session_context|hook_context",)), "GEMINI.md"
+    "gemini-cli", "Gemini CLI", __name__, _homes, Injections(tags=("session_context|hook_context",)), "GEMINI.md"
 )

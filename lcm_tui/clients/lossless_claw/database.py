@@ -10,8 +10,7 @@ from dataclasses import dataclass
 from itertools import accumulate, groupby
 from pathlib import Path
 
-from lcm_tui.clients.sources.records import Record
-from lcm_tui.clients.sources.rows import SETTLING_SECONDS, Database, Listed, dumped, seconds, stored_json
+from lcm_tui.clients.sources.records import SETTLING_SECONDS, Database, Record, SessionRow, dumped, seconds, stored_json
 from lcm_tui.store.foreign import Snapshot
 
 HEADER = "lossless-claw"
@@ -39,12 +38,12 @@ class _Summary:
     below: list["_Summary"]
 
 
-def sessions(db: Snapshot) -> list[Listed]:
+def sessions(db: Snapshot) -> list[SessionRow]:
     """A sub-agent's conversation is listed too, since the database does not say whose it is."""
     listed = []
     for id, title in list(db.rows("SELECT conversation_id, title FROM conversations")):
         if (found := version(db, str(id))) and found[0]:
-            listed.append(Listed(str(id), *found, str(title or "")))
+            listed.append(SessionRow(str(id), *found, str(title or "")))
     return listed
 
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from lcm_tui.clients.client import Client, Home, Wording, Wrapper, folder_from
+from lcm_tui.clients.client import Client, Home, Injections, Wrapper, folder_from
 
-_WORDING = Wording(
+_WORDING = Injections(
     notices=(
         r"\[OpenClaw (?:heartbeat|cron|exec|session|room|runtime|interruption)\b|\[cron:[\w-]+[ \]]",
         r"Read HEARTBEAT\.md if it exists|Follow the heartbeat monitor scratch|Run the following periodic tasks \(",

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from lcm_tui.clients.sources.rows import Database, Listed, seconds
+from lcm_tui.clients.sources.records import Database, SessionRow, seconds
 from lcm_tui.store.foreign import Snapshot
 
 _TABLES = frozenset(["session_windows", "transcript_events"])
@@ -10,12 +10,12 @@ _LARGEST_PACKED = 4 << 20
 _DAMAGED = b"damaged"
 
 
-def sessions(db: Snapshot) -> list[Listed]:
+def sessions(db: Snapshot) -> list[SessionRow]:
     sql = """SELECT w.session_id, count(*), coalesce(transcript_updated_at, updated_at), display_name
         FROM session_windows w JOIN transcript_events e ON e.session_id = w.session_id
         WHERE spawned_by IS NULL OR spawned_by NOT IN (SELECT session_key FROM session_windows)
         GROUP BY w.session_id HAVING count(*) > 1"""
-    return [Listed(str(id), size, seconds(time), str(title or "")) for id, size, time, title in db.rows(sql)]
+    return [SessionRow(str(id), size, seconds(time), str(title or "")) for id, size, time, title in db.rows(sql)]
 
 
 def children(db: Snapshot, id: str) -> list[tuple[str, str]]:

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from lcm_tui.clients.client import Client, Home, Section, Wording, Wrapper, folder_from
+from lcm_tui.clients.client import Client, Home, Injections, PromptSection, Wrapper, folder_from
 
-_WORDING = Wording(
+_WORDING = Injections(
     tags=("conversation-checkpoint",),
     notices=(
         r"Called the \w+ tool with the following input:|Continue if you have next steps",
@@ -12,7 +12,7 @@ _WORDING = Wording(
     ),
     refusals=(Wrapper(r"The user rejected permission.{0,400}?with the following feedback: "),),
     sections=(
-        Section(
+        PromptSection(
             "memory_file",
             r"Instructions from: ([^\n]+)",
             r"\n<env>|\nHere is some useful|\nToday's date|\nSkills provide",

@@ -4,8 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 
-from lcm_tui.clients.sources.records import Record
-from lcm_tui.clients.sources.rows import SETTLING_SECONDS, Database, Listed, dumped, seconds, stored_json
+from lcm_tui.clients.sources.records import SETTLING_SECONDS, Database, Record, SessionRow, dumped, seconds, stored_json
 from lcm_tui.store.foreign import Snapshot
 
 _TABLES = {"session": ("message", "part"), "session_v2": ("session_message",)}
@@ -24,13 +23,13 @@ def _table_of(db: Snapshot, id: str) -> str:
     return next(holding, "")
 
 
-def sessions(db: Snapshot) -> list[Listed]:
+def sessions(db: Snapshot) -> list[SessionRow]:
     found = {}
     for table in _versions(db.tables()):
         sql = f"""SELECT s.id, count(*), max(s.time_updated, max(m.time_created)), title, directory
             FROM {table} s JOIN {_TABLES[table][0]} m ON m.session_id = s.id WHERE parent_id IS NULL GROUP BY s.id"""
         for id, size, modified, title, folder in db.rows(sql):
-            found[id] = Listed(str(id), size, seconds(modified), title_of(str(title or "")), str(folder or ""))
+            found[id] = SessionRow(str(id), size, seconds(modified), title_of(str(title or "")), str(folder or ""))
     return list(found.values())
 
 

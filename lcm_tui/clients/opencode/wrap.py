@@ -6,7 +6,18 @@ import re
 import subprocess
 from pathlib import Path
 
-from lcm_tui.clients.wrapping import ANTHROPIC, OPENAI, SERVER, Recipe, Run, Wire, merged, nested, parsed, read_settings
+from lcm_tui.clients.wrapping import (
+    ANTHROPIC,
+    OPENAI,
+    SERVER,
+    Launch,
+    Recipe,
+    Wire,
+    merged,
+    nested,
+    parsed,
+    read_settings,
+)
 from lcm_tui.dialects.fields import Json, arguments_of, as_dict, as_text
 from lcm_tui.store.foreign import snapshot
 
@@ -20,7 +31,7 @@ _UNREAD = ("amazon-bedrock", "google", "azure")
 _VARIABLE = re.compile(r"\{env:(\w+)\}")
 
 
-def _point(run: Run) -> None:
+def _point(run: Launch) -> None:
     variables = run.environment
     if way := run.given("--server", "--attach") or {"attach": "attach"}.get(run.subcommand):
         run.refuse(f"with `{way}`, another process makes the calls, so we would not see them")
@@ -72,7 +83,7 @@ def _point(run: Run) -> None:
         run.arguments.insert(end, "--standalone")
 
 
-def _addresses(run: Run, configurations: dict[str, Json]) -> dict[str, dict[str, object]]:
+def _addresses(run: Launch, configurations: dict[str, Json]) -> dict[str, dict[str, object]]:
     """By provider, what each source gives."""
     found: dict[str, dict[str, object]] = {}
     for source, config in configurations.items():
@@ -84,7 +95,7 @@ def _addresses(run: Run, configurations: dict[str, Json]) -> dict[str, dict[str,
     return found
 
 
-def _logins(run: Run) -> dict[str, object]:
+def _logins(run: Launch) -> dict[str, object]:
     """By provider, only the kind: `oauth` for a subscription."""
     folder = Path(run.environment.get("XDG_DATA_HOME") or run.home / ".local/share") / "opencode"
     kinds = {
@@ -98,7 +109,7 @@ def _logins(run: Run) -> dict[str, object]:
     return kinds
 
 
-def _is_second_version(run: Run) -> bool:
+def _is_second_version(run: Launch) -> bool:
     command = [run.arguments[0], "--version"]
     said = subprocess.run(command, env=run.environment, stdin=subprocess.DEVNULL, capture_output=True).stdout
     version = re.search(rb"(\d+)\.\d+\.\d", said)

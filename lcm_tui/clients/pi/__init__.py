@@ -2,20 +2,20 @@
 
 from pathlib import Path
 
-from lcm_tui.clients.client import Client, Home, Section, Wording, folder_from
+from lcm_tui.clients.client import Client, Home, Injections, PromptSection, folder_from
 
-_WORDING = Wording(
+_WORDING = Injections(
     tags=("skill",),
     notices=(
         r"The conversation history before this point was compacted|The following is a summary of a branch",
         r"Ran `[^\n]*`\n(?:```|\(no output\))",
     ),
     sections=(
-        Section("memory_file", r'<project_instructions path="([^"\n]+)">', "(?<=</project_instructions>)"),
-        Section(
+        PromptSection("memory_file", r'<project_instructions path="([^"\n]+)">', "(?<=</project_instructions>)"),
+        PromptSection(
             "memory_file", r"## (/[^\n]*\.md)\n", r"\nThe following skills provide|\nCurrent date|\n## Silent Replies"
         ),
-        Section("skill", "<available_skills>", "</available_skills>", r"^ *<skill>\s*<(?:name|id)>([^<]+)"),
+        PromptSection("skill", "<available_skills>", "</available_skills>", r"^ *<skill>\s*<(?:name|id)>([^<]+)"),
     ),
 )
 

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from lcm_tui.clients.wrapping import ANTHROPIC, OPENAI, Recipe, Run, Wire, merged, read_settings
+from lcm_tui.clients.wrapping import ANTHROPIC, OPENAI, Launch, Recipe, Wire, merged, read_settings
 from lcm_tui.dialects.fields import as_dict, as_text
 
 # Any extension or package may move a provider, so pi itself has the last word on where one is.
@@ -24,7 +24,7 @@ _EXTENSION = """export default function (pi) {
 """
 
 
-def _point(run: Run) -> None:
+def _point(run: Launch) -> None:
     folder = Path(run.environment.get("PI_CODING_AGENT_DIR") or run.home / ".pi/agent").expanduser()
     providers = {"anthropic": {"baseUrl": ANTHROPIC}, "openai": {"baseUrl": OPENAI}}
     listed = merged(*read_settings(folder / "models.json").values()).get("providers")

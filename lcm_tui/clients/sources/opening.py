@@ -13,8 +13,15 @@ from typing import BinaryIO, NamedTuple, cast
 from urllib.parse import quote, unquote
 
 from lcm_tui.clients import CLIENTS, parts
-from lcm_tui.clients.sources.records import MAX_FILE, OverLimit, Unreadable
-from lcm_tui.clients.sources.rows import DATABASE, SETTLING_SECONDS, Database, Listed
+from lcm_tui.clients.sources.records import (
+    DATABASE,
+    MAX_FILE,
+    SETTLING_SECONDS,
+    Database,
+    OverLimit,
+    SessionRow,
+    Unreadable,
+)
 from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.core.strings import one_line, sendable
 from lcm_tui.store import foreign
@@ -41,7 +48,7 @@ class Member(NamedTuple):
 
 class Contents(NamedTuple):
     agent: str
-    sessions: list[Listed]
+    sessions: list[SessionRow]
     """Newest first."""
 
 

@@ -1,18 +1,20 @@
-"""A session's records: JSON Lines, read on from where the last reading stopped, or one JSON document, read whole."""
+"""A session's records: JSON Lines, read on from where the last reading stopped, one JSON document, or database rows."""
 
 import codecs
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, BinaryIO, TypedDict
+from typing import Any, BinaryIO, NamedTuple, TypedDict
 
 import msgspec
 
+from lcm_tui.clients.client import Feature
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.messages import MAX_NESTING
-from lcm_tui.dialects.fields import DECODER, Json, as_dict, as_list, is_too_deep
+from lcm_tui.dialects.fields import DECODER, Json, as_dict, as_list, as_time, is_too_deep
+from lcm_tui.store.foreign import Snapshot
 
 MAX_FILE = 2 << 30
 MAX_RECORD = 64 << 20
@@ -107,7 +109,7 @@ class Lines:
 
 
 @dataclass(frozen=True)
-class Document:
+class JsonDocument:
     envelope: Record
     """What surrounds the records, such as a request's `system`."""
     records: list[object]
@@ -141,7 +143,7 @@ def _is_object(line: bytes) -> bool:
     return isinstance(parsed(line, "it"), dict)
 
 
-def read_document(data: bytes) -> Document:
+def read_document(data: bytes) -> JsonDocument:
     """An array, an object around one, or indented records one after another."""
     values = []
     try:
@@ -166,17 +168,61 @@ def read_document(data: bytes) -> Document:
     return document
 
 
-def _document(values: list[object]) -> Document:
+def _document(values: list[object]) -> JsonDocument:
     first = values[0] if values else None
     key = _list_key(first)
     if not (key or isinstance(first, list)):
-        return Document({}, values)
+        return JsonDocument({}, values)
     if len(values) > 1:
         raise Unreadable(f"it holds {len(values):,} documents; save each conversation in a file of its own")
-    return Document(as_dict(first), as_dict(first).pop(key)) if key else Document({}, as_list(first))
+    return JsonDocument(as_dict(first), as_dict(first).pop(key)) if key else JsonDocument({}, as_list(first))
 
 
 def _list_key(value: object) -> str | None:
     if not isinstance(value, dict) or "role" in value:
         return None
     return next((key for key in _LISTS if isinstance(value.get(key), list)), None)
+
+
+SETTLING_SECONDS = 1.0
+"""Rows that belong together may be written one by one, so the newest can be held back for this long."""
+
+
+class SessionRow(NamedTuple):
+    id: str
+    size: int
+    """In rows."""
+    modified: float
+    title: str = ""
+    folder: str = ""
+
+
+class Database(NamedTuple):
+    recognizes: Callable[[set[str]], bool]
+    """By the names of the tables."""
+    sessions: Callable[[Snapshot], list[SessionRow]]
+    """Without those of sub-agents."""
+    children: Callable[[Snapshot, str], list[tuple[str, str]]]
+    """The id and title of each of a session's sub-agents."""
+    version: Callable[[Snapshot, str], tuple[int, float] | None]
+    """A session's number of rows and the time of its last change, or None if there is no such session."""
+    read: Callable[[Snapshot, str], Iterator[bytes]]
+    """The session as JSON Lines or as a document."""
+
+
+DATABASE = Feature[Database]("database")
+
+
+def stored_json(text: object) -> Record:
+    """A column that holds a JSON object; empty if it holds anything else."""
+    value = parsed(text.encode() if isinstance(text, str) else b"", "a row")
+    return value if isinstance(value, dict) else {}
+
+
+def dumped(value: object) -> bytes:
+    return json.dumps(value, separators=(",", ":"), default=str).encode()
+
+
+def seconds(value: object) -> float:
+    """A column that holds a time; 0 if it holds anything else, as SQLite lets any column do."""
+    return as_time(value) or 0

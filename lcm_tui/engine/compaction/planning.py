@@ -10,8 +10,7 @@ from lcm_tui.engine.compaction import notes
 from lcm_tui.engine.compaction.draft import WRAPPER_TOKENS, Draft
 from lcm_tui.engine.compaction.folding import condense, fold_leaves
 from lcm_tui.engine.compaction.strategies import strategy_named
-from lcm_tui.engine.prompt import oversize
-from lcm_tui.engine.prompt.budget import largest_result
+from lcm_tui.engine.prompt.budget import head_and_tail, largest_result, reference
 from lcm_tui.engine.prompt.dag import exchanges, runs
 from lcm_tui.engine.prompt.view import stand_in_for
 
@@ -183,7 +182,7 @@ def _clip_task(draft: Draft) -> None:
     room = check_room(draft)
     task = draft.task
     if task and task.position not in draft.layout.pins and draft.quote_size(task.position, "task") > room:
-        draft.set_stand_ins({task.position: oversize.head_and_tail(draft.ledger.message(task), task.id, room // 3)})
+        draft.set_stand_ins({task.position: head_and_tail(draft.ledger.message(task), task.id, room // 3)})
         draft.warnings.append(
             f"Message #{task.position} is too large for the window; the model sees its head and tail."
         )
@@ -197,7 +196,7 @@ def _reference_results(draft: Draft, groups: list[list[Entry]], allowance: int) 
         for entry in entries:
             current = stand_in_for(draft.layout, entry)
             if entry.results and (size := (current or entry).tokens) > largest:
-                stand_in = oversize.reference(draft.ledger.message(entry), entry.id, largest, draft.layout.settings)
+                stand_in = reference(draft.ledger.message(entry), entry.id, largest, draft.layout.settings)
                 if stand_in and stand_in.tokens < size and not (current and current.kind == "clip"):
                     draft.set_stand_ins({entry.position: stand_in})
         largest //= 2

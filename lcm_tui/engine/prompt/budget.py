@@ -1,9 +1,13 @@
-"""How a window is shared out."""
+"""How a window is shared out, and the stand-ins for content that is too large for its share."""
 
 from dataclasses import dataclass
 
-from lcm_tui.core.layout import Layout
+from lcm_tui.core.layout import Layout, StandIn
+from lcm_tui.core.messages import Message, content_text
 from lcm_tui.core.meter import Meter
+from lcm_tui.core.settings import Settings
+from lcm_tui.core.tokens import block_tokens, clip
+from lcm_tui.text.names import frequent_names
 
 LONGEST_SUMMARY = 4_000
 _ROOM_FOR_NEWER = 500
@@ -103,3 +107,38 @@ class Budget:
 def largest_result(limit: int) -> int:
     """A tool result or file above this enters the prompt as a reference."""
     return min(_LARGEST_RESULT, limit // 4)
+
+
+_LARGEST_OUTLINE = 400
+_MOST_NAME_TOKENS = 700
+
+
+def reference(message: Message, id: str, largest: int, settings: Settings) -> StandIn | None:
+    """Each tool result above `largest` tokens as the message's id and an outline; None if there is none."""
+    texts: list[str | None] = []
+    reader = settings.tool_named("lcm_describe")
+    advice = f" Read it with {reader}." if reader else " To see part of it, ask for less."
+    for block in message.content:
+        if block["type"] == "tool_result" and (tokens := block_tokens(block)) > largest:
+            from lcm_tui.text.outlines import outline_text
+
+            text = content_text([block])
+            lines = text.count("\n") + 1
+            heading = f"[Stored whole as {id}: {lines:,} lines, about {tokens:,} tokens.{advice}]"
+            outline = outline_text(text, min(_LARGEST_OUTLINE, largest // 3)).text
+            names = frequent_names(text, min(_MOST_NAME_TOKENS, largest // 8), besides=outline)
+            texts.append(f"{heading}\n{outline}" + (f"\nOther names in it: {' '.join(names)}" if names else ""))
+        else:
+            texts.append(None)
+    return StandIn.of("reference", message.content, texts) if any(texts) else None
+
+
+def head_and_tail(message: Message, id: str, budget: int) -> StandIn:
+    """What a person said, in any number of blocks, as one text of about `budget` tokens. Tool results stay."""
+    gap = f"\n[… {{count:,}} characters left out: too large for the prompt. Stored whole as {id} …]\n"
+    said = [block for block in message.content if block["type"] != "tool_result"]
+    whole = "\n".join(content_text([block]) or f"[{block['type']} stored as {id}]" for block in said)
+    texts = [None if block["type"] == "tool_result" else "" for block in message.content]
+    if said:
+        texts[texts.index("")] = clip(whole, budget, gap)
+    return StandIn.of("clip", message.content, texts)

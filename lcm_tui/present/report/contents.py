@@ -20,9 +20,9 @@ from lcm_tui.present.document import (
     More,
     Paragraph,
     Quoted,
-    Row,
     Section,
     Table,
+    TableRow,
     Text,
     aside,
     joined,
@@ -119,7 +119,7 @@ def _table(heading: str, rows: Sequence[tuple[Text, Tally]]) -> Table:
     return Table(
         [heading, ">cost", ">calls"],
         [
-            Row([name, cost(tally), f"{tally.calls:,}"], size / (max(sizes) or 1))
+            TableRow([name, cost(tally), f"{tally.calls:,}"], size / (max(sizes) or 1))
             for (name, tally), size in zip(rows, sizes, strict=True)
         ],
     )
@@ -130,7 +130,7 @@ def _sessions(report: Report) -> Iterator[Block]:
         return
     projects, headings = _project_names(report), ["ended", ">cost", ">findings", "project", "session"]
     rows = [
-        Row(
+        TableRow(
             [
                 day(date.fromtimestamp(each.glance.ended)),
                 cost(each.tally),

@@ -18,10 +18,10 @@ from lcm_tui.present.document import (
     More,
     Paragraph,
     Quotation,
-    Row,
     Section,
     Span,
     Table,
+    TableRow,
     Text,
     cards_in,
     plain,
@@ -126,7 +126,7 @@ class _Drawing:
             case More():
                 return tag("details.more", tag("summary", block.label), self.blocks(block.blocks))
 
-    def _cells(self, table: Table, row: Row) -> Iterator[Html]:
+    def _cells(self, table: Table, row: TableRow) -> Iterator[Html]:
         """The last cell that is not a number carries the row's link."""
         linked = max((n for n, heading in enumerate(table.headings) if not heading.startswith(">")), default=0)
         for index, (heading, cell) in enumerate(zip(table.headings, row.cells, strict=True)):
@@ -178,7 +178,7 @@ def _cell(name: str, heading: str, content: Content) -> Html:
     return tag(f"{name}.right" if heading.startswith(">") else name, content)
 
 
-def _bar(row: Row) -> str | None:
+def _bar(row: TableRow) -> str | None:
     return None if row.share is None else f"--share:{percent(row.share)}"
 
 

@@ -12,7 +12,7 @@ from lcm_tui.present.privacy import Privacy
 from lcm_tui.present.shapes import timestamp
 from lcm_tui.present.why import PatternsJson, patterns_json
 from lcm_tui.store import reports
-from lcm_tui.store.reports import Table
+from lcm_tui.store.reports import ReportTable
 
 _COUNTS = dict.fromkeys(["input", "cache_read", "cache_write", "output"], int)
 _SESSIONS = {
@@ -122,8 +122,8 @@ def write_tables(report: Report, privacy: Privacy, path: Path) -> None:
         for session, row in zip(report.sessions, records["sessions"], strict=True)
         for call in session.calls()
     )
-    children = [Table("calls", _CALLS, calls), Table("findings", _FINDINGS, records["findings"])]
-    reports.write(path, Table("sessions", _SESSIONS, records["sessions"]), children)
+    children = [ReportTable("calls", _CALLS, calls), ReportTable("findings", _FINDINGS, records["findings"])]
+    reports.write(path, ReportTable("sessions", _SESSIONS, records["sessions"]), children)
 
 
 def _session_names(report: Report, privacy: Privacy) -> dict[Covered, str]:

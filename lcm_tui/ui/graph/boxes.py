@@ -10,7 +10,7 @@ from lcm_tui.core.strings import compact_number, counted, one_line, span_label
 from lcm_tui.core.summaries import OPAQUE, Summary
 from lcm_tui.engine.prompt.view import View, item_tokens
 from lcm_tui.present.audit import summary_warning
-from lcm_tui.present.turns import Turn, Turns, span_topic, topic, topics
+from lcm_tui.present.turns import Turns, UserTurn, span_topic, topic, topics
 from lcm_tui.ui.look.labels import size_of
 from lcm_tui.ui.look.lines import Line, Span, fit, plain, spread, width_of, wrap
 
@@ -29,7 +29,7 @@ class Box(NamedTuple):
     summary: Summary | None = None
 
 
-Node = Box | Turn
+Node = Box | UserTurn
 
 
 class Nodes:
@@ -222,7 +222,7 @@ _TEXT_LINES = 3
 _WIDTH_FOR_TOKENS, _WIDTH_FOR_FINDING = 44, 60
 
 
-class Leaf(NamedTuple):
+class RowShape(NamedTuple):
     """One row."""
 
     line: Line
@@ -235,7 +235,9 @@ class Leaves:
         self._view, self._turns, self._flags = view, turns, flags
         self._quoted = {quote.position: quote.kind for quote in view.layout.quotes}
 
-    def draw(self, turns: Sequence[Turn], width: int, rows: int, selected: tuple[Turn, str] | None) -> list[Leaf]:
+    def draw(
+        self, turns: Sequence[UserTurn], width: int, rows: int, selected: tuple[UserTurn, str] | None
+    ) -> list[RowShape]:
         """Each turn gets a row, and the rest are shared out. `selected` is a turn and its ground."""
         margin = len(str(turns[-1].first)) + 4
         spare = rows - len(turns)
@@ -247,7 +249,7 @@ class Leaves:
                 break
             for index in sorted(wanting, key=lambda index: turns[index].first - turns[index].last)[:spare]:
                 shares[index], spare = share, spare - 1
-        leaves: list[Leaf] = []
+        leaves: list[RowShape] = []
         for turn, share in zip(turns, shares, strict=True):
             ground = selected[1] if selected and selected[0] == turn else ""
             for leaf in self._turn(turn, width, margin, share):
@@ -255,7 +257,7 @@ class Leaves:
                 leaves.append(leaf._replace(line=line) if ground else leaf)
         return leaves
 
-    def _turn(self, turn: Turn, width: int, margin: int, rows: int) -> list[Leaf]:
+    def _turn(self, turn: UserTurn, width: int, margin: int, rows: int) -> list[RowShape]:
         if rows == 1:
             return self._text(turn, width, margin, 1)
         work = self._work(turn, margin)
@@ -265,18 +267,18 @@ class Leaves:
         later = [work[-1 - index * (len(work) - 1) // (room - 1)] for index in reversed(range(room - 1))]
         return [*text, *work[: min(1, room)], *later]
 
-    def _most_rows(self, turn: Turn, width: int, margin: int) -> int:
+    def _most_rows(self, turn: UserTurn, width: int, margin: int) -> int:
         return len(self._text(turn, width, margin, _TEXT_LINES)) + len(self._work(turn, margin))
 
-    def _work(self, turn: Turn, margin: int) -> list[Leaf]:
+    def _work(self, turn: UserTurn, margin: int) -> list[RowShape]:
         """What the agent did and said."""
         indent = (" " * margin, "")
         did = self._turns.work(turn.first, turn.last)
-        work = [Leaf([indent, (f"↳ {did}", "tool")], turn.first)] if did and turn.text else []
+        work = [RowShape([indent, (f"↳ {did}", "tool")], turn.first)] if did and turn.text else []
         said = self._turns.said(turn.first, turn.last)
-        return work + [Leaf([indent, ("↳ ", "agent"), (text.replace("**", ""), "faded")], at) for at, text in said]
+        return work + [RowShape([indent, ("↳ ", "agent"), (text.replace("**", ""), "faded")], at) for at, text in said]
 
-    def _text(self, turn: Turn, width: int, margin: int, most: int) -> list[Leaf]:
+    def _text(self, turn: UserTurn, width: int, margin: int, most: int) -> list[RowShape]:
         view = self._view
         quoted = self._quoted.get(turn.first)
         is_sent = bool(quoted) or not view.covering(turn.first)
@@ -296,6 +298,6 @@ class Leaves:
         first, *rest = clipped(body, room, most) if most > 1 else [body]
         head: Line = [sign, (f" #{turn.first}".ljust(margin - 1), "faint")]
         return [
-            Leaf(spread(head + first, right, width), turn.first, has_edge=True),
-            *(Leaf([(" " * margin, ""), *line], turn.first) for line in rest),
+            RowShape(spread(head + first, right, width), turn.first, has_edge=True),
+            *(RowShape([(" " * margin, ""), *line], turn.first) for line in rest),
         ]

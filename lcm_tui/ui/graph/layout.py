@@ -9,8 +9,8 @@ from math import isqrt
 from typing import NamedTuple
 
 from lcm_tui.core.strings import counted, span_label
-from lcm_tui.present.turns import Turn
-from lcm_tui.ui.graph.boxes import LARGEST_GROUP, Box, Boxes, Leaf, Leaves, Node, Nodes, Opening, edge_row
+from lcm_tui.present.turns import UserTurn
+from lcm_tui.ui.graph.boxes import LARGEST_GROUP, Box, Boxes, Leaves, Node, Nodes, Opening, RowShape, edge_row
 from lcm_tui.ui.look.lines import Line, fit, merged
 
 # A surface to put pieces of text and edges on, which knows what lies under each cell.
@@ -20,7 +20,7 @@ _JOINTS = " │││─╯╮┤─╰╭├─┴┬┼"
 """By the sum of the directions in which a cell's lines leave it."""
 
 
-class Target(NamedTuple):
+class ClickTarget(NamedTuple):
     """What a click selects: the node at this level over this message."""
 
     position: int
@@ -31,9 +31,9 @@ class Target(NamedTuple):
 class Sheet:
     def __init__(self, width: int, height: int) -> None:
         self.width, self.height = width, height
-        self._pieces: list[dict[int, tuple[int, Line, Target | None]]] = [{} for _ in range(height)]
+        self._pieces: list[dict[int, tuple[int, Line, ClickTarget | None]]] = [{} for _ in range(height)]
 
-    def put(self, x: int, y: int, line: Line, width: int, target: Target | None = None) -> None:
+    def put(self, x: int, y: int, line: Line, width: int, target: ClickTarget | None = None) -> None:
         if 0 <= y < self.height and (width := min(width, self.width - x)) > 0:
             self._pieces[y][x] = (width, fit(line, width), target)
 
@@ -51,7 +51,7 @@ class Sheet:
             ]
             self.put(x, y, line, width)
 
-    def target_at(self, x: int, y: int) -> Target | None:
+    def target_at(self, x: int, y: int) -> ClickTarget | None:
         pieces = self._pieces[y].items() if 0 <= y < self.height else ()
         return next((target for start, (width, _, target) in pieces if start <= x < start + width), None)
 
@@ -131,7 +131,7 @@ class _Layout:
         more = f", with {counted(first - 1, 'level')} above it" if first > 1 else ""
         under = f"╭─◂ under {span_label(parent.first, parent.last)}{more}: "
         crumb = [(under, "faint"), (self._boxes.name(parent), "dim")]
-        sheet.put(1, 0, crumb, width, Target(focus.position, first - 1))
+        sheet.put(1, 0, crumb, width, ClickTarget(focus.position, first - 1))
         ends = self._place(_boxes_in(nodes.children(parent)), first, margin, _Band(1, sheet.height - 1))
         sheet.connect(0, margin, 0, ends.rows, ends.lit, dashed=False)
         sheet.put(0, 0, [], 1)  # The crumb has its own corner, so it takes the place of the edge's top row.
@@ -182,7 +182,7 @@ class _Layout:
         top = band.top + max(0, room - (height + spacing) * len(shown) + spacing) // 2
         ends, lit = [], None
         if earlier:
-            self._fold(x, top, f"{len(earlier):,} earlier", earlier, Target(earlier[-1].first, level))
+            self._fold(x, top, f"{len(earlier):,} earlier", earlier, ClickTarget(earlier[-1].first, level))
             ends.append(top)
             top += 1
         for index in shown:
@@ -193,11 +193,11 @@ class _Layout:
                 ends.append(self._draw_box(boxes[index], level, x, _Band(top, height), "closed"))
             top += height + spacing
         if later:
-            self._fold(x, top - spacing, f"{len(later):,} later", later, Target(later[0].first, level))
+            self._fold(x, top - spacing, f"{len(later):,} later", later, ClickTarget(later[0].first, level))
             ends.append(top - spacing)
         return _Ends(ends, lit)
 
-    def _fold(self, x: int, y: int, text: str, hidden: Sequence[Box], target: Target) -> None:
+    def _fold(self, x: int, y: int, text: str, hidden: Sequence[Box], target: ClickTarget) -> None:
         span = span_label(hidden[0].first, hidden[-1].last)
         self.sheet.put(x, y, [(f"⋮ {text} ", "dim"), (span, "faint")], self._box_width, target)
 
@@ -222,7 +222,7 @@ class _Layout:
         on_path = self._is_on_path(box, level)
         ground = self._focus.ground if on_path and level == self._focus.level else ""
         lines = self._boxes.draw(box, self._box_width, place.rows, opening, has_parent=level > 0, selected=ground)
-        target = Target(self._focus.position if on_path else box.first, level)
+        target = ClickTarget(self._focus.position if on_path else box.first, level)
         for y, line in enumerate(lines, place.top):
             self.sheet.put(x, y, line, self._box_width, target)
         return place.top + edge_row(place.rows)
@@ -236,18 +236,18 @@ class _Layout:
         read = LARGEST_GROUP if is_whole else band.rows * _MESSAGES_PER_ROW
         first = max(box.first, min(around - (around - box.first) % read, box.last - read + 1))
         turns = self._nodes.turns.between(first, min(box.last, first + read - 1))
-        leaves: list[Leaf] = []
+        leaves: list[RowShape] = []
         if skips and band.rows >= _FOCUS_ROWS:
             depth = box.summary.depth if box.summary else 1
-            leaves.append(Leaf([(f"⋯ {counted(max(1, depth), 'level')} folded", "faint")], around, True))
+            leaves.append(RowShape([(f"⋯ {counted(max(1, depth), 'level')} folded", "faint")], around, True))
         room = band.rows - len(leaves)
         focused = next(index for index, turn in enumerate(turns) if turn.last >= around)
         shown = _page(len(turns), focused, len(turns) if is_whole and len(turns) <= room else max(1, room - 2), True)
         before, after = turns[shown.start].first - box.first, box.last - turns[shown[-1]].last
 
-        def fold(when: str, count: int, messages: int, position: int) -> list[Leaf]:
+        def fold(when: str, count: int, messages: int, position: int) -> list[RowShape]:
             hidden = counted(count, f"{when} turn") if is_whole else counted(messages, f"{when} message")
-            return [Leaf([(f"⋮ {hidden}", "dim")], position, True)] if messages else []
+            return [RowShape([(f"⋮ {hidden}", "dim")], position, True)] if messages else []
 
         earlier = fold("earlier", shown.start, before, box.first + before - 1)
         later = fold("later", len(turns) - shown.stop, after, box.last - after + 1)
@@ -259,7 +259,7 @@ class _Layout:
         # No edge can leave a box at its top border, so a first turn on that row would need a kink.
         top += top == band.top and len(leaves) < band.rows
         for y, leaf in enumerate(leaves, top):
-            self.sheet.put(x, y, leaf.line, width, Target(leaf.position))
+            self.sheet.put(x, y, leaf.line, width, ClickTarget(leaf.position))
         ends = {leaf.position: y for y, leaf in enumerate(leaves, top) if leaf.has_edge}
         rows_with_edges = [y for y, leaf in enumerate(leaves, top) if leaf.has_edge]
         return _Ends(rows_with_edges, ends.get(selected[0].first) if selected else None)
@@ -272,7 +272,7 @@ class _Layout:
 
 
 def _boxes_in(nodes: Sequence[Node]) -> list[Box]:
-    return [node for node in nodes if not isinstance(node, Turn)]
+    return [node for node in nodes if not isinstance(node, UserTurn)]
 
 
 def _page(count: int, index: int, size: int, grows_at_ends: bool = False) -> range:

@@ -130,7 +130,7 @@ class BlocksPane(PointPane):
         widths = [max(map(width_of, column)) for column in zip(*rows, strict=True)]
         has_bars = self.size.width >= _ROOMY and any(row.share is not None for row in table.rows)
         yield GAP
-        for (first, *others), row in zip(rows, [doc.Row(()), *table.rows], strict=True):
+        for (first, *others), row in zip(rows, [doc.TableRow(()), *table.rows], strict=True):
             right: Line = []
             for cell, width in zip(others, widths[1:], strict=True):
                 right += [(" " * (width + 1 - width_of(cell)), ""), *cell]
@@ -352,7 +352,7 @@ def _prompt_blocks(scene: Scene, progress: Progress) -> Iterator[Block]:
     if found.heaviest:
         most = found.heaviest[0].row.tokens
         rows = [
-            doc.Row(
+            doc.TableRow(
                 [Quoted(label), f"{row.tokens:,}"],
                 row.tokens / most,
                 Moment(position=getattr(row.source, "first", 0), step=step),
@@ -361,8 +361,8 @@ def _prompt_blocks(scene: Scene, progress: Progress) -> Iterator[Block]:
         ]
         yield doc.Table(["Heaviest", ">tokens"], rows)
     if tools := found.by_tool:
-        rows = [doc.Row([Quoted(each.tool), f"{each.calls:,}", f"{each.tokens:,}"]) for each in tools]
+        rows = [doc.TableRow([Quoted(each.tool), f"{each.calls:,}", f"{each.tokens:,}"]) for each in tools]
         yield doc.Table(["By tool", ">calls", ">tokens"], rows)
     if reads := found.repeated_reads:
-        rows = [doc.Row([Quoted(path), f"{len(positions):,}", f"{wasted:,}"]) for path, positions, wasted in reads]
+        rows = [doc.TableRow([Quoted(path), f"{len(positions):,}", f"{wasted:,}"]) for path, positions, wasted in reads]
         yield doc.Table(["Read more than once", ">times", ">wasted"], rows)

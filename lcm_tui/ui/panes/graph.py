@@ -9,7 +9,7 @@ from lcm_tui.core.events import Entry
 from lcm_tui.core.summaries import Summary
 from lcm_tui.present.turns import turns_of
 from lcm_tui.ui.graph.boxes import Box, Node, Nodes
-from lcm_tui.ui.graph.layout import Focus, Sheet, Target, lay_out
+from lcm_tui.ui.graph.layout import ClickTarget, Focus, Sheet, lay_out
 from lcm_tui.ui.look.lines import Line, fit, merged, wrap
 from lcm_tui.ui.panes.base import Pane
 from lcm_tui.ui.scene import Scene, Select, Selection
@@ -39,7 +39,7 @@ class Graph(Pane):
         super().__init__(scene, id)
         self._graph = Nodes(scene.view, turns_of(scene.view.ledger))
         self._focus = Focus(1)
-        self._chosen: tuple[Selection, Target] | None = None
+        self._chosen: tuple[Selection, ClickTarget] | None = None
         """A group of messages cannot be the selection, so its first message is, and this tells which was meant."""
         self._sheet = Sheet(0, 0)
         self._drawn: list[Line] = []
@@ -90,13 +90,13 @@ class Graph(Pane):
             self._drawn_for, self._drawn = conditions, self._sheet.lines()
         return self._drawn + below
 
-    def _choose(self, target: Target) -> None:
+    def _choose(self, target: ClickTarget) -> None:
         path = self._graph.path(target.position)
         level = None if target.level is None else min(target.level, len(path) - 1)
         node = None if level is None else path[level]
         entry = self.scene.view.ledger.entry(node.first if node else target.position)
         selection = (node.summary if isinstance(node, Box) else None) or entry
-        self._chosen = (selection, Target(target.position, level))
+        self._chosen = (selection, ClickTarget(target.position, level))
         self._focus = self._on(selection) if level is None else Focus(target.position, level)
         self.ask(Select(selection))
 
@@ -117,31 +117,33 @@ class Graph(Pane):
             level = min(level, len(path) - 2) if isinstance(node, Box) else len(path) - 1
             node = path[level]
             position = node.first
-        self._choose(Target(position, level))
+        self._choose(ClickTarget(position, level))
 
     def action_edge(self, end: bool) -> None:
         if path := self._graph.path(position := self.scene.view.position if end else 1):
             is_turn = self._selected is not None and not isinstance(self._selected, Box)
-            self._choose(Target(position, len(path) - 1 if is_turn else min(self._focus.level or 0, len(path) - 2)))
+            self._choose(
+                ClickTarget(position, len(path) - 1 if is_turn else min(self._focus.level or 0, len(path) - 2))
+            )
 
     def action_up(self) -> None:
         if self._focus.level is None:
             self._start()
         else:
-            self._choose(Target(self._focus.position, max(0, self._focus.level - 1)))
+            self._choose(ClickTarget(self._focus.position, max(0, self._focus.level - 1)))
 
     def action_down(self, reads: bool) -> None:
         """With `reads`, a turn is opened in full."""
         if self._focus.level is None:
             self._start(level=int(reads))
         elif isinstance(self._selected, Box):
-            self._choose(Target(self._focus.position, self._focus.level + 1))
+            self._choose(ClickTarget(self._focus.position, self._focus.level + 1))
         elif reads and self.scene.selection:
             self.ask(Select(self.scene.selection, enter=True))
 
     def _start(self, level: int = 0) -> None:
         if self._graph.roots:
-            self._choose(Target(1, level))
+            self._choose(ClickTarget(1, level))
 
     def on_click(self, event: events.Click) -> None:
         if event.chain > 1:

@@ -15,7 +15,7 @@ from lcm_tui.core.strings import counted
 from lcm_tui.core.summaries import Summary
 from lcm_tui.engine.prompt.assembly import shown_request
 from lcm_tui.engine.prompt.view import Row, View, stand_in_for, view_at
-from lcm_tui.present.changes import Item, itemized, signed
+from lcm_tui.present.changes import SizeChange, itemized, signed
 from lcm_tui.present.kinds import kind_colour
 from lcm_tui.present.shapes import Pictureless, pictureless
 from lcm_tui.store import requests
@@ -260,7 +260,7 @@ class Diff(PointPane):
         return points + _more(len(rows), "row")
 
 
-def item_point(item: Item) -> Point:
+def item_point(item: SizeChange) -> Point:
     return Point([(f"{signed(item.tokens):>9} ", "bold"), (item.what, "")], indent=10)
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
-from lcm_tui.analysis.audit import Audit, Finding, audit
-from lcm_tui.analysis.trace import Moment, Trace, trace
+from lcm_tui.analysis.audit import Audit, AuditItem, audit
+from lcm_tui.analysis.trace import Trace, TraceEvent, trace
 from lcm_tui.core.events import Entry
 from lcm_tui.core.strings import one_line
 from lcm_tui.core.summaries import Summary
@@ -91,7 +91,7 @@ class TracePane(PointPane):
                 self.ask(Select(found.to_pin, found.text))
         self._is_new = False
 
-    def _moment(self, moment: Moment) -> Point:
+    def _moment(self, moment: TraceEvent) -> Point:
         def go() -> None:
             self.ask(Seek(moment.step))
             if moment.item:
@@ -133,7 +133,7 @@ class Loss(PointPane):
         return self.scene.newest_summary
 
     def _present(self, found: Audit, opened: frozenset[str] = frozenset()) -> None:
-        def jump(finding: Finding, enter: bool) -> None:
+        def jump(finding: AuditItem, enter: bool) -> None:
             source = self.scene.view.ledger.entry(finding.position) if finding.position else found.summary
             self.ask(Select(source, finding.text, enter=enter and isinstance(source, Entry)))
 
@@ -143,7 +143,7 @@ class Loss(PointPane):
 
 def audit_points(
     found: Audit,
-    jump: Callable[[Finding, bool], None] | None = None,
+    jump: Callable[[AuditItem, bool], None] | None = None,
     opened: frozenset[str] = frozenset(),
     open_list: Callable[[str], None] | None = None,
 ) -> list[Point]:

@@ -30,7 +30,7 @@ _ID_IN_LOCATION = re.compile(r"([0-9a-f-]{36})\.jsonl|#(\w+)$")
 
 
 @dataclass(eq=False)
-class Listed:
+class ListedSession:
     """A session that is stored, or in its agent's folder, or both."""
 
     info: SessionInfo | None
@@ -47,7 +47,7 @@ class Listed:
     is_running: bool = False
     lineage: str = ""
     """How it came from the session that it is listed under."""
-    derived: list["Listed"] = field(default_factory=list)
+    derived: list["ListedSession"] = field(default_factory=list)
     parts: list[SessionInfo] = field(default_factory=list)
     """Its stored branches and sub-agents."""
 
@@ -87,8 +87,8 @@ def _project_name(folder: str) -> str:
 
 
 def listings(
-    store: Store, earlier: Mapping[Found, Listed], warn: Callable[[str], None] = lambda _: None
-) -> list[Listed]:
+    store: Store, earlier: Mapping[Found, ListedSession], warn: Callable[[str], None] = lambda _: None
+) -> list[ListedSession]:
     """Running agents first, then the newest. What was read for the `earlier` ones is not read again."""
     everything = {info.id: info for info in catalog.sessions(store)}
     paths, live = originals.sources(store), running(store)
@@ -109,7 +109,7 @@ def listings(
         if found.location in newest:
             _join(newest[found.location], found, earlier.get(found))
         elif found.location not in subagents:
-            roots.append(_join(Listed(None, None, 0), found, earlier.get(found)))
+            roots.append(_join(ListedSession(None, None, 0), found, earlier.get(found)))
     for id, listing in by_id.items():
         info, origin = everything[id], _ancestor(everything[id], everything).id
         is_sample = origin in paths and samples.is_sample(paths[origin])
@@ -126,7 +126,7 @@ def listings(
     return sorted(once, key=lambda each: (each.is_running, worked_on(each)), reverse=True)
 
 
-def _without_wrapped_logs(store: Store, roots: list[Listed]) -> Iterator[Listed]:
+def _without_wrapped_logs(store: Store, roots: list[ListedSession]) -> Iterator[ListedSession]:
     """An agent's own log of a run through the proxy goes under that run, unless the agent went on without us."""
     runs = {each.conversation: each for each in roots if each.conversation}
     # Of a client that sends no session id, the replies' ids are compared, in logs that ended at about the same time.
@@ -150,25 +150,25 @@ def _last_reply_ids(store: Store, info: SessionInfo) -> list[int]:
     return [event.usage.id for event in ledger.events(ledger.head().step - _LAST_STEPS) if event.usage]
 
 
-def worked_on(listing: Listed) -> float:
+def worked_on(listing: ListedSession) -> float:
     """The time by which it is listed: a fork in which the talk went on counts, and a replay does not."""
     forks = (each.info for each in listing.derived if each.info and each.info.relation == "fork")
     return max([listing.time, *(fork.last_message for fork in forks)])
 
 
-def flattened(roots: Iterable[Listed]) -> Iterator[Listed]:
+def flattened(roots: Iterable[ListedSession]) -> Iterator[ListedSession]:
     for root in roots:
         yield from (root, *root.derived)
 
 
-def _stored(store: Store, info: SessionInfo) -> Listed:
+def _stored(store: Store, info: SessionInfo) -> ListedSession:
     clients = catalog.find(store, info.id).marks("client") if info.truth.is_proxied else []
     agent = next((event.data.get("agent") for event in clients), "") or BADGES[info.truth]
     conversation = next((event.data.get("conversation", "") for event in clients), "")
-    return Listed(info, None, info.last_active, info.title, info.folder, agent, conversation)
+    return ListedSession(info, None, info.last_active, info.title, info.folder, agent, conversation)
 
 
-def _join(listing: Listed, found: Found, earlier: Listed | None) -> Listed:
+def _join(listing: ListedSession, found: Found, earlier: ListedSession | None) -> ListedSession:
     listing.found, listing.agent = earlier.found if earlier else found, found.agent
     if earlier:
         listing.time, listing.title, listing.folder = earlier.time, earlier.title, earlier.folder
@@ -202,12 +202,12 @@ _MOST_WEIGHED = 200
 
 
 class SaidIn(NamedTuple):
-    listing: Listed
+    listing: ListedSession
     query: Query
     match: Match
 
 
-def by_title(roots: Sequence[Listed], words: Sequence[str], progress: Progress) -> list[Listed]:
+def by_title(roots: Sequence[ListedSession], words: Sequence[str], progress: Progress) -> list[ListedSession]:
     """The closest first. A fork or a replay is listed by itself only where its source does not match."""
     matching = []
     for count, root in enumerate(roots):
@@ -217,13 +217,15 @@ def by_title(roots: Sequence[Listed], words: Sequence[str], progress: Progress) 
     return sorted(matching, key=lambda listing: _distance(listing, words))
 
 
-def _distance(listing: Listed, words: Sequence[str]) -> tuple[bool, bool, bool]:
+def _distance(listing: ListedSession, words: Sequence[str]) -> tuple[bool, bool, bool]:
     title, typed = " ".join((listing.title or "").lower().split()), " ".join(words)
     is_named = typed in (title, listing.info.id if listing.info else "")
     return not is_named, typed not in title, not all(word in title for word in words)
 
 
-def by_content(store: Store, roots: Sequence[Listed], words: Sequence[str], progress: Progress) -> Iterator[SaidIn]:
+def by_content(
+    store: Store, roots: Sequence[ListedSession], words: Sequence[str], progress: Progress
+) -> Iterator[SaidIn]:
     """For each session, a message with those of the words that its title and project lack."""
     unread = set(not_imported(store, [root.found for root in roots if root.found]))
     for count, root in enumerate(roots):
@@ -254,7 +256,7 @@ def _most_telling(matches: Iterable[Match]) -> Match | None:
     return min(said, key=lambda match: _SPEAKERS.index(match.origin), default=None)
 
 
-def _lacking(listing: Listed, words: Sequence[str]) -> list[str]:
+def _lacking(listing: ListedSession, words: Sequence[str]) -> list[str]:
     about = [listing.title or "", listing.folder, listing.project, listing.agent, listing.lineage]
     text, id = " ".join(about).lower(), listing.info.id if listing.info else ""
     return [word for word in words if word not in text and not (len(word) >= _SHORTEST and id.startswith(word))]

@@ -26,7 +26,7 @@ from lcm_tui.store.ledger import Ledger
 from lcm_tui.transcripts import samples
 from lcm_tui.ui.look.lines import MATCH, Line, fit, joined, key_hints, width_of, wrap
 from lcm_tui.ui.screens import listing as finding
-from lcm_tui.ui.screens.listing import Listed, SaidIn, flattened, listings, worked_on
+from lcm_tui.ui.screens.listing import ListedSession, SaidIn, flattened, listings, worked_on
 from lcm_tui.ui.state import Navigation
 from lcm_tui.ui.widgets.canvas import Bar, Canvas, Caption
 from lcm_tui.ui.widgets.rows import Rows
@@ -59,11 +59,11 @@ SMALL_CHAT = Start(
     "The same, in a window so small that the first summaries come after a few turns.",
 )
 DEMO = Start("Play the demo", "a scripted session; needs no key", "See a rule get lost in a compaction, and find it.")
-Choice = Start | Listed | SaidIn
+Choice = Start | ListedSession | SaidIn
 Row = Choice | Heading
 
 
-def all_rows(roots: list[Listed], unfolded: Set[str]) -> list[Row]:
+def all_rows(roots: list[ListedSession], unfolded: Set[str]) -> list[Row]:
     running = [root for root in roots if root.is_running]
     rows: list[Row] = [*under("Running now", running, unfolded, True), *[Heading("", False)] * bool(running)]
     rows += [NEW_CHAT, SMALL_CHAT, DEMO]
@@ -75,15 +75,15 @@ def all_rows(roots: list[Listed], unfolded: Set[str]) -> list[Row]:
     return rows
 
 
-def under(title: str, choices: Iterable[Listed | SaidIn], unfolded: Set[str], is_first: bool) -> Iterator[Row]:
+def under(title: str, choices: Iterable[ListedSession | SaidIn], unfolded: Set[str], is_first: bool) -> Iterator[Row]:
     for index, choice in enumerate(choices):
         yield from [Heading(title, is_first)] if not index else []
         yield choice
-        yield from choice.derived if isinstance(choice, Listed) and choice.source in unfolded else []
+        yield from choice.derived if isinstance(choice, ListedSession) and choice.source in unfolded else []
 
 
-def listing_of(row: Row | None) -> Listed | None:
-    return row.listing if isinstance(row, SaidIn) else row if isinstance(row, Listed) else None
+def listing_of(row: Row | None) -> ListedSession | None:
+    return row.listing if isinstance(row, SaidIn) else row if isinstance(row, ListedSession) else None
 
 
 class Choices(Rows, can_focus=False):
@@ -104,7 +104,7 @@ class Choices(Rows, can_focus=False):
     def current(self) -> Row | None:
         return self.rows[self.cursor] if self.cursor is not None and self.cursor < self.count else None
 
-    def in_sight(self) -> list[Listed]:
+    def in_sight(self) -> list[ListedSession]:
         """With a page beyond, starting from the cursor."""
         cursor, height = self.cursor or 0, self.size.height
         top = self._shown[0] if self._shown else 0
@@ -130,14 +130,14 @@ class Choices(Rows, can_focus=False):
             right: Line = [(text, "faint") for text, _ in names if row.is_first]
             line = [*fit([(f" {row.title}", "bold dim")], width - width_of(right)), *right]
             return [[], line] if index and row.title and (row.is_first or width >= _ROOMY) else [line]
-        if isinstance(row, Listed):
+        if isinstance(row, ListedSession):
             return [self._session(row, width)]
         before, matched, after = around(row.match)
         before = before if len(before) <= _LEAD_IN else "…" + before[-_LEAD_IN:]
         said: Line = [(" " * 9, ""), (before, "dim"), (matched, MATCH), (after, "dim")]
         return [self._session(row.listing, width), fit(said, width)]
 
-    def _session(self, listing: Listed, width: int) -> Line:
+    def _session(self, listing: ListedSession, width: int) -> Line:
         glance, info = listing.glance, listing.info
         messages = glance.messages if glance else info.messages if info else 0
         right = _columns(
@@ -221,7 +221,7 @@ def _period(when: float, today: date) -> str:
     return ("This week", "Last week")[weeks] if weeks < 2 else day.strftime("%B %Y")
 
 
-def _age(listing: Listed) -> str:
+def _age(listing: ListedSession) -> str:
     when = worked_on(listing)
     if (seconds := time.time() - when) >= _WEEK:
         return datetime.fromtimestamp(when).strftime("%d %b").lstrip("0")
@@ -253,10 +253,10 @@ class Picker(Guarded, Screen[None]):
         self.list = Choices(self._moved, self.choose)
         self._peek, self._status = Peek(self.list), Bar()
         self._unread, self._problems = Caption(), list[str]()
-        self._roots: list[Listed] | None = None
+        self._roots: list[ListedSession] | None = None
         self._words: list[str] = []
         """Those that the list is shown for."""
-        self._titled: list[Listed] = []
+        self._titled: list[ListedSession] = []
         self._mentions: list[SaidIn] = []
         self._is_searching = self._is_enter_waiting = self._has_moved = False
         self._listing, self._glancing = Latest(self), Latest(self)
@@ -294,7 +294,7 @@ class Picker(Guarded, Screen[None]):
             self._problems.append(problem)
             self.call_later(self._unread.set, *([(f"⚠ {each}", "warn")] for each in self._problems[:3]))
 
-    def _listed(self, roots: list[Listed]) -> None:
+    def _listed(self, roots: list[ListedSession]) -> None:
         known = {(each.info, len(each.parts)): each.glance for each in flattened(self._roots or []) if not each.found}
         for listing in flattened(roots):
             listing.glance = listing.glance or known.get((listing.info, len(listing.parts)))
@@ -311,7 +311,7 @@ class Picker(Guarded, Screen[None]):
                 partial(self._filtered, roots, words),
             )
 
-    def _filtered(self, roots: list[Listed], words: list[str], titled: list[Listed]) -> None:
+    def _filtered(self, roots: list[ListedSession], words: list[str], titled: list[ListedSession]) -> None:
         mentions: list[SaidIn] = []
         self._has_moved &= words == self._words
         self._words, self._titled, self._mentions, self._is_searching = words, titled, mentions, bool(words)
@@ -424,7 +424,7 @@ class Picker(Guarded, Screen[None]):
             except LcmError as error:
                 tell(self, str(error), failed=True)
 
-    def _stored(self, choice: Listed | SaidIn, progress: Progress) -> tuple[Ledger, Entry | None]:
+    def _stored(self, choice: ListedSession | SaidIn, progress: Progress) -> tuple[Ledger, Entry | None]:
         """The session to open, brought up to date, and the message to select."""
         listing = choice.listing if isinstance(choice, SaidIn) else choice
         found, info = listing.found, listing.info

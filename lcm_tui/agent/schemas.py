@@ -1,4 +1,4 @@
-"""Reads a model's reply as JSON and checks it against the map's schema. Nothing is ever fetched."""
+"""Reads a model's reply as JSON and checks it against a map's schema. Nothing is ever fetched."""
 
 import copy
 import json
