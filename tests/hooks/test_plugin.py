@@ -1,7 +1,6 @@
 import json
 import shutil
 import subprocess
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -9,61 +8,20 @@ import pytest
 from lcm_tui.analysis.costs import Tally, spending
 from lcm_tui.analysis.findings.review import review
 from lcm_tui.analysis.report.facts import facts_of_file
-from lcm_tui.clients.claude_code.install import INSTALL
-from lcm_tui.engine import steering
 from lcm_tui.engine.prompt.dag import find_item
-from lcm_tui.engine.prompt.view import view_at
-from lcm_tui.engine.session import Session
-from lcm_tui.engine.verify import verify
 from lcm_tui.hooks import preparing
 from lcm_tui.hooks.plan import Plan
-from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
 from lcm_tui.text.composed import leaves_in, without_repeats
-from lcm_tui.transcripts.importer import import_file
 from tests.support.commands import Cli
-from tests.support.hooks import PATIENT, claude_compaction, claude_log, command
+from tests.support.hooks import PATIENT, RULE, PluginAgent, claude_log, command
 
-RULE = "Never touch the lexer."
 FACTS = ["The port is 8123.", "Caching was ruled out.", "The bug is in the parser."]
-
-
-class Agent:
-    """Compacts as a plugin would."""
-
-    def __init__(self, store, folder):
-        self.store, self.log = store, claude_log(folder / "log.jsonl", [f"Fix the build. {RULE}"])
-
-    def plan(self):
-        with ExitStack() as cleanup:
-            plan = preparing.plan_of(preparing.read(self.store.path, self.log, cleanup), INSTALL.wrapper)
-        return json.loads(json.dumps(plan.to_json()))
-
-    def compact(self, summary, condensed=""):
-        return self.given(Plan.from_json(self.plan()).condensed(condensed).text(summary))
-
-    def given(self, text):
-        claude_compaction(self.log, text)
-        claude_log(self.log, [f"Look at thing {self.log.stat().st_size}."])
-        return text
-
-    def view(self, store=None):
-        store = store or self.store
-        return view_at(catalog.find(store, import_file(store, self.log).session))
-
-    def leaves(self, store=None):
-        view = self.view(store)
-        assert verify(view.ledger.store) == []
-        return view.dag.below(view.summaries[0])
-
-    def edit(self, summary, text):
-        session = Session(self.view().ledger)
-        assert steering.commit(session, steering.plan_edit(session, summary, text)).changed
 
 
 @pytest.fixture
 def agent(store, tmp_path):
-    return Agent(store, tmp_path)
+    return PluginAgent(store, tmp_path)
 
 
 def texts(leaves):

@@ -4,15 +4,21 @@ import json
 import random
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 
+from lcm_tui.clients.claude_code.install import INSTALL
+from lcm_tui.engine import steering
+from lcm_tui.engine.prompt.view import view_at
+from lcm_tui.engine.session import Session
 from lcm_tui.engine.verify import verify
-from lcm_tui.hooks import receipts
+from lcm_tui.hooks import preparing, receipts
+from lcm_tui.hooks.plan import Plan
 from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
 from lcm_tui.transcripts.importer import import_file
 from tests.support.commands import PROGRAM
 
+RULE = "Never touch the lexer."
 PATIENT = "from lcm_tui.hooks import receipts; receipts.DEADLINE = 100"
 """So that a busy machine does not decide a test."""
 _DYING = """
@@ -83,3 +89,36 @@ def kill_trial(folder, seed):
         note = note_from(command(db, before=PATIENT), event(log))
         assert "[#1] Never touch the lexer." in note and "[#41] Request 9." in note
         assert verify(store) == [] and [info.id for info in catalog.sessions(store)] == [session]
+
+
+class PluginAgent:
+    """Compacts as a plugin would."""
+
+    def __init__(self, store, folder):
+        self.store, self.log = store, claude_log(folder / "log.jsonl", [f"Fix the build. {RULE}"])
+
+    def plan(self):
+        with ExitStack() as cleanup:
+            plan = preparing.plan_of(preparing.read(self.store.path, self.log, cleanup), INSTALL.wrapper)
+        return json.loads(json.dumps(plan.to_json()))
+
+    def compact(self, summary, condensed=""):
+        return self.given(Plan.from_json(self.plan()).condensed(condensed).text(summary))
+
+    def given(self, text):
+        claude_compaction(self.log, text)
+        claude_log(self.log, [f"Look at thing {self.log.stat().st_size}."])
+        return text
+
+    def view(self, store=None):
+        store = store or self.store
+        return view_at(catalog.find(store, import_file(store, self.log).session))
+
+    def leaves(self, store=None):
+        view = self.view(store)
+        assert verify(view.ledger.store) == []
+        return view.dag.below(view.summaries[0])
+
+    def edit(self, summary, text):
+        session = Session(self.view().ledger)
+        assert steering.commit(session, steering.plan_edit(session, summary, text)).changed
