@@ -7,7 +7,7 @@ writes one fixed line. A constraint counts as kept if the last prompt has it wor
 For the crowded case, more typed messages are added throughout, until the typed text is twice the room for it. They are
 the other transcripts' typed messages and then, since those do not suffice, paragraphs of their agents' replies.
 
-A model wrote the constraints, and it had seen the cues in `extract/rules.py`. So those that the cues do not take for
+A model wrote the constraints, and it had seen the cues in `text/typed.py`. So those that the cues do not take for
 rules are also counted alone. The order in which sentences go was set with `tuned.txt` in view. Nothing may be tuned on
 `blind.txt`. The rest of the text is English, which may flatter other languages, so its English part is also run alone.
 """

@@ -16,6 +16,7 @@ from tests.support.costs import troubled
 
 REFERENCE = DOCS / "commands.md"
 GENERATED = re.compile(r"(?<=<!-- Generated: python -m tests.cli.test_manual -->\n).*(?=<!-- End -->)", re.DOTALL)
+PAGES = sorted([*DOCS.glob("*.md"), *DOCS.parent.glob("*.md")])
 SHARED = ("db", "json", "at")
 NEEDS_MORE = ("wrap", "proxy", "serve", "chat", "run", "rerun")
 """Commands that need an agent or a key. Their lines are only parsed."""
@@ -56,6 +57,15 @@ def test_every_setting_is_in_the_manual():
     assert [name for name in KEYS if f"| `{name}` |" not in reference()] == []
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_to_its_page_and_heading(page):
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / (file or page.name)
+        assert target.is_file()
+        headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8")) if anchor else [""]
+        assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings], file
+
+
 def command_lines(page):
     blocks = re.findall(r"```(?:sh|console)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
     lines = (
@@ -64,7 +74,7 @@ def command_lines(page):
     return [shlex.split(re.split(r" (?:\||>|&&) ", line)[0], comments=True) for line in lines]
 
 
-@pytest.mark.parametrize("page", sorted({*DOCS.glob("*.md"), DOCS.parent / "README.md"}), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_every_command_in_the_manual_has_its_arguments_right(page):
     for arguments in command_lines(page):
         if name := next((word for word in arguments if word in program.commands), None):
