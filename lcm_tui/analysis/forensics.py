@@ -23,7 +23,7 @@ _FIXED_LABELS = {
     "system": "system prompt",
     "tools": "tool definitions",
     "names": "name index",
-    "unseen": "not in the transcript (system prompt, tools)",
+    "unseen": "not in the log (system prompt, tools)",
     "earlier": "earlier messages",
 }
 

@@ -98,7 +98,7 @@ def _tree(view: View, roots: list[Summary]) -> Iterator[Line]:
     stack = [(root, "● ", "") for root in reversed(roots)]
     while stack:
         summary, branch, trunk = stack.pop()
-        sizes = [compact_number(view.scaled(tokens)) for tokens in (summary.source_tokens, summary.tokens)]
+        sizes = _sizes(view, summary)
         name, warning = topic(view.dag, summary), summary_warning(summary)
         about = (f"⚠ {warning} · {name}", "yellow") if warning else name
         yield [branch + span_label(summary.first, summary.last), *sizes, (summary.id, ID), about]
@@ -107,10 +107,14 @@ def _tree(view: View, roots: list[Summary]) -> Iterator[Line]:
             stack.append((child, f"  {trunk}{fork}", (trunk + under)[: 3 * _DEEPEST_INDENT]))
 
 
-def summary_heading(summary: Summary) -> Line:
+def _sizes(view: View, summary: Summary) -> list[str]:
+    return [compact_number(view.scaled(summary.source_tokens)), compact_number(view.size_of(summary))]
+
+
+def summary_heading(view: View, summary: Summary) -> Line:
     from lcm_tui.present.audit import how_written, summary_warning
 
-    sizes = f"{compact_number(summary.source_tokens)} → {compact_number(summary.tokens)} tokens"
+    sizes = " → ".join(_sizes(view, summary)) + " tokens"
     warning = f"  ⚠ {summary_warning(summary)}" * (summary.is_fallback or summary.stale)
     name = f"Summary of {span_label(summary.first, summary.last)}"
     return [(name, "bold"), (f" · {sizes} · {how_written(summary)} · ", "dim"), (summary.id, ID), (warning, "yellow")]

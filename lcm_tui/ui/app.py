@@ -35,12 +35,6 @@ from lcm_tui.ui.screens.session import SessionScreen
 from lcm_tui.ui.state import SessionState
 from lcm_tui.ui.work import Failed, Guarded, explained, tell
 
-_DEMO_HINTS = {
-    "opened": ("This agent was corrected three times", "Choose one with ↑ ↓, and press enter to see why."),
-    "explained": ("See the engine keep the rule", "Press L, then enter, to replay the session under it."),
-}
-_DEMO_SECONDS = 20
-
 
 class Navigator:
     """Opens screens. Each goes on top of the last, and escape comes back."""
@@ -84,26 +78,6 @@ class Navigator:
         screen = SessionScreen(self, replay.session.ledger, replay=replay)
         self.app.push_screen(screen)
         screen.call_after_refresh(screen.player.play)
-
-    def demo(self, ledger: Ledger) -> None:
-        """Each hint is given once, and makes way for whatever the person opens."""
-        state, unsaid, is_shown = self.open(ledger), dict(_DEMO_HINTS), False
-        screen = state.screen
-        assert isinstance(screen, SessionScreen)
-
-        def guide() -> None:
-            nonlocal is_shown
-            panes, found = screen.panes, screen.panes.why.found
-            would_cover = panes.has_tabs and panes.front == "why"
-            has_lost = not would_cover and (panes.trace.source or (found and found.verdict == "compacted"))
-            if screen.is_active and (hint := unsaid.pop("explained" if has_lost else "opened", None)):
-                is_shown = True
-                self.app.notify(hint[1], title=hint[0], timeout=_DEMO_SECONDS)
-            elif is_shown and not (screen.is_active and (has_lost or screen.panes.front == "findings")):
-                is_shown = False
-                self.app.clear_notifications()
-
-        state.after_poll.append(guide)
 
     def new_chat(self, window: int | None = None) -> None:
         from lcm_tui.agent.setup import open_chat
@@ -241,10 +215,6 @@ def inspect(
             state.screen.call_after_refresh(state.go_to, step)
 
     _run(store, options, start)
-
-
-def demo(store: Store, options: ChatOptions, ledger: Ledger) -> None:
-    _run(store, options, lambda navigator: navigator.demo(ledger))
 
 
 def play(store: Store, options: ChatOptions, replay: Replay) -> None:

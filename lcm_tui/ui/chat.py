@@ -8,6 +8,7 @@ from enum import Enum
 from pathlib import Path
 
 from textual import events
+from textual.binding import Binding
 from textual.message import Message
 from textual.widget import Widget
 from textual.widgets import TextArea
@@ -93,7 +94,9 @@ def _names(folder: Path, parent: str, start: str) -> list[str]:
     return names
 
 
-# Where the person types to the agent.
+# The box.
+
+_EDITING = {binding.key: binding.action for binding in Binding.make_bindings(TextArea.BINDINGS)}
 
 
 class ChatBox(TextArea):
@@ -123,7 +126,7 @@ class ChatBox(TextArea):
         """What could not be sent, ahead of what has been typed since."""
         self._show(f"{text}\n{self.text}" if self.text else text)
 
-    async def _on_key(self, event: events.Key) -> None:
+    async def on_key(self, event: events.Key) -> None:
         # A binding runs on the app's queue, and so before or after letters that wait in this one.
         if event.key == "enter":
             self._send()
@@ -135,8 +138,8 @@ class ChatBox(TextArea):
             self._recall(-1)
         elif event.key == "down" and self.navigator.is_last_wrapped_line(self.cursor_location):
             self._recall(1)
-        elif editing := self._bindings.key_to_bindings.get(event.key):
-            await self.run_action(editing[0].action)
+        elif editing := _EDITING.get(event.key):
+            await self.run_action(editing)
         else:
             return
         event.stop()

@@ -32,6 +32,7 @@ GROUPS: dict[str, list[Key]] = {
         Key("n", "n", "Next search hit", "next_hit"),
         Key("N", "N", "Previous search hit", "previous_hit"),
         Key("exclamation_mark,f5", "!", "Rerun a reply with its prompt changed", "rerun"),
+        Key("F", "F", "False alarm: this is no correction", "dismiss_correction"),
         Key("t", "t", "Trace a text: why did it forget?", "trace"),
         Key("D", "D", "Read the selection in full", "show:detail"),
         Key("a", "a", "Show what a summary lost", "show:loss"),
@@ -63,7 +64,7 @@ GROUPS: dict[str, list[Key]] = {
         Key("C", "C", "Compact with a focus and a preview", "steering.preview", steers=True),
         Key("v", "v", "Start a range to compact", "steering.mark_range"),
         Key("u", "u", "Undo the last compaction, edit or dismissal", "undo"),
-        Key("X,delete", "X", "Drop a message; at a reply, only for a rerun", "steering.drop"),
+        Key("X,delete", "X", "Leave a message out of the prompt", "steering.drop"),
         Key("x", "x", "Unfold a summary into the prompt", "steering.unfold", steers=True),
         Key("e", "e", "Edit a summary or a message", "steering.edit"),
         Key("r", "r", "Redo a summary", "steering.redo", steers=True),
@@ -98,8 +99,8 @@ KEYS = [key for group in GROUPS.values() for key in group]
 
 _COLUMN = 58
 _QUESTIONS = [
-    ("What went wrong?", "3 lists your corrections and other findings. W on any message says why it did that."),
-    ("What did it see?", "g goes to the moment of whatever is chosen, / searches that prompt, and esc comes back."),
+    ("What went wrong?", "3 lists it. W on a message says why it did that."),
+    ("What did it see?", "g goes to that moment, / searches it, esc returns."),
     ("What does it cost?", "5 shows the bill, and each cache miss."),
 ]
 _MOVING = [
@@ -116,10 +117,10 @@ _SIGNS = [
     ("░", "A message that has left the prompt"),
     ("┊ │", "Where compaction starts, and the limit"),
     ("▲ ✗", "A compaction, a correction of yours"),
+    ("△", "Old tool results were cleared"),
     ("◇ !", "A cache miss, another finding"),
     ("⚠", "In the graph: a correction or a finding"),
     ("level 2", "A summary of summaries"),
-    ("unlogged", "Sent to the model, but missing from the log"),
     ("≈", "An estimate, not yet counted by a provider"),
 ]
 

@@ -186,11 +186,6 @@ class Explain(PaneMessage):
 
 
 @dataclass
-class Dismiss(PaneMessage):
-    correction: "Explanation"
-
-
-@dataclass
 class Traced(PaneMessage):
     stretches: Sequence[tuple[int, int]]
 

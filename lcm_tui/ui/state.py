@@ -43,8 +43,6 @@ class Navigation(Protocol):
 
     def play(self, replay: Replay) -> None: ...
 
-    def demo(self, ledger: Ledger) -> None: ...
-
     def new_chat(self, window: int | None = None) -> None: ...
 
     def follow(self, ledger: Ledger, path: Path, *, in_place: bool = False) -> "SessionState": ...
@@ -141,6 +139,7 @@ class SessionState:
                 then(answer)
 
         self.playback.pause()
+        self.screen.app.clear_notifications()
         self.screen.app.push_screen(dialog, answered)
 
     def attempt(self, doing: str, work: Callable[[], T], done: Callable[[T], object]) -> None:

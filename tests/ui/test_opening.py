@@ -9,8 +9,8 @@ from lcm_tui.store import catalog
 from lcm_tui.transcripts import samples
 from lcm_tui.transcripts.importer import import_file
 from lcm_tui.ui.app import Navigator
-from tests.hooks.test_plugin import Agent
 from tests.support.app import NARROW, using, viewing
+from tests.support.hooks import PluginAgent
 from tests.support.sessions import SHARED, call, needs_shared, reply, result, session_with, turns
 
 
@@ -45,15 +45,17 @@ async def test_the_picker_starts_the_demo_and_a_small_chat(store, tmp_path):
         assert "scripted" in person.screen.state.info.title
 
 
-async def test_the_demo_leads_from_key_to_key_and_its_trace_begins_with_the_verdict(store):
+async def test_the_demo_fits_a_small_screen_and_its_trace_begins_with_the_verdict(store):
     ledger = catalog.find(store, import_file(store, samples.demo_path()).session)
-    async with using(store, lambda navigator: navigator.demo(ledger), NARROW) as person:
-        await person.until(lambda: "press enter" in person.toasts)
-        assert "last compacted at 7.7k" in person.sees("BudgetBar")
-        await person.press("t")
-        await person.until(lambda: not person.toasts)
-        await person.press("enter")
-        await person.until(lambda: "Press L" in person.toasts)
+    async with using(store, lambda navigator: navigator.open(ledger), NARROW) as person:
+        await person.until_seeing("Said only in an earlier session", "#findings")
+        await person.press("down", "down", "enter")
+        assert "a compaction had removed it before the model acted." in person.sees("#why")
+        await person.press("end")
+        assert "L replays" in person.sees("#why") and not person.toasts
+        await person.press("!", "!")
+        assert "This log names no model" in person.sees() and person.screen.focused.id == "model"
+        await person.press("escape", "escape", "escape", "escape", "t", "enter")
         assert person.sees("#trace").startswith("“Old migrations are frozen") and "Leaves at" in person.sees("#trace")
 
 
@@ -129,7 +131,7 @@ async def test_a_key_that_reaches_a_screen_before_its_widgets_exist_does_nothing
 
 
 async def test_the_plugins_summaries_are_in_the_graph_and_an_edit_of_one_needs_no_fork(store, tmp_path):
-    agent = Agent(store, tmp_path)
+    agent = PluginAgent(store, tmp_path)
     agent.compact("The port is 8123.")
     agent.compact("Caching was ruled out.")
     async with using(store, lambda navigator: navigator.open(agent.view().ledger)) as person:

@@ -1,5 +1,6 @@
 """Finding a session in the list that the app opens on."""
 
+import os
 from pathlib import Path
 
 from lcm_tui.engine import steering
@@ -92,3 +93,17 @@ async def test_a_running_agent_comes_first(store):
         await person.press("enter")
         assert person.screen.state.info.id == running.id
     withdraw()
+
+
+async def test_a_folder_of_logs_that_cannot_be_read_is_named(store, monkeypatch):
+    locked, scandir = on_disk("a", 20, "Count the pears").parent, os.scandir
+
+    def refusing(path):  # Permissions would not stop root.
+        if Path(path) == locked:
+            raise PermissionError(13, "Permission denied", str(path))
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    async with using(store, Navigator.pick) as person:
+        await person.until_seeing("Permission denied")
+        assert locked.name in person.sees() and "0 sessions" in person.sees()

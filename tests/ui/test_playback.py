@@ -55,7 +55,7 @@ async def test_breakpoints_hold_a_replay_for_steering(store):
 
 async def test_the_tutorial_goes_from_a_lost_rule_to_a_replay_that_keeps_it(store):
     demo = catalog.find(store, import_file(store, samples.demo_path()).session)
-    async with using(store, lambda navigator: navigator.demo(demo)) as person:
+    async with using(store, lambda navigator: navigator.open(demo)) as person:
         await person.until_seeing("Said only in an earlier session", "#findings")
         await person.press("down", "down", "enter")
         assert "Lost in compaction" in person.sees("#why") and "Old migrations are frozen" in person.sees("#why")

@@ -56,15 +56,16 @@ async def test_what_went_wrong_takes_one_key_and_what_the_model_saw_a_second(led
         assert person.screen.panes.front == "findings"
 
 
-async def test_what_it_cost_takes_one_key_and_a_cache_miss_leads_to_its_call(ledger):
-    async with launched(ledger) as person:
+@pytest.mark.parametrize("size", [WIDE, NARROW])
+async def test_what_it_cost_takes_one_key_and_a_cache_miss_leads_to_its_call(ledger, size):
+    async with launched(ledger, size) as person:
         await person.until(lambda: person.scene.overview.review)
         assert not person.screen.panes.is_shown("dag")
         await person.press("5")
         assert all(each in person.sees("#cost") for each in ("The bill", "Read results", "paid again for 90"))
         await person.press("enter")
         assert (person.scene.view.event.kind, person.scene.reply.position) == ("call", 7)
-        await person.until_seeing("the model wrote", "#chat")
+        await person.until_seeing("What the model saw as it wrote #7")
 
 
 async def test_a_fix_is_written_only_on_consent_and_a_dismissed_correction_stays_away(ledger, tmp_path):
@@ -80,9 +81,11 @@ async def test_a_fix_is_written_only_on_consent_and_a_dismissed_correction_stays
         await person.type("the parcel's colour")
         await person.press("enter")
         assert "About ▎the parcel's colour" in person.sees("#why")
-        await person.press("X", "3")
+        await person.press("F", "3")
         assert COMPLAINT not in person.sees("#findings") and answers.corrections_in(ledger) == []
-        await person.press("u")
+        await person.press("1", "home", "p", "u", "u")  # One for each sentence that was pinned.
+        assert {edit.mark for edit in edits_at(ledger)} == {"plain"} and answers.corrections_in(ledger) == []
+        await person.press("u", "3")
         assert COMPLAINT in person.sees("#findings") and len(answers.corrections_in(ledger)) == 1
         await person.press("enter", "!", "X")
         assert "left out #3" in person.sees("#prompt")
@@ -90,11 +93,12 @@ async def test_a_fix_is_written_only_on_consent_and_a_dismissed_correction_stays
         assert "makes its own prompt" in person.toasts and len(catalog.sessions(ledger.store)) == 1
 
 
-async def test_a_rerun_leaves_out_the_marked_row_and_sends_nothing_unasked(store):
+@pytest.mark.parametrize("size", [WIDE, NARROW])
+async def test_a_rerun_leaves_out_the_marked_row_and_sends_nothing_unasked(store, size):
     session = planted(store, 8, 5)
     head = session.ledger.head()
     with Server(misbehaving(0, 1, 0)) as api:
-        async with viewing(session) as person:
+        async with viewing(session, size) as person:
             await person.press("1", "end", "!", *["up"] * 4, "X")
             assert "left out #5" in person.sees("#prompt")
             await person.press("!", "enter")

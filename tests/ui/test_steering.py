@@ -22,7 +22,9 @@ async def test_compact_reports_before_and_after_and_undo_takes_it_back(store):
 async def test_a_message_is_dropped_or_reworded_and_its_original_stays(store):
     session = session_with(store, turns(2), window=16_000)
     async with viewing(session) as person:
-        await person.press("home", "down", "down", "X")
+        await person.press("home", "down", "down", "X", "escape")
+        assert prompt_holds(session.view(), "def handler_0():")
+        await person.press("X", "enter")
         assert not prompt_holds(session.view(), "def handler_0():") and "dropped" in person.sees("#chat")
         await person.press("u", "home", "e")
         person.screen.query_one("TextArea").text = "Look at the parser."

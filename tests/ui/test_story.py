@@ -6,6 +6,7 @@ import pytest
 
 from lcm_tui.analysis.findings.review import review
 from lcm_tui.core.messages import Message
+from lcm_tui.present.report.sharing import save_session
 from lcm_tui.ui.widgets.chart import Scale, column
 from tests.support.app import NARROW, viewing
 from tests.support.sessions import human, reply, session_with
@@ -107,3 +108,15 @@ async def test_a_long_session_is_reviewed_in_another_process_with_the_same_resul
     async with viewing(session) as person:
         await person.until(lambda: person.scene.overview.review)
         assert person.scene.overview.review.findings == review(session.ledger).findings != []
+
+
+async def test_a_summary_has_one_size_in_every_pane_and_on_the_page(store, tmp_path):
+    session = recorded_story(store)
+    async with viewing(session) as person:
+        [summary] = person.scene.view.summaries
+        size = person.scene.view.totals["summary"]
+        await person.press("2", "up")
+        assert size != summary.tokens and f"summaries {size} " in person.sees("BudgetBar")
+        assert f" {size} tokens" in person.sees("#dag") and f" {size} tokens" in person.sees("#detail")
+    save_session(session.ledger, page := tmp_path / "page.html", is_page=True, has_text=False, is_masked=True)
+    assert f" → {size}<" in page.read_text("utf-8")

@@ -87,7 +87,7 @@ def demo(invocation: Invocation) -> None:
     if invocation.has_screen:
         from lcm_tui.ui import app
 
-        app.demo(invocation.store, _options(), recorded)
+        app.inspect(invocation.store, _options(), recorded)
         return
     replay = Replay.start(recorded, window=samples.DEMO_WINDOW)
     result, lines = _replayed(replay)

@@ -13,7 +13,7 @@ from lcm_tui.core.errors import BadInput
 from lcm_tui.core.strings import counted, one_line
 from lcm_tui.core.summaries import Summary
 from lcm_tui.engine.prompt.dag import find_item
-from lcm_tui.engine.prompt.view import view_at
+from lcm_tui.engine.prompt.view import View, view_at
 from lcm_tui.store.ledger import Ledger
 
 if TYPE_CHECKING:
@@ -47,15 +47,15 @@ def audit(invocation: Invocation, source: str, id: str | None) -> None:
         raise BadInput(f"{item.id} is a message, and audits are of summaries; `lcm-tui dag` lists them.")
     with output.progress("Auditing") as progress:
         audits = [auditing.audit(view, item, progress)] if item else auditing.audit_all(view, progress)
-    invocation.report(map(audit_json, audits), lambda: _audits(audits, in_full=item is not None))
+    invocation.report(map(audit_json, audits), lambda: _audits(view, audits, in_full=item is not None))
 
 
-def _audits(audits: Sequence["Audit"], *, in_full: bool) -> Iterator[Line]:
+def _audits(view: View, audits: Sequence["Audit"], *, in_full: bool) -> Iterator[Line]:
     from lcm_tui.present.audit import CAVEAT, comparison, details, headline, subheadings, warnings, whereabouts
 
     shown = audits if len(audits) <= _MOST_CLEAN_SHOWN else [each for each in audits if warnings(each)]
     for each in shown:
-        yield render.summary_heading(each.summary)
+        yield render.summary_heading(view, each.summary)
         yield ["  ", (headline(each), "bold")]
         yield from (["  ", line] for line in subheadings(each))
         for title, _, tone, findings, doubt in warnings(each) + (details(each) if in_full else []):

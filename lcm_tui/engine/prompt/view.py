@@ -104,6 +104,10 @@ class View:
         """An estimate in the same tokens as `tokens`."""
         return round(base * self.event.meter.ratio)
 
+    def size_of(self, summary: Summary) -> int:
+        """The one figure that is shown for it everywhere."""
+        return next((row.tokens for row in self.rows if row.id == summary.id), self.scaled(summary.tokens))
+
     def covering(self, position: int) -> Summary | None:
         """The summary that stands for a message in the prompt."""
         return next((summary for summary in self.summaries if summary.covers(position)), None)

@@ -158,7 +158,7 @@ class GraphSection:
                 yield tag("p.aside", link, " is further down.")
 
     def _summary(self, node: Summary, depth: int) -> Html:
-        sizes = f"{compact_number(node.source_tokens)} → {compact_number(node.tokens)}"
+        sizes = f"{self._size(node.source_tokens)} → {compact_number(self._view.size_of(node))}"
         row = self._row("summary", self._name(node), node.first, node.last, sizes)
         says = self._privacy.has_text and tag("details.text", tag("summary", "What it says"), self._pre(node.text))
         below = tag("div.below", says or None, self._items(self._view.dag.children(node), depth + 1), id=node.id)
@@ -175,14 +175,14 @@ class GraphSection:
             originals = list(self._ledger.originals(turn.first, turn.last))
             typed = originals[0].message.typed
             label = self._label(typed) or counted(len(originals), "message")
-            tokens = compact_number(sum(original.entry.tokens for original in originals))
+            tokens = self._size(sum(original.entry.tokens for original in originals))
             row = self._row("you" if typed else "work", label, turn.first, turn.last, tokens)
             below = tag("div.below", map(self._message, originals))
             yield tag("details.node.human" if typed else "details.node.agent", row, below)
 
     def _message(self, original: Original) -> Content:
         entry, message = original
-        who, at, tokens = SPEAKERS[entry.origin], entry.position, compact_number(entry.tokens)
+        who, at, tokens = SPEAKERS[entry.origin], entry.position, self._size(entry.tokens)
         calls = [tag("p.call", _call(call), id=f"call{call.number}") for call in self._calls.get(at, ())]
         if not self._privacy.has_text:
             return [calls, tag(f"div.node.leaf.{entry.origin}", self._row(who, "", at, at, tokens, "div"), id=f"m{at}")]
@@ -200,6 +200,10 @@ class GraphSection:
             tag("span.span", span_label(first, last)),
             tag("span.size", tokens),
         )
+
+    def _size(self, tokens: int) -> str:
+        """As the app gives it."""
+        return compact_number(self._view.scaled(tokens))
 
     def _head(self, text: str) -> str:
         return without_escapes(text)[: self._longest + _MASKED_BEYOND]

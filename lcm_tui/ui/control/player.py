@@ -7,6 +7,7 @@ from collections.abc import Callable
 from lcm_tui.core.errors import Interrupted, LcmError
 from lcm_tui.engine.replay import Replay
 from lcm_tui.store.processes import driving
+from lcm_tui.ui.dialogs.base import Answers, Field, Form
 from lcm_tui.ui.scene import COMPACTIONS
 from lcm_tui.ui.state import SessionState
 from lcm_tui.ui.work import in_thread, start_worker
@@ -164,8 +165,6 @@ class Player:
             self.state.tell("Nothing is paused. Press b to set a breakpoint.")
 
     def set_breakpoints(self) -> None:
-        from lcm_tui.ui.dialogs.base import Answers, Field, Form
-
         points = self.playback.breakpoints
         truth = self.state.info.truth
         may_run_elsewhere = truth.can_carry_on or truth.is_proxied

@@ -20,6 +20,7 @@ from lcm_tui.store.ledger import Ledger
 from lcm_tui.store.processes import driving
 from lcm_tui.ui.control.chat import Chat
 from lcm_tui.ui.control.steering import FORKED_TO_STEER
+from lcm_tui.ui.dialogs.base import Answers, Field, Form, token_count
 from lcm_tui.ui.scene import Perform, Selection, Visit
 from lcm_tui.ui.state import Navigation, SessionState
 
@@ -75,8 +76,6 @@ class Sessions:
         return str(smaller if self.state.info.truth.is_imported else window)
 
     def replay(self) -> None:
-        from lcm_tui.ui.dialogs.base import Answers, Field, Form, token_count
-
         def start(answers: Answers) -> Replay:
             return Replay.start(
                 self._source(), window=token_count(answers.texts["window"]), strategy=answers.texts["strategy"]
@@ -90,7 +89,6 @@ class Sessions:
         self.state.ask(Form("Replay", fields, start, "Play", about), self._navigator.play)
 
     def compare(self) -> None:
-        from lcm_tui.ui.dialogs.base import Answers, Field, Form, token_count
         from lcm_tui.ui.screens.compare import CompareScreen
 
         def chosen(answers: Answers) -> tuple[list[str], list[int]]:
@@ -120,8 +118,6 @@ class Sessions:
         self._save("Save the findings as Markdown", is_page=False)
 
     def _save(self, heading: str, is_page: bool) -> None:
-        from lcm_tui.ui.dialogs.base import Answers, Field, Form
-
         def save(answers: Answers) -> str:
             from lcm_tui.present.report.sharing import save_session
 
@@ -144,8 +140,6 @@ class Configuring:
         self._chat = chat
 
     def edit(self) -> None:
-        from lcm_tui.ui.dialogs.base import Answers, Field, Form, token_count
-
         state, settings = self.state, self.state.session.settings
         if state.info.truth.is_imported:
             state.tell(_FIXED)

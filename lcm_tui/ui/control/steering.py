@@ -17,6 +17,7 @@ from lcm_tui.store import catalog
 from lcm_tui.text.composed import leaves_in
 from lcm_tui.text.kept_words import Edit, Mark
 from lcm_tui.text.typed import sentences_of
+from lcm_tui.ui.dialogs.base import Answers, Confirm, Field, Form
 from lcm_tui.ui.scene import Perform, TraceText
 from lcm_tui.ui.state import SessionState
 
@@ -39,8 +40,6 @@ class Steering:
             self._apply("compacting", lambda: steering.compact(self.state.session, focus))
 
     def preview(self) -> None:
-        from lcm_tui.ui.dialogs.base import Answers, Field, Form
-
         scene, session = self.state.scene, self.state.session
         span = scene.span if scene.range_start else None
 
@@ -67,8 +66,6 @@ class Steering:
             self._apply("unfolding", lambda: steering.unfold(self.state.session, summary))
 
     def edit(self) -> None:
-        from lcm_tui.ui.dialogs.base import Field, Form
-
         entry, state = self.state.scene.selection, self.state
         is_message = isinstance(entry, Entry) and not state.scene.view.covering(entry.position)
         # Our plugin hands an edited summary to its agent, so that edit needs no fork.
@@ -98,8 +95,6 @@ class Steering:
             self._apply("editing", lambda: steering.drop(self.state.session, entry, text), entry)
 
     def redo(self) -> None:
-        from lcm_tui.ui.dialogs.base import Answers, Field, Form
-
         if not (summary := self._summary()):
             return
 
@@ -158,9 +153,13 @@ class Steering:
         if not self.state.info.truth.is_ours:
             self.state.tell(_THEIR_PROMPT)
         elif isinstance(entry := self.state.scene.selection, Entry):
-            self._apply("dropping", lambda: steering.drop(self.state.session, entry), entry)
+            about = "From its next call on, the agent sees only a short note in its place. u takes that back."
+            self.state.ask(
+                Confirm(f"Leave #{entry.position} out of the prompt?", about, "Leave it out"),
+                lambda _: self._apply("dropping", lambda: steering.drop(self.state.session, entry), entry),
+            )
         else:
-            self._give_up("Select a message to drop.")
+            self._give_up("Select a message to leave out.")
 
     def keep(self, number: str) -> None:
         """Pin the message of that number, or else the person's last."""

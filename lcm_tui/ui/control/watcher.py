@@ -15,6 +15,7 @@ from lcm_tui.core.events import Event
 from lcm_tui.core.progress import Progress
 from lcm_tui.core.strings import compact_number
 from lcm_tui.engine.breakpoints import Breakpoints
+from lcm_tui.engine.words import undoable_edit
 from lcm_tui.store import catalog, corrections, originals
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
@@ -210,7 +211,8 @@ class Reviewer:
         self._job = Latest(state.screen, self._show_progress, lambda failure: state.change(reviewing=failure))
         self._tracing = Latest(state.screen)
         self._found: Sequence[Explanation] = ()
-        self._dismissed: list[str] = []
+        self._dismissed: list[tuple[str, object]] = []
+        """Each one's key, and what an undo would have taken back before it."""
         self._due = 0.0
         self._grown = (0, 0.0)
         """The newest step, and when it came."""
@@ -248,32 +250,35 @@ class Reviewer:
 
     def _show_corrections(self, found: "Sequence[Explanation]") -> None:
         self._found = found
-        kept = [each for each in found if each.key not in self._dismissed]
+        kept = [each for each in found if each.key not in dict(self._dismissed)]
         self.state.change(overview=replace(self.state.scene.overview, corrections=kept))
 
     def dismiss(self, correction: "Explanation") -> None:
         from lcm_tui.analysis.why import answers
 
         def dismissed(_: None) -> None:
-            self._dismissed.append(correction.key)
+            self._dismissed.append((correction.key, _undoable(self.state.ledger)))
             self._show_corrections(self._found)
             self.state.tell(f"#{correction.message} is no longer taken for a correction. u takes that back.")
 
         self.state.attempt("dismissing", partial(answers.dismiss, self.state.ledger, correction), dismissed)
 
     def restore(self) -> bool:
-        """Take back the last dismissal, if there was one on this screen."""
+        """Take back the last dismissal, unless there is a newer change to take back."""
 
         def restored(_: None) -> None:
             self._show_corrections(self._found)
             self.state.tell("The correction is listed again.")
 
-        if not self._dismissed:
+        if not self._dismissed or self._dismissed[-1][1] != _undoable(self.state.ledger):
             return False
-        self.state.attempt(
-            "restoring", partial(corrections.restore, self.state.session.store, self._dismissed.pop()), restored
-        )
+        key, _ = self._dismissed.pop()
+        self.state.attempt("restoring", partial(corrections.restore, self.state.session.store, key), restored)
         return True
+
+
+def _undoable(ledger: Ledger) -> object:
+    return ledger.layout(ledger.head()).undo_step, undoable_edit(ledger)
 
 
 def _corrections(ledger: Ledger, review: "Review", _: Progress) -> "list[Explanation]":

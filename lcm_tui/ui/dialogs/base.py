@@ -173,6 +173,20 @@ def token_count(text: str) -> int:
     return round(float(match[1]) * {"": 1, "k": 1000, "m": 1_000_000}[match[2]])
 
 
+class Confirm(Dialog[bool]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("y,enter", "accept"), Binding("n", "cancel")]
+
+    def __init__(self, question: str, about: str, verb: str) -> None:
+        super().__init__(question)
+        self._about, self.buttons = about, (("⏎", verb, "accept"), ("esc", "Cancel", "cancel"))
+
+    def body(self) -> ComposeResult:
+        yield Caption([(self._about, "")])
+
+    def action_accept(self) -> None:
+        self.close(True)
+
+
 class TextDialog(Dialog[None]):
     def __init__(self, heading: str, sections: Sequence[Section]) -> None:
         super().__init__(heading, "large")

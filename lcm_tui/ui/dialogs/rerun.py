@@ -15,6 +15,7 @@ from lcm_tui.analysis.rerun.experiment import Experiment, Result
 from lcm_tui.analysis.rerun.past_call import Changes, PastCall
 from lcm_tui.core.errors import BadInput, LcmError
 from lcm_tui.core.strings import counted, one_line
+from lcm_tui.engine.prompt.view import view_at
 from lcm_tui.present import rerun as present
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.ui.dialogs.base import Answers, Dialog, Field, Form
@@ -43,20 +44,24 @@ def rerun_form(ledger: Ledger, position: int, marked: Changes) -> Form[Experimen
             return Experiment(call, changes, match=texts["match"] or None, samples=samples, **answers.ticks)
         except BadInput as error:
             raise BadInput(
-                str(error).replace("--model", "Model, above").replace("--match", "Look for, above")
+                str(error).replace("--model", "the Model field").replace("--match", "the field Look for")
             ) from None
 
+    view = view_at(ledger, ledger.entry(position).step - 1)
+    model = view.event.data.get("model") or view.layout.settings.model
     fields = [
         Field("add", "Add", "", "Optional: a rule to put at the end of the prompt"),
         Field("samples", "Tries of each", "5"),
         Field("match", "Look for", "", "A regex; by default the same tool and target"),
-        Field("model", "Model", "", "That of the original, if the log names it"),
         Field("find", "Find the cause", False, "search the prompt, in place of your changes"),
     ]
+    fields.insert(len(fields) - 1 if model else 0, Field("model", "Model", model, "A model's id"))
     counts = {"left out": marked.drop, "unfolded": marked.unfold, "edited": marked.replace}
     changed = ", ".join(f"{counted(len(rows), 'row')} {how}" for how, rows in counts.items() if rows)
     about = f"With {changed}." if changed else "No row is changed. In the prompt, X leaves one out and e edits it."
     about += " The prompt is tried both unchanged and changed. Nothing is sent yet."
+    if not model:
+        about = f"This log names no model. Give one that you have a key or a local server for. {about}"
     return Form(f"Rerun #{position}", fields, experiment, "Next", about)
 
 

@@ -151,7 +151,7 @@ def forms_of(ledger: Ledger) -> dict[FormName, NoteForm]:
     return {
         "lost": NoteForm(lost.text, about(lost), "Paste it to the agent, or let `lcm-tui install` do so for you."),
         "all": NoteForm(whole.text, about(whole), "Paste it into a new session."),
-        "rules": NoteForm(memory_lines(whole), rules, "Paste those that should last into CLAUDE.md or AGENTS.md."),
+        "rules": NoteForm(memory_lines(whole), rules, "Paste those that should last into your agent's memory file."),
     }
 
 
@@ -165,7 +165,7 @@ class NoteDialog(Dialog[None]):
     buttons = (
         ("1", "What it lost", "copy('lost')"),
         ("2", "For a new session", "copy('all')"),
-        ("3", "For CLAUDE.md", "copy('rules')"),
+        ("3", "For the memory file", "copy('rules')"),
         ("esc", "Close", "cancel"),
     )
 

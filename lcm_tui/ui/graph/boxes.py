@@ -11,7 +11,6 @@ from lcm_tui.core.summaries import OPAQUE, Summary
 from lcm_tui.engine.prompt.view import View, item_tokens
 from lcm_tui.present.audit import summary_warning
 from lcm_tui.present.turns import Turns, UserTurn, span_topic, topic, topics
-from lcm_tui.ui.look.labels import size_of
 from lcm_tui.ui.look.lines import Line, Span, fit, plain, spread, width_of, wrap
 
 # The graph's nodes. Its roots are what the prompt holds, and every branch ends in the person's turns.
@@ -138,7 +137,7 @@ class Boxes:
     def _size(self, box: Box) -> str:
         view = self._view
         if box.summary:
-            return compact_number(size_of(view, box.summary))
+            return compact_number(view.size_of(box.summary))
         if box.kind == "coming":
             return ""
         entries = self._nodes.turns.entries(box.first, box.last)

@@ -11,10 +11,9 @@ from lcm_tui.core.messages import THINKING, Block, Message, content_text, result
 from lcm_tui.ui.look.lines import Line, fit, joined, plain, width_of, wrap
 
 if TYPE_CHECKING:
-    from pygments.lexer import Lexer
-if TYPE_CHECKING:
     from markdown_it import MarkdownIt
     from markdown_it.tree import SyntaxTreeNode as Node
+    from pygments.lexer import Lexer
 
 PROSE = "prose"
 _TOKEN_STYLES = {

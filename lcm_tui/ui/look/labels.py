@@ -75,11 +75,6 @@ def summary_label(dag: Dag, summary: Summary) -> Line:
     return [("summary ", "summary"), (f"{span_label(summary.first, summary.last)} ", "dim"), (topic(dag, summary), "")]
 
 
-def size_of(view: View, summary: Summary) -> int:
-    """The one figure that every pane gives for it."""
-    return next((row.tokens for row in view.rows if row.id == summary.id), view.scaled(summary.tokens))
-
-
 def shrinkage(before: int, after: int) -> str:
     return f"{compact_number(before)}→{compact_number(after)}"
 
@@ -139,6 +134,10 @@ def event_label(event: Event) -> Line:
 
 def event_name(event: Event) -> str:
     return "" if event.kind == "message" else _NAMES.get(event.kind, event.kind)
+
+
+def compaction_sign(event: Event) -> str:
+    return "▲" if event.kind == "compaction" else "△"
 
 
 def compaction_label(event: Event, is_undone: bool) -> Line:

@@ -16,12 +16,11 @@ from lcm_tui.present.document import Block, Moment, Quoted, Styled, Text
 from lcm_tui.store import catalog
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.ui.dialogs.base import Field, Form
-from lcm_tui.ui.look.labels import compaction_label
+from lcm_tui.ui.look.labels import compaction_label, compaction_sign
 from lcm_tui.ui.look.lines import Line, bar, flowed, plain, width_of
 from lcm_tui.ui.panes.base import Hints, PointPane
-from lcm_tui.ui.scene import Dismiss, Explain, Overview, Scene, Select, Visit
-from lcm_tui.ui.widgets.rows import GAP, Point, title
-from lcm_tui.ui.work import tell
+from lcm_tui.ui.scene import Explain, Overview, Scene, Select, Visit
+from lcm_tui.ui.widgets.rows import GAP, Point, remark
 
 if TYPE_CHECKING:
     from lcm_tui.analysis.findings.review import Review
@@ -31,6 +30,7 @@ _BAR = 5
 _FIRST_CORRECTIONS = 3
 _ROOMY = 70
 """Columns. A narrower table has no bars."""
+_TALL = 21
 _MOST_COMPACTIONS = 50
 _MOST_MISSES = 3
 
@@ -62,12 +62,18 @@ class BlocksPane(PointPane):
         self.cursor = places[min(rank, len(places) - 1)] if places else None
         self.repaint()
 
+    @property
+    def _gap(self) -> list[Point]:
+        """A short pane needs its lines for the answer."""
+        return [GAP] * (self.size.height >= _TALL)
+
     def _points(self, blocks: Iterable[Block], margin: str) -> Iterator[Point]:
         inset = len(margin)
         for block in blocks:
             match block:
                 case doc.Section():
-                    yield from title(block.title)
+                    yield from self._gap
+                    yield remark(block.title, "bold")
                     yield from self._points(block.blocks, margin)
                 case doc.Card():
                     yield from self._card(block)
@@ -81,7 +87,7 @@ class BlocksPane(PointPane):
                 case doc.Quotation():
                     words = [styled(block.quoted)] if block.quoted else []
                     point = Point(styled(block.label, "dim"), indent=0, below=words, gutter=[(f"{margin}▎", "accent")])
-                    yield from [GAP] * (not margin and self.size.height > 20)
+                    yield from [] if margin else self._gap
                     yield self._leading(point, block.moment)
                 case doc.Advice():
                     yield Point([(f"{margin}→ ", "good"), *styled(block.text, "good")], indent=inset + 2)
@@ -100,23 +106,19 @@ class BlocksPane(PointPane):
     def _card(self, card: doc.Card) -> Iterator[Point]:
         name, (first, *rest) = (card.title, card.moment), card.blocks
         is_open = name in self._unfolded
-        number = f"#{card.moment.position}" if card.moment and card.moment.position else ""
-        place, badge = f" {number} {self._time_of(card.moment)}", card.badge * (card.badge != number)
+        at = card.moment.position if card.moment else 0
+        place, badge = f" #{at} {self._time_of(at)}" if at else "", card.badge * (card.badge != f"#{at}")
         head: Line = [("▾ " if is_open else "▸ ", "dim"), (card.title, f"bold {card.tone}"), (place, "dim")]
         [sentence, *more] = self._points([first], "  ")
         point = Point(head, [(badge, "bold")], indent=2, below=[sentence.left, *sentence.below])
-        yield from [GAP] * (self.size.height > 20)
+        yield from self._gap
         yield self._leading(point, card.moment)._replace(enter=partial(self.enter_card, card))
         if is_open:
             yield from [*more, *self._points([*rest, *card.details], "  ")]
 
-    def _time_of(self, moment: Moment | None) -> str:
+    def _time_of(self, position: int) -> str:
         ledger = self.scene.view.ledger
-        return (
-            clock_of(ledger).short(ledger.event(ledger.entry(moment.position).step))
-            if moment and moment.position
-            else ""
-        )
+        return clock_of(ledger).short(ledger.event(ledger.entry(position).step))
 
     def enter_card(self, card: doc.Card) -> None:
         self._toggle((card.title, card.moment))
@@ -129,7 +131,7 @@ class BlocksPane(PointPane):
         rows += [[styled(cell) for cell in row.cells] for row in table.rows]
         widths = [max(map(width_of, column)) for column in zip(*rows, strict=True)]
         has_bars = self.size.width >= _ROOMY and any(row.share is not None for row in table.rows)
-        yield GAP
+        yield from self._gap
         for (first, *others), row in zip(rows, [doc.TableRow(()), *table.rows], strict=True):
             right: Line = []
             for cell, width in zip(others, widths[1:], strict=True):
@@ -163,25 +165,22 @@ def styled(text: Text, tone: doc.Tone = "") -> Line:
 
 
 class FindingsPane(BlocksPane):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("X,delete", "dismiss")]
-
     @property
-    def _correction(self) -> "Explanation | None":
-        """The one that the cursor is on."""
+    def correction(self) -> "Explanation | None":
         moment = self.points[self.cursor].moment if self.cursor is not None else None
         return self.scene.overview.correction_at.get(moment.position) if moment and not moment.step else None
 
     @property
     def hints(self) -> Hints:
-        if self._correction:
-            return ("↑↓", "choose"), ("⏎", "why did it do that?"), ("g", "what it saw"), ("X", "not a correction")
+        if self.correction:
+            return ("↑↓", "choose"), ("⏎", "why did it do that?"), ("g", "what it saw"), ("F", "false alarm")
         if self.cursor is None:
             return ("1", "the conversation"), ("5", "the cost")
         return ("↑↓", "choose"), ("⏎", "evidence and advice"), ("g", "what the model saw")
 
     @property
     def moment(self) -> Moment:
-        return Moment(position=found.action) if (found := self._correction) else super().moment
+        return Moment(position=found.action) if (found := self.correction) else super().moment
 
     def update(self, previous: Scene | None) -> None:
         overview, self.empty = self.scene.overview, self.scene.reviewing
@@ -199,23 +198,17 @@ class FindingsPane(BlocksPane):
             self.set_blocks("findings", [figures, *blocks, *self._compactions()])
 
     def enter_card(self, card: doc.Card) -> None:
-        if found := self._correction:
+        if found := self.correction:
             self.ask(Explain(found.message))
         else:
             super().enter_card(card)
-
-    def action_dismiss(self) -> None:
-        if found := self._correction:
-            self.ask(Dismiss(found))
-        else:
-            tell(self, "Only a correction can be dismissed.")
 
     def _compactions(self) -> Iterator[Block]:
         overview, clock = self.scene.overview, clock_of(self.scene.view.ledger)
         lines = []
         for event in overview.compactions[-_MOST_COMPACTIONS:]:
             lost = len(overview.lost.get(event.step, ()))
-            when = Styled(f"▲ #{event.position} {clock.short(event)}".rstrip(), "dim")
+            when = Styled(f"{compaction_sign(event)} #{event.position} {clock.short(event)}".rstrip(), "dim")
             label = plain(compaction_label(event, event.step in overview.undone))
             warning = Styled(f" ⚠ {lost} possibly lost" if lost else "", "warn")
             lines.append(doc.Paragraph([when, " ", label, warning], Moment(position=event.position, step=event.step)))
@@ -226,26 +219,24 @@ class FindingsPane(BlocksPane):
 
 
 class WhyPane(BlocksPane):
-    BINDINGS: ClassVar[list[BindingType]] = [Binding("X,delete", "dismiss"), Binding("W", "name_subject")]
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("W", "name_subject")]
     empty = "Looking for what the model had been told…"
     found: "Explanation | None" = None
     _position, _about = 0, ""
 
     @property
     def hints(self) -> Hints:
-        found, hints = self.found, [("⏎", "that prompt")]
-        hints += (
-            [("A", "make it ask first" if found.fix.is_rule else "add to the memory file")]
-            if found and found.fix
-            else []
-        )
-        hints += [("W", "say what it is about")] if found and found.verdict == "not_found" else []
-        hints += [("p", "pin")] if found and found.verdict == "compacted" else []
-        return (
-            *hints,
-            ("!", "rerun"),
-            *[("X", "not a correction")] * (self._position in self.scene.overview.correction_at),
-        )
+        hints = [("⏎", "that prompt")]
+        if found := self.found:
+            if found.fix:
+                hints.append(("A", "make it ask first" if found.fix.is_rule else "add to the memory file"))
+            hints += [("W", "say what it is about")] * (found.verdict == "not_found")
+            hints += [("p", "pin")] * (found.verdict == "compacted")
+        return (*hints, ("!", "rerun"), *[("F", "false alarm")] * bool(self.correction))
+
+    @property
+    def correction(self) -> "Explanation | None":
+        return self.scene.overview.correction_at.get(self._position)
 
     @property
     def to_pin(self) -> tuple[Entry | None, str]:
@@ -276,13 +267,10 @@ class WhyPane(BlocksPane):
         from lcm_tui.present import why
 
         self.found, document = found, why.document(found)
-        self.set_blocks(
-            found.message,
-            [
-                doc.Paragraph([Styled(document.title, "bold"), Styled(f" · {why.TITLES[found.verdict]}", "dim")]),
-                *document.blocks,
-            ],
-        )
+        head = doc.Paragraph([Styled(document.title, "bold"), Styled(f" · {why.TITLES[found.verdict]}", "dim")])
+        was_lost = found.verdict == "compacted" and not self.scene.view.layout.truth.is_ours
+        replay = [doc.aside("L replays this session under our engine, to see whether that keeps it.")] * was_lost
+        self.set_blocks(found.message, [head, *document.blocks, *replay])
         moments = [point.moment for point in self.points]
         evidence = (at for at, moment in enumerate(moments) if moment and moment.step == found.deed.step - 1)
         self.put_cursor(next(evidence, self.cursor or 0))
@@ -291,10 +279,6 @@ class WhyPane(BlocksPane):
         fields = [Field("about", "", self._about, "Such as: use pnpm, not npm")]
         form = Form("What should it have known?", fields, lambda answers: answers.texts["about"].strip(), "Look")
         self.app.push_screen(form, lambda about: None if about is None else self.explain(self._position, about))
-
-    def action_dismiss(self) -> None:
-        if found := self.scene.overview.correction_at.get(self._position):
-            self.ask(Dismiss(found))
 
 
 class CostPane(BlocksPane):
@@ -328,8 +312,9 @@ def _cost_blocks(overview: Overview, ledger: Ledger) -> list[Block]:
     blocks = list(_figures(review, ledger))
     blocks += map(doc.aside, findings.uncounted(len(review.calls), review.total.calls))
     if items := review.bill:
-        columns = doc.aside("Tokens are an item's average size in a call. Uses are how often its tool was called.")
-        blocks.append(doc.Section("The bill", [*bill.items(items, review.total.dollars), columns]))
+        lead, *table = bill.items(items, review.total.dollars)
+        columns = doc.aside("Tokens: the average in a call. Uses: calls to that tool.")
+        blocks.append(doc.Section("The bill", [lead, columns, *table]))
     if misses := [each for each in review.findings if each.kind == "cache_miss"]:
         lines: list[Block] = []
         for miss in misses:

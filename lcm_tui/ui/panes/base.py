@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from lcm_tui.core.events import Entry
 from lcm_tui.core.summaries import Summary
@@ -14,6 +15,11 @@ from lcm_tui.ui.widgets.canvas import Canvas
 from lcm_tui.ui.widgets.rows import GAP, Point, PointList, remark
 from lcm_tui.ui.work import Latest
 
+if TYPE_CHECKING:
+    from lcm_tui.analysis.why.explanation import Explanation
+
+SIDE_BY_SIDE_FROM = 100
+"""Columns. A narrower screen shows one pane at a time, without a frame."""
 Hints = tuple[tuple[str, str], ...]
 
 
@@ -58,6 +64,11 @@ class Pane(Canvas, can_focus=True):
     def to_pin(self) -> tuple[Entry | None, str]:
         """A message, and the text in it that is meant."""
         return self.scene.selection if isinstance(self.scene.selection, Entry) else None, self.scene.needle
+
+    @property
+    def correction(self) -> "Explanation | None":
+        """The likely correction that the cursor is on."""
+        return self.scene.overview.correction_at.get(self.moment.position)
 
     @property
     def to_rerun(self) -> Moment:

@@ -13,7 +13,7 @@ from lcm_tui.present.clock import clock_of
 from lcm_tui.present.kinds import SPEAKERS
 from lcm_tui.present.shapes import pictureless
 from lcm_tui.ui.look.highlight import Body, highlight, markdown, prose_line, rendered, unmarked
-from lcm_tui.ui.look.labels import SHORT_FORMS, block_gist, child_label, compaction_label, typed_beside
+from lcm_tui.ui.look.labels import SHORT_FORMS, block_gist, child_label, compaction_label, compaction_sign, typed_beside
 from lcm_tui.ui.look.lines import MATCH, Line, fit, joined, mark, spread, width_of, wrap
 from lcm_tui.ui.panes.base import Pane
 from lcm_tui.ui.scene import OpenSession, Scene, Select
@@ -112,7 +112,7 @@ class ConversationPane(Pane, Rows):
         ledger = self.scene.view.ledger
         event = ledger.event(step)
         said = joined([compaction_label(event, is_undone), [(clock_of(ledger).short(event), "dim")]])
-        head: Line = [("━" * (margin - 3), "summary/60"), (" ▲ ", "summary"), *said, (" ", "")]
+        head: Line = [("━" * (margin - 3), "summary/60"), (f" {compaction_sign(event)} ", "summary"), *said, (" ", "")]
         lines = [[*head, ("━" * (width - width_of(head)), "summary/60")]]
         is_worth_saying = loss and (tone != "dim" or not self.scene.view.layout.truth.is_ours)
         return lines + (wrap([(" " * margin + loss, tone)], width, margin) if is_worth_saying else [])

@@ -10,7 +10,7 @@ from lcm_tui.present.clock import clock_of
 from lcm_tui.present.kinds import SPEAKERS, kind_name
 from lcm_tui.present.turns import topic
 from lcm_tui.ui.look.highlight import BLANK, Body, Section, heading, markdown, message_sections
-from lcm_tui.ui.look.labels import SHORT_FORMS, size_of
+from lcm_tui.ui.look.labels import SHORT_FORMS
 from lcm_tui.ui.look.lines import Line, joined
 from lcm_tui.ui.panes.base import Pane, text_of
 from lcm_tui.ui.scene import Scene, Selection
@@ -18,7 +18,7 @@ from lcm_tui.ui.widgets.rows import TextView
 
 _CALL_WITHIN = 40
 _UNSEEN = (
-    "The provider counted this many more tokens than the transcript holds. They are the system prompt, the tool "
+    "The provider counted this many more tokens than the log holds. They are the system prompt, the tool "
     "definitions, and any history from before the file began."
 )
 _EARLIER = "Older messages that are in the prompt too. The conversation lists each of them."
@@ -53,7 +53,7 @@ def _summary(view: View, summary: Summary) -> list[Section]:
             (place, "good" if path[:1] == [summary] else "dim"),
         ],
         _facts(
-            counted(size_of(view, summary), "token"), how_written(summary), summary.focus and f"focus: {summary.focus}"
+            counted(view.size_of(summary), "token"), how_written(summary), summary.focus and f"focus: {summary.focus}"
         ),
         _facts(when, summary.id),
         *([(f"⚠ {failure}", "warn")] for failure in summary.failures),

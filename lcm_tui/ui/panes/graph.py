@@ -160,7 +160,7 @@ class Graph(Pane):
 
 # The graph's overview: history runs left to right, depth upward, and what is in the prompt is tall and bright.
 
-_LABEL = 11
+_LABEL = 12
 
 
 class Icicle(Canvas):

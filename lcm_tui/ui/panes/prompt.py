@@ -13,17 +13,18 @@ from lcm_tui.core.ids import digest
 from lcm_tui.core.progress import Progress
 from lcm_tui.core.strings import counted
 from lcm_tui.core.summaries import Summary
-from lcm_tui.engine.prompt.assembly import shown_request
+from lcm_tui.engine.prompt.assembly import fidelity, shown_request
 from lcm_tui.engine.prompt.view import Row, View, stand_in_for, view_at
 from lcm_tui.present.changes import SizeChange, itemized, signed
 from lcm_tui.present.kinds import kind_colour
 from lcm_tui.present.shapes import Pictureless, pictureless
 from lcm_tui.store import requests
+from lcm_tui.ui.dialogs.base import Field, Form
 from lcm_tui.ui.look import lines
 from lcm_tui.ui.look.highlight import BLANK, Body, Section
 from lcm_tui.ui.look.labels import row_label
-from lcm_tui.ui.look.lines import Line, bar, plain, spread
-from lcm_tui.ui.panes.base import Pane, PointPane, selectable, text_of
+from lcm_tui.ui.look.lines import Line, bar, joined, plain, spread
+from lcm_tui.ui.panes.base import SIDE_BY_SIDE_FROM, Pane, PointPane, selectable, text_of
 from lcm_tui.ui.scene import Scene, Select
 from lcm_tui.ui.widgets.rows import GAP, Point, Rows, TextView, remark, title
 from lcm_tui.ui.work import Latest, tell
@@ -72,8 +73,6 @@ class PromptPane(Pane, Rows):
         return action != "mark" or self.scene.reply is not None
 
     def action_mark(self, how: Literal["left out", "unfolded", "edited"]) -> None:
-        from lcm_tui.ui.dialogs.base import Field, Form
-
         view = self.scene.view
         row = None if self.cursor is None else view.rows[self.cursor]
         if row is None or not (row.source or row.kind == "system"):
@@ -98,7 +97,9 @@ class PromptPane(Pane, Rows):
         view, selection = self.scene.view, self.scene.selection
         reply = self.scene.reply
         what = f"What the model saw as it wrote #{reply.position}" if reply else f"The prompt after #{view.position}"
-        self.heading = [[(what, "bold"), (f" · {view.tokens:,} tokens", "dim")]]
+        is_in_title = view.layout.truth.is_ours or self.app.size.width >= SIDE_BY_SIDE_FROM
+        source = "" if is_in_title else fidelity(view)
+        self.heading = [joined([[(what, "bold")], [(f"{view.tokens:,} tokens", "dim")], [(source, "dim")]])]
         rerunning = (("X", "leave out"), ("e", "edit"), ("!", "rerun")) if reply else (("d", "changes"), ("J", "JSON"))
         self.keys = (("/", "search this prompt"), ("⏎", "read"), *rerunning)
         if view.step != self._marked_step:
@@ -237,8 +238,8 @@ class Diff(PointPane):
             note = "From the moment that you marked; m there clears it." if scene.diff_from else ""
         points = [remark(note, "selected")] if note else []
         points += [remark(found.headline, ""), remark(found.cache_verdict, "warn" if found.breaks_at else "good")]
-        if found.breaks_at:
-            points += [GAP, *map(item_point, itemized(found.before, found.after)), *title("Row by row")]
+        if (items := itemized(found.before, found.after))[1:] or found.breaks_at:
+            points += [GAP, *map(_item_point, items), *title("Row by row")]
         return points + self._changes(found)
 
     def _changes(self, found: PromptDiff) -> list[Point]:
@@ -260,7 +261,7 @@ class Diff(PointPane):
         return points + _more(len(rows), "row")
 
 
-def item_point(item: SizeChange) -> Point:
+def _item_point(item: SizeChange) -> Point:
     return Point([(f"{signed(item.tokens):>9} ", "bold"), (item.what, "")], indent=10)
 
 

@@ -10,7 +10,7 @@ from textual.widget import Widget
 
 from lcm_tui.ui.look.lines import Line, Span, key_hints, width_of
 from lcm_tui.ui.panes.answers import CostPane, FindingsPane, WhyPane
-from lcm_tui.ui.panes.base import Pane
+from lcm_tui.ui.panes.base import SIDE_BY_SIDE_FROM, Pane
 from lcm_tui.ui.panes.conversation import ConversationPane
 from lcm_tui.ui.panes.detail import Detail
 from lcm_tui.ui.panes.graph import Graph, Icicle
@@ -93,7 +93,6 @@ _OPENED_BY_KEY = {
 }
 """These have no tab. Each takes the inspector's place until escape is pressed."""
 _OWN_FRAME = ("chat", "dag")
-_SIDE_BY_SIDE_FROM = 100
 _LEGENDS: dict[str, Line] = {
     "dag": [("●", "human"), (" in the prompt  ", "faint"), ("○", "human"), (" summarized", "faint")],
     "chat": [("░", "faint"), (" has left the prompt", "faint")],
@@ -129,7 +128,7 @@ class Panes(Guarded, Vertical):
         self.is_zoomed = False
         self.front = "findings" if home == "findings" and scene.selection is None else "chat"
         """The pane that has the focus, or last had it."""
-        self._is_narrow = width < _SIDE_BY_SIDE_FROM
+        self._is_narrow = width < SIDE_BY_SIDE_FROM
         self._scene = scene
         self._home = self._inspector = home
         self._is_chosen = False
@@ -196,7 +195,7 @@ class Panes(Guarded, Vertical):
             self._inspector = "detail"
 
     def fit_width(self, width: int) -> None:
-        self._is_narrow = width < _SIDE_BY_SIDE_FROM
+        self._is_narrow = width < SIDE_BY_SIDE_FROM
         self.draw(self._scene)
 
     def on_resize(self, event: events.Resize) -> None:

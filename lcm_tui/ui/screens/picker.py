@@ -126,7 +126,7 @@ class Choices(Rows, can_focus=False):
         if isinstance(row, Start):
             return [[("   + ", "accent"), (f"{row.title:<25}", "bold"), (row.about, "dim")]]
         if isinstance(row, Heading):
-            names = _columns(width, "project", "messages", "compactions" if width >= _ROOMY else "▲", "cost")
+            names = _columns(width, "project", "messages", "compactions", "cost")
             right: Line = [(text, "faint") for text, _ in names if row.is_first]
             line = [*fit([(f" {row.title}", "bold dim")], width - width_of(right)), *right]
             return [[], line] if index and row.title and (row.is_first or width >= _ROOMY) else [line]
@@ -203,12 +203,11 @@ class Peek(Canvas):
 
 
 def _columns(width: int, project: str, messages: str, compactions: str, cost: str) -> Line:
-    is_roomy = width >= _ROOMY
     return [
         ("  ", ""),
-        *fit([(project, "dim")], 20 if width >= _WIDE else 14 if is_roomy else 9),
+        *fit([(project, "dim")], 20 if width >= _WIDE else 14 if width >= _ROOMY else 12),
         (f"{messages:>9}" if width >= _WIDE else "", "dim"),
-        (compactions.rjust(12 if is_roomy else 6), "faint" if compactions == "–" else "summary"),
+        (f"{compactions:>12}" if width >= _ROOMY else "", "faint" if compactions == "–" else "summary"),
         (f"{cost:>8} ", "faint" if cost == "–" else ""),
     ]
 
@@ -231,7 +230,7 @@ def _age(listing: ListedSession) -> str:
     return "now"
 
 
-# Stored sessions, and those that other agents left in their usual folders.
+# The screen.
 
 _RELISTING_SECONDS = 5
 
@@ -413,7 +412,7 @@ class Picker(Guarded, Screen[None]):
         navigator, now = self._navigator, time.monotonic()
         self._has_moved = True
         if choice is DEMO:
-            self._opening.run(now, lambda progress: self._import(samples.demo_path(), progress), navigator.demo)
+            self._opening.run(now, lambda progress: self._import(samples.demo_path(), progress), navigator.open)
         elif not isinstance(choice, Start):
             self._opening.run(
                 now, partial(self._stored, choice), lambda found: navigator.open(found[0], selection=found[1])

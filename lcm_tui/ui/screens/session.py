@@ -23,12 +23,12 @@ from lcm_tui.ui.control.player import Player
 from lcm_tui.ui.control.sessions import Configuring, Sessions
 from lcm_tui.ui.control.steering import Steering
 from lcm_tui.ui.control.watcher import Reviewer, Watcher
+from lcm_tui.ui.dialogs.base import Children
 from lcm_tui.ui.keys import KEYS, Help
 from lcm_tui.ui.look.lines import DARK, LIGHT
 from lcm_tui.ui.panes.base import Pane
 from lcm_tui.ui.panes.conversation import ConversationPane
 from lcm_tui.ui.scene import (
-    Dismiss,
     Explain,
     OpenSession,
     Perform,
@@ -212,8 +212,6 @@ class SessionScreen(Guarded, Screen[None]):
         self.chart.underline(message.stretches)
 
     def on_open_session(self, message: OpenSession) -> None:
-        from lcm_tui.ui.dialogs.base import Children
-
         ledgers = {id: catalog.find(self.state.ledger.store, id) for id in message.ids}
         self.state.playback.pause()
         if len(ledgers) == 1:
@@ -312,7 +310,7 @@ class SessionScreen(Guarded, Screen[None]):
             if not 0 < position <= self.state.newest.position or ledger.entry(position).origin != "agent":
                 raise BadInput("Choose the reply or tool call to rerun first.")
             self.on_visit(Visit(Moment(position=position)))
-            self.state.tell("X leaves a row out and e edits it. Then press ! again.", title="Rerun")
+            self.state.tell("To rerun it, press ! again. Before that, X leaves a row out and e edits one.")
         else:
             self.steering.rerun(self.state.scene.reply.position, self.panes.prompt.changes)
 
@@ -355,8 +353,10 @@ class SessionScreen(Guarded, Screen[None]):
         self.show("why")
         self.panes.why.explain(message.position)
 
-    def on_dismiss(self, message: Dismiss) -> None:
-        self._reviewer.dismiss(message.correction)
+    def dismiss_correction(self) -> None:
+        if not (correction := self._pane.correction):
+            raise BadInput("Choose a likely correction first; 3 lists them.")
+        self._reviewer.dismiss(correction)
         if self.panes.front == "why":
             self.back()
 
@@ -367,7 +367,7 @@ class SessionScreen(Guarded, Screen[None]):
         self.steering.pin(entry or self.panes.trace.source, text)
 
     def undo(self) -> None:
-        if not (self.panes.front in ("findings", "why") and self._reviewer.restore()):
+        if not self._reviewer.restore():
             self.steering.undo()
 
     def fork(self, then: str = "") -> None:

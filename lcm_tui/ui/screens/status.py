@@ -11,11 +11,12 @@ from lcm_tui.engine.prompt.assembly import fidelity
 from lcm_tui.engine.prompt.view import View
 from lcm_tui.present.clock import clock_of
 from lcm_tui.present.kinds import in_gauge_order, kind_colour, kind_name
-from lcm_tui.store.ledger import Ledger
 from lcm_tui.ui.control.chat import Chat
 from lcm_tui.ui.control.watcher import Watcher
 from lcm_tui.ui.look.labels import BADGES
 from lcm_tui.ui.look.lines import Line, fit, joined, key_hints, merged, spread, width_of
+from lcm_tui.ui.panes.base import SIDE_BY_SIDE_FROM
+from lcm_tui.ui.scene import Scene
 from lcm_tui.ui.state import SessionState
 from lcm_tui.ui.widgets.canvas import Bar, Canvas
 from lcm_tui.ui.work import Latest
@@ -30,9 +31,9 @@ class TitleBar(Bar):
         self._cost, self._job = "", Latest(self)
 
     def add_up_cost(self) -> None:
-        view = self._state.scene.view
-        if not self._state.info.truth.is_replay or view.layout.settings.summarizer != OFFLINE:
-            self._job.run(view.step, partial(_cost, view.ledger, view.step), self._show_cost)
+        scene = self._state.scene
+        if not self._state.info.truth.is_replay or scene.view.layout.settings.summarizer != OFFLINE:
+            self._job.run((scene.view.step, scene.overview.reviewed_step), partial(_cost, scene), self._show_cost)
 
     def _show_cost(self, cost: str) -> None:
         self._cost = cost
@@ -56,17 +57,20 @@ class TitleBar(Bar):
         right = joined([place, [(clock_of(view.ledger).short(view.event), "dim")], [(self._cost, "dim")]])
         room = width - 2 - width_of(badge + right)
         said = [fact for fact in facts if fact]
-        while len(said) > 1 and sum(len(fact) + 3 for fact in said) + min(len(info.title), _LEAST_TITLE) > room:
+        # On a narrow screen it is the Prompt tab that says how far another agent's prompt can be believed.
+        fewest = int(layout.truth.is_ours or self.app.size.width >= SIDE_BY_SIDE_FROM)
+        while said[fewest:] and sum(len(fact) + 3 for fact in said) + min(len(info.title), _LEAST_TITLE) > room:
             said.pop()
-        if room - len(said[0] if said else "") < _LEAST_TITLE:
-            said = [fact.removesuffix(" prompt") for fact in said]
         name = one_line(info.title, max(12, min(70, room - sum(len(fact) + 3 for fact in said)))) or "New chat"
         return [spread(badge + joined([[(name, "bold")], *([(fact, "dim")] for fact in said)]), right, width)]
 
 
-def _cost(ledger: Ledger, step: int, _: object) -> str:
-    cost = spending(ledger, step).total.cost
-    return "" if cost is None else prices.dollars(cost)
+def _cost(scene: Scene, _: object) -> str:
+    """Up to the step shown. The review also knows where the log counts too little, so its figure comes first."""
+    view, review = scene.view, scene.overview.review
+    is_reviewed = scene.overview.reviewed_step == view.step
+    total = review.total if review and is_reviewed else spending(view.ledger, view.step).total
+    return prices.dollars(total.dollars) + "+" * bool(total.caveats) if total.dollars else ""
 
 
 class StatusBar(Bar):
@@ -114,7 +118,7 @@ class StatusBar(Bar):
         if state.why_lost:
             return [*first, ("ctrl+q", "quit")]
         if state.pause:
-            steering = [("X", "drop"), ("e", "edit"), ("p", "pin")]
+            steering = [("X", "leave out"), ("e", "edit"), ("p", "pin")]
             return [("space", "continue"), ("s", "next call"), *steering, ("d", "changes"), *first]
         if chat.has_focus:
             typing = [("⏎", "send"), ("esc", "look around"), ("ctrl+j", "new line")]
@@ -139,7 +143,7 @@ class StatusBar(Bar):
 # The window as a stacked bar, with a legend in the same order.
 
 _LOOK_BACK = 12
-_SHORT_NAMES = {"unseen": "unlogged", "system": "system", "tool_result": "results", "task": "request", "kept": "kept"}
+_SHORT_NAMES = {"unseen": "not logged", "system": "system", "tool_result": "results", "task": "request", "kept": "kept"}
 
 
 class BudgetBar(Canvas):

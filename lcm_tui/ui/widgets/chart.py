@@ -23,6 +23,7 @@ from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.ui.look.labels import compaction_label, event_name
 from lcm_tui.ui.look.lines import Line, Span, joined, key_hints, merged, spread, width_of
+from lcm_tui.ui.panes.base import SIDE_BY_SIDE_FROM
 from lcm_tui.ui.scene import Overview, Scene, Seek
 from lcm_tui.ui.widgets.canvas import Canvas
 from lcm_tui.ui.work import Latest, in_process
@@ -70,40 +71,42 @@ class Scale(NamedTuple):
 # What is written under the chart: signs for what happened, and clock times.
 
 _TICK_EVERY = 20
-SIGNS = {
+_LOOKS = {
     "compaction": ("▲", "summary"),
     "correction": ("✗", "bold bad"),
     "cache miss": ("◇", "bold warn"),
     "finding": ("!", "bold accent"),
+    "results cleared": ("△", "summary"),
 }
 
 
-class Mark(NamedTuple):
+class ChartSign(NamedTuple):
     step: int
     kind: str
     words: Line
 
 
-def marks_of(overview: Overview, scale: Scale) -> dict[int, list[Mark]]:
+def signs_of(overview: Overview, scale: Scale) -> dict[int, list[ChartSign]]:
     """By column, the most important first."""
-    marks = [Mark(each.step, "correction", [(f"“{one_line(each.text)}”", "")]) for each in overview.corrections]
+    signs = [ChartSign(each.step, "correction", [(f"“{one_line(each.text)}”", "")]) for each in overview.corrections]
     for event in overview.compactions:
-        marks.append(Mark(event.step, "compaction", compaction_label(event, event.step in overview.undone)))
+        kind = "compaction" if event.kind == "compaction" else "results cleared"
+        signs.append(ChartSign(event.step, kind, compaction_label(event, event.step in overview.undone)))
     misses = [f for f in overview.review.findings if f.kind == "cache_miss"] if overview.review else []
-    marks += [Mark(finding.step, "cache miss", [(finding.text, "")]) for finding in misses]
-    marks += [
-        Mark(finding.step, "finding", [(f"{title}: ", "warn"), (finding.text, "")])
+    signs += [ChartSign(finding.step, "cache miss", [(finding.text, "")]) for finding in misses]
+    signs += [
+        ChartSign(finding.step, "finding", [(f"{title}: ", "warn"), (finding.text, "")])
         for finding, title in overview.marked
         if finding.kind != "cache_miss"
     ]
-    found: dict[int, list[Mark]] = {}
-    for mark in marks:
-        found.setdefault(scale.column_of(mark.step), []).append(mark)
+    found: dict[int, list[ChartSign]] = {}
+    for sign in signs:
+        found.setdefault(scale.column_of(sign.step), []).append(sign)
     return found
 
 
-def ticks_of(ledger: Ledger, newest: int, scale: Scale, marks: Collection[int]) -> dict[int, str]:
-    """Clock times by column, with the day where it changes. They go between the marks, if there is room."""
+def ticks_of(ledger: Ledger, newest: int, scale: Scale, signs: Collection[int]) -> dict[int, str]:
+    """Clock times by column, with the day where it changes. They go between the signs, if there is room."""
     clock, ticks, previous = clock_of(ledger), {}, None
     x, end = 0, scale.columns_of(newest).stop
     while clock.is_known and x < end:
@@ -111,10 +114,8 @@ def ticks_of(ledger: Ledger, newest: int, scale: Scale, marks: Collection[int]) 
         if at is None:
             break
         text = f"{at.day} {at:%b} " * (previous is not None and previous.date() != at.date()) + f"{at:%H:%M}"
-        margin = len(marks) < scale.columns // 8
-        is_hidden = len(marks) < scale.columns // 4 and any(
-            y in marks for y in range(x - margin, x + len(text) + margin)
-        )
+        margin = len(signs) < scale.columns // 8
+        is_hidden = any(y in signs for y in range(x - margin, x + len(text) + margin))
         if is_hidden or x + len(text) >= scale.columns or (previous and f"{previous:%F %R}" == f"{at:%F %R}"):
             x += 1
         else:
@@ -243,11 +244,9 @@ def _measure(ledger: Ledger, steps: list[int], _: Progress) -> dict[int, Stack]:
     return {step: _stack_of(totals(step)) for step in steps}
 
 
-# The prompt by kind of content over the steps, with what happened marked.
+# The widget.
 
 _AXIS = 7
-_NARROW = 98
-"""Below this width the panes have no frames, so the chart draws a line above itself."""
 _HIGHEST_LINE = 2.5
 """A threshold further above the peak than this would flatten the chart, so it is left to the gauge."""
 _HEADROOM = 2
@@ -265,7 +264,7 @@ class _Plot(NamedTuple):
     future: list[Line]
     here: list[Line]
     """Each is rows of cells: how a column looks before the cursor, after it and under it."""
-    marks: dict[int, list[Mark]]
+    signs: dict[int, list[ChartSign]]
     ticks: dict[int, str]
 
 
@@ -295,7 +294,7 @@ class Chart(Canvas, can_focus=True):
             self.repaint()
 
     def underline(self, stretches: Sequence[tuple[int, int]]) -> None:
-        """Mark the steps at which a traced text was in the prompt."""
+        """ChartSign the steps at which a traced text was in the prompt."""
         self._stretches = stretches
         self.repaint()
 
@@ -339,9 +338,9 @@ class Chart(Canvas, can_focus=True):
             if empty[row][0][0] == " ":
                 is_free = [sum(size for _, size in stack) / top * rows <= rows - row - 1 for stack in stacks]
                 axis[row], empty[row] = compact_number(at), rule(name, is_free, columns)
-        marks = marks_of(overview, scale)
+        signs = signs_of(overview, scale)
         past, future, here = (grid(stacks, top, empty, columns, shade) for shade in (_PAST, _FUTURE, ""))
-        plot = _Plot(scale, axis, past, future, here, marks, ticks_of(self._ledger, self._newest, scale, marks))
+        plot = _Plot(scale, axis, past, future, here, signs, ticks_of(self._ledger, self._newest, scale, signs))
         self._plotted = (form, self._growth, now, plot)
         return plot
 
@@ -356,10 +355,10 @@ class Chart(Canvas, can_focus=True):
         for first, last in self._stretches:
             for x in range(scale.column_of(first), scale.columns_of(last).stop):
                 track[x] = ("━", "good")
-        is_crowded = len(plot.marks) > scale.columns // 2
-        for x, marks in plot.marks.items():
+        is_crowded = len(plot.signs) > scale.columns // 2
+        for x, signs in plot.signs.items():
             if not (is_crowded and track[x][0] == "━"):
-                track[x] = SIGNS[marks[0].kind]
+                track[x] = _LOOKS[signs[0].kind]
         for x, text in plot.ticks.items():
             if not x <= here < x + len(text):  # The caption gives the cursor's time.
                 track[x : x + len(text)] = [(letter, "dim") for letter in text]
@@ -371,7 +370,7 @@ class Chart(Canvas, can_focus=True):
         view, overview = self._scene.view, self._scene.overview
         step = view.step if self._pointer is None else min(self._newest, self._step_under(plot, self._pointer))
         event = view.event if step == view.step else self._ledger.event(step)
-        marks = [mark for mark in plot.marks.get(plot.scale.column_of(step), ()) if mark.step == step]
+        signs = [sign for sign in plot.signs.get(plot.scale.column_of(step), ()) if sign.step == step]
         calls = overview.review.calls if overview.review else []
         call = calls[index - 1] if (index := bisect_right(calls, step, key=lambda call: call.step)) else None
         if self.shows_cost:
@@ -380,32 +379,25 @@ class Chart(Canvas, can_focus=True):
             figure = f"this call {price}" if call else unknown
         else:
             figure = f"{event.meter.tokens:,} tokens"
-        what = [[SIGNS[mark.kind], (" ", ""), *mark.words] for mark in marks] or [[(event_name(event), "dim")]]
+        what = [[_LOOKS[sign.kind], (" ", ""), *sign.words] for sign in signs] or [[(event_name(event), "dim")]]
         name = "Cost per call" if self.shows_cost else "Prompt size"
-        left = joined(
-            [
-                [(name, "bold accent" if self.has_focus else "dim")],
-                [
-                    (
-                        f"#{event.position + (event.kind == 'call')} {clock_of(self._ledger).short(event)}".rstrip(),
-                        "selected",
-                    )
-                ],
-                [(figure, "")],
-                *what,
-            ]
-        )
-        kinds = {marks[0].kind for marks in plot.marks.values()}
-        legend = [span for kind, sign in SIGNS.items() if kind in kinds for span in (sign, (f" {kind}  ", "faint"))]
-        toggle = key_hints(("$", "size" if self.shows_cost else "cost"))
-        right = next((line for line in (legend + toggle, legend) if width_of(left + line) + 2 < width), [])
-        line: Line = [(" " + "─" * (width - width_of(left + right) - 2), "line")] if width < _NARROW else []
-        return spread(left + (line if width_of(left + right) + 4 < width else []), right, width)
+        place = f"#{event.position + (event.kind == 'call')} {clock_of(self._ledger).short(event)}".rstrip()
+        tone = "bold accent" if self.has_focus else "dim"
+        left = joined([[(name, tone)], [(place, "selected")], [(figure, "")], *what])
+        kinds = {signs[0].kind for signs in plot.signs.values()}
+        legend: list[Line] = [[look, (f" {kind}", "faint")] for kind, look in _LOOKS.items() if kind in kinds]
+        legend.append(key_hints(("$", "size" if self.shows_cost else "cost")))
+        while (right := joined(legend, ("  ", ""))) and width_of(left + right) + 2 >= width:
+            legend.pop()
+        # Without the panes' frames, a line sets the chart apart.
+        if self.app.size.width < SIDE_BY_SIDE_FROM and (spare := width - width_of(left + right) - 2) > 2:
+            left.append((" " + "─" * spare, "line"))
+        return spread(left, right, width)
 
     def _step_under(self, plot: _Plot, x: int) -> int:
         if x >= plot.scale.columns - 1:
             return plot.scale.length
-        return plot.marks[x][0].step if x in plot.marks else plot.scale.steps_of(max(0, x))[-1]
+        return plot.signs[x][0].step if x in plot.signs else plot.scale.steps_of(max(0, x))[-1]
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
         self._point(event, seeks=True)
