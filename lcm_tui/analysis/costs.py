@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 from weakref import WeakKeyDictionary
 
@@ -177,7 +177,7 @@ class Spending:
     agent: Tally
     summarizer: Tally
     side: Tally
-    """A proxied client's requests that are no turn, such as for a title."""
+    """Requests that are no turn, such as for a title, and what a client's own total holds beyond its logged calls."""
     delegated: Tally
     """Maps, and all that the sub-agents begun so far have used."""
     last_call: Usage | None
@@ -212,7 +212,10 @@ def spending(ledger: Ledger, step: int | None = None) -> Spending:
         delegated = Tally.sum(
             [delegated, own.agent, own.summarizer, own.side, _delegated(child, own, END), _maps(child, END)]
         )
-    return Spending(running.agent, running.summarizer, running.side, delegated, running.last_call)
+    listed = Spending(running.agent, running.summarizer, running.side, delegated, running.last_call)
+    stated = [event.data["bills"].values() for event in ledger.marks("bill", last=last)[-1:]]
+    unlisted = sum(Usage(*bill).own_cost for bills in stated for bill in bills) - listed.total.dollars
+    return replace(listed, side=Tally.sum([listed.side, Tally(1, dollars=unlisted)])) if unlisted > 1e-6 else listed
 
 
 def _delegated(ledger: Ledger, running: _Running, last: int) -> Tally:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from lcm_tui.analysis.costs import spending
 from lcm_tui.clients.authorship import typed_text
 from lcm_tui.clients.standing import pieces
 from lcm_tui.core.errors import BadInput
@@ -167,6 +168,7 @@ def test_copilot_s_last_checkpoint_counts_after_a_resume(store, tmp_path):
         3,
         [],
     )
+    assert spending(ledger).total.cost == 3 and spending(ledger, 1).total.cost is None
 
 
 def test_cline_s_results_are_not_the_person_s(store, tmp_path):
