@@ -52,7 +52,14 @@ def labels_in(folder):
     def position(row, column):
         return lines[row["file"]].index(int(row[column])) + 1 if row[column] else 0
 
-    return {(str(folder / row["file"]), position(row, "line")): row | {"told": position(row, "told")} for row in rows}
+    def actions(row):
+        spans = [[int(end) for end in span.split("-")] for span in row["action"].split(",") if span]
+        return {at for at, line in enumerate(lines[row["file"]], 1) if any(a[0] <= line <= a[-1] for a in spans)}
+
+    return {
+        (str(folder / row["file"]), position(row, "line")): row | {"told": position(row, "told"), "action": actions(row)}
+        for row in rows
+    }
 
 
 def run(quick: bool) -> None:
@@ -105,6 +112,8 @@ def _measure(store, files, labels):
         return session._replace(remarks=remarks)
 
     explained = patterns_in(store, list(map(labelled, sessions))).corrections
+    named = [each.action in actions for each in explained if (actions := labels[each.session, each.message]["action"])]
+    print(f"  the right action: {_share(sum(named), len(named))}")
     stated = [(each, told) for each in explained if (told := labels[each.session, each.message]["told"])]
     new = [each for each in explained if not labels[each.session, each.message]["told"]]
     in_three = sum(told in [one.statement.message for one in each.told[:3]] for each, told in stated)
