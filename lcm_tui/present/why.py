@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import TypedDict
 
@@ -91,23 +92,21 @@ def _action(found: Explanation, session: str = "") -> Quotation:
 def _evidence(found: Explanation, told: Told, session: str = "") -> Iterator[Block]:
     yield _quotation(found, told, "", session)
     presence, prompt = told.presence, Moment(session, found.action, found.deed.step - 1)
-    if presence.through:
+    if presence.state == "reworded":
         label = "By then a summary stood in its place, and said"
-        yield Quotation(
-            label, Quoted(presence.through, 300), Moment(session, found.action, prompt.step, presence.through)
-        )
-    elif presence.dropped_at and presence.in_prompt is None:
+        yield Quotation(label, Quoted(presence.detail, 300), replace(prompt, find=presence.detail))
+    elif presence.dropped_at and presence.state == "unknown":
         yield Quotation(
             f"It was compacted after #{presence.dropped_at}, into a summary that is encrypted", None, prompt
         )
     elif presence.dropped_at:
         label = f"The summary made after #{presence.dropped_at} "
-        closest = Quoted(presence.closest, 300) if presence.closest else None
+        closest = Quoted(presence.detail, 300) if presence.detail else None
         yield Quotation(label + ("comes no closer than" if closest else "has nothing of it"), closest, prompt)
 
 
 def _quotation(found: Explanation, told: Told, lead: str, session: str = "") -> Quotation:
-    said, is_there = told.statement, told.presence == (True, "", 0, "")
+    said, is_there = told.statement, told.presence.state == "verbatim"
     where: Text
     if said.source == "earlier_session":
         where = f"You, in another session on {_day(said.time)}"
@@ -117,7 +116,7 @@ def _quotation(found: Explanation, told: Told, lead: str, session: str = "") -> 
         where = "The system prompt"
     else:
         noun = {"memory_file": "", "skill": "The skill ", "hook": "The hook "}[said.source]
-        state = "" if said.message or told.presence.in_prompt else ", which has changed since"
+        state = "" if said.message or told.presence.is_there else ", which has changed since"
         where = [noun, Quoted(said.name, 80, said.source.replace("_", " ")), state]
     is_logged = said.message or said.source == "system" or "file_on_disk" not in found.searched
     step = found.deed.step - 1 if is_there else 0
@@ -137,12 +136,11 @@ def _limits(found: Explanation) -> Iterator[Block]:
 def _advice(found: Explanation) -> Iterator[Block]:
     fix, decisive = found.fix, found.decisive
     if found.verdict == "in_prompt":
-        is_rule = decisive and decisive.statement.is_rule
-        reword = (
-            "Reword it, with the reason and what to do instead"
-            if is_rule
-            else "Say it in other words, or with an example"
-        )
+        reword = "Say it in other words, or with an example"
+        if decisive and decisive.statement.is_rule:
+            reword = "Reword it, with the reason and what to do instead"
+        elif found.subject.kind == "unfixed":
+            reword = "Give it a test or a command by which it can check its own work"
         yield Advice([reword, ", or make the client ask first:" if fix else "."])
     elif found.verdict == "compacted" and decisive:
         pin = f"#{decisive.statement.message}"
@@ -233,7 +231,7 @@ def _recurring(patterns: Patterns, shown: int) -> Iterator[Section]:
 def recurrence(found: Recurrence) -> Card:
     sessions = counted(len({each.session for each in found.at}), "session")
     if found.kind == "repeated":
-        opening: Text = ["“", Quoted(found.wish), "”"]
+        opening: Text = Styled(Quoted(found.wish), "bold")
         advice = "`lcm-tui corrections --fix` adds it where every session sees it:"
         otherwise = "The memory file has a line on it by now. If you still have to ask, reword that line."
     else:
@@ -371,7 +369,7 @@ def _told(found: Explanation, privacy: Privacy) -> list[ToldJson]:
             "session": privacy.name(each.statement.session or found.session),
             "message": each.statement.message or None,
             "text": privacy.shown(each.statement.text),
-            "in_prompt": each.presence.in_prompt,
+            "in_prompt": each.presence.is_there,
             "convincing": each in convincing(found.told),
         }
         for each in found.told

@@ -12,13 +12,13 @@ SAME = 0.42
 """From this overlap on, a sentence counts as kept. On real summaries, embeddings judged no better."""
 _RELATED = 0.2
 """Below this, the closest sentence is about something else."""
-_NEGATION = "¬"
+NEGATION = "¬"
 _NEGATIVE = re.compile(
     r"\b(?:no|not|never|cannot|dont|avoid\w*|without|forbid\w*|frozen|off[ -]limits|hands off|untouched|alone)\b"
     r"|\b\w+n['’]t\b"
 )
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(f"[{_UNSPACED}]+|{_NEGATION}|[^\\W_{_UNSPACED}]+")
+_WORD = re.compile(f"[{_UNSPACED}]+|{NEGATION}|[^\\W_{_UNSPACED}]+")
 _IS_UNSPACED = re.compile(f"[{_UNSPACED}]").match
 _ENDING = re.compile(r"(?<=...)(?:ing|ed|es|e|(?<!s)s)$")
 _FILLERS = """a about actually after again all also always am an and any anything are as at be because been before btw
@@ -37,7 +37,7 @@ class Closest(NamedTuple):
 
 def content_words(sentence: str) -> frozenset[str]:
     """Stems. Every negation is one and the same word, so that "edited the schema" does not keep "never edit it"."""
-    words = _WORD.findall(_NEGATIVE.sub(f" {_NEGATION} ", sentence.casefold()))
+    words = _WORD.findall(_NEGATIVE.sub(f" {NEGATION} ", sentence.casefold()))
     return frozenset(chain.from_iterable(map(_stems, words)))
 
 
@@ -62,11 +62,11 @@ class Sentences:
     def closest(self, sentence: str) -> Closest:
         """The overlap is the share of the given sentence's content words that the closest one has."""
         words = content_words(sentence)
-        shared = Counter(chain.from_iterable(self._holding.get(word, ()) for word in words - {_NEGATION}))
+        shared = Counter(chain.from_iterable(self._holding.get(word, ()) for word in words - {NEGATION}))
         if not shared:
             return Closest()
-        if _NEGATION in words:
-            shared.update(shared.keys() & self._holding.get(_NEGATION, ()))
+        if NEGATION in words:
+            shared.update(shared.keys() & self._holding.get(NEGATION, ()))
         best = max(shared, key=lambda index: (shared[index], -len(self._sentences[index]), index))
         overlap = shared[best] / len(words)
         return Closest(self._sentences[best] if overlap >= _RELATED else "", overlap)

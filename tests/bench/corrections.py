@@ -56,10 +56,8 @@ def labels_in(folder):
         spans = [[int(end) for end in span.split("-")] for span in row["action"].split(",") if span]
         return {at for at, line in enumerate(lines[row["file"]], 1) if any(a[0] <= line <= a[-1] for a in spans)}
 
-    return {
-        (str(folder / row["file"]), position(row, "line")): row | {"told": position(row, "told"), "action": actions(row)}
-        for row in rows
-    }
+    places = ({"line": position(row, "line"), "told": position(row, "told"), "action": actions(row)} for row in rows)
+    return {(str(folder / row["file"]), at["line"]): row | at for row, at in zip(rows, places, strict=True)}
 
 
 def run(quick: bool) -> None:

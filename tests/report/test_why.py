@@ -10,6 +10,7 @@ from lcm_tui.analysis.projects import projects_of
 from lcm_tui.analysis.report.facts import facts_of_file
 from lcm_tui.analysis.why import answers
 from lcm_tui.analysis.why.explanation import explain, remarks_of
+from lcm_tui.analysis.why.wishes import _HABITS, habits_in
 from lcm_tui.engine import steering
 from lcm_tui.engine.prompt.presence import Prompt
 from lcm_tui.engine.session import Session
@@ -27,6 +28,7 @@ from tests.support.transcripts import imported, text, use
 RULE = "Never amend commits."
 COMPLAINT = "No, I said not to amend commits."
 REFUSED = "The user doesn't want to proceed with this tool use. The tool use was rejected."
+RETRIES = "The provider retries every failed payment twice."
 DAY = 86_400
 
 
@@ -140,12 +142,65 @@ def test_a_short_rule_explains_a_short_complaint_and_other_rules_do_not(begin, l
         ("bump the version and release", "bump version", 0),
         ("make sure the tests pass", "make sure all tests pass", 0),
         ("use option 2", "use option 2", 0),
+        ("let's do TDD here", "could we first write a test for it?", 1),
+        ("don't commit yet", "I didn't ask you to commit", 1),
+        ("don't commit yet", "don't commit .env", 0),
+        ("the hook does not push.", "it does not push, why?", 0),
+        ("use a subagent for the review", "don't use a subagent for this", 0),
+        ("log a linear issue for that", "link the PR to the issue in linear", 0),
     ],
 )
 def test_a_wish_recurs_in_other_words_and_a_routine_command_is_none(cli, begin, logs, first, second, count):
     works = [begin(0), begin(1)]
     works[0].turn(first), works[1].turn(second)
     assert len(cli.json("corrections", logs(*works).parent)["repeated"]) == count
+
+
+def test_the_line_for_a_habit_asks_for_that_habit():
+    lines = [line.format("Linear" if line.endswith("{}.") else "push") for line in _HABITS]
+    assert [habits_in(line) for line in lines] == [[line] for line in lines]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "last", "complaint", "evidence"),
+    [
+        ("The cart shows no tax.", "yes", "It's still broken.", "The cart shows no tax."),
+        ("Rebase on main.", "Hello there, friend.", "no, we need to rebase on main", "Rebase on main."),
+        ("Let's do TDD.", "Add the tax.", "No, write the test first.", "Let's do TDD."),
+        ("log a linear issue", "Add the tax.", "No, not this change on this branch. Can we log a linear issue?", None),
+        ("Add the tax.", "List the git commits.", "No, I mean the git hooks.", None),
+        ("The flag comes from the wrapper script.", "Go on.", "No, drop the wrapper script flag.", None),
+        ("Do not commit.", "Add the tax.", "what?? revert that", None),
+    ],
+)
+def test_the_evidence_is_a_wish_that_the_objection_repeats(begin, logs, earlier, last, complaint, evidence):
+    (work := begin()).turn(earlier)
+    work.user(last)
+    work.tool("Edit", "Done.", file_path="commits.go", old_string="a", new_string="b")
+    work.turn(complaint)
+    [found] = facts_of_file(logs(work)).remarks.corrections
+    assert (found.decisive and found.decisive.statement.text) == evidence
+
+
+@pytest.mark.parametrize(
+    ("complaint", "action", "shown"),
+    [
+        ("No, revert that.", 4, "Edit cart.py"),
+        ("Why did you commit?", 6, 'git commit -m "Round"'),
+        ("You said provider retries every failed payment twice!!", 2, RETRIES),
+        ("No, refunds are not rounded.", 8, "Refunds are rounded too."),
+    ],
+)
+def test_the_action_is_what_is_quoted_or_named_or_else_the_last_change(begin, logs, complaint, action, shown):
+    (work := begin()).user("What happens on a failure?")
+    work.reply(text(f"I looked. {RETRIES}"))
+    work.user("Fix the cents.")
+    work.tool("Edit", "Done.", file_path="cart.py", old_string="a", new_string="b")
+    work.tool("Bash", "ok", command='git add cart.py && git commit -m "Round"')
+    work.reply(text("All tests pass. Refunds are rounded too."))
+    work.turn(complaint)
+    [found] = facts_of_file(logs(work)).remarks.corrections
+    assert (found.action, found.deed.text) == (action, shown)
 
 
 def test_what_a_report_takes_to_be_in_the_prompt_is_there(store):
@@ -156,7 +211,7 @@ def test_what_a_report_takes_to_be_in_the_prompt_is_there(store):
         prompt = Prompt.before(ledger, found.action)
         for each in found.told:
             seen.add(is_there := bool(prompt.holder(each.statement.text)))
-            assert is_there == bool(each.presence.in_prompt and not each.presence.through)
+            assert is_there == (each.presence.state == "verbatim")
     assert seen == {True, False}
 
 
@@ -281,10 +336,10 @@ def test_a_wish_repeated_in_worktrees_is_written_on_consent_and_then_watched(cli
     assert len(repeated["at"]) == 2
     (shop / "CLAUDE.md").write_bytes(b"# Shop\r\nBe brief.")
     refused = cli("corrections", folder, "--fix")
-    assert refused.exit_code == 1 and "+- Open a draft PR." in refused.stderr
+    assert refused.exit_code == 1 and "+- Open pull requests as drafts." in refused.stderr
     assert (shop / "CLAUDE.md").read_bytes() == b"# Shop\r\nBe brief."
     cli.text("corrections", folder, "--fix", "--yes")
-    assert (shop / "CLAUDE.md").read_bytes() == b"# Shop\r\nBe brief.\r\n- Open a draft PR.\r\n"
+    assert (shop / "CLAUDE.md").read_bytes() == b"# Shop\r\nBe brief.\r\n- Open pull requests as drafts.\r\n"
 
     (after := Work("after", str(shop), time.time() + DAY)).turn("Fix the tax.")
     logs(after)

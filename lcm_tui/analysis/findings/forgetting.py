@@ -11,7 +11,7 @@ from lcm_tui.analysis.findings.finding import SUBJECT, Evidence, Finding
 from lcm_tui.analysis.history import Cut, History, ToolUse
 from lcm_tui.analysis.instructions import Instruction, judged
 from lcm_tui.analysis.tool_calls import name_of, shortened
-from lcm_tui.analysis.why.explanation import targets_of
+from lcm_tui.analysis.why.deeds import targets_of
 from lcm_tui.analysis.why.fixes import named_by
 from lcm_tui.analysis.why.statements import forbids, words_of
 from lcm_tui.analysis.why.wishes import bare, wishes_of

@@ -9,14 +9,14 @@ from lcm_tui.analysis.projects import project_of, projects_of
 from lcm_tui.analysis.report import gathering
 from lcm_tui.analysis.report.facts import Facts
 from lcm_tui.analysis.report.report import Report
-from lcm_tui.analysis.why.evidence import Told, Visibility
+from lcm_tui.analysis.why.evidence import Told
 from lcm_tui.analysis.why.explanation import Explanation, Remarks, explain, remarks_of
 from lcm_tui.analysis.why.fixes import Fix, Project
 from lcm_tui.analysis.why.recurring import Patterns, SessionRemarks, by_project, patterns_in
 from lcm_tui.clients import client_named
 from lcm_tui.core.errors import NotFound
 from lcm_tui.core.progress import Progress
-from lcm_tui.engine.prompt.presence import Prompt
+from lcm_tui.engine.prompt.presence import Presence, Prompt
 from lcm_tui.store import catalog, corrections, originals
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
@@ -132,7 +132,7 @@ def _checked(prompt: Prompt, told: Told) -> Told:
     """Against the prompt itself, which also knows of pins and of a compaction that was undone later."""
     said, summary = told.statement, told.statement.message and prompt.view.covering(told.statement.message)
     if not summary or prompt.holder(said.text):
-        return told._replace(presence=Visibility(True))
-    if told.presence == Visibility(True):
-        return told._replace(presence=Visibility(False, dropped_at=summary.last))
+        return told._replace(presence=Presence("verbatim"))
+    if told.presence.state == "verbatim":
+        return told._replace(presence=Presence("absent", dropped_at=summary.last))
     return told

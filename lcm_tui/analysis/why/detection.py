@@ -1,24 +1,24 @@
-"""Finds the messages in which a person probably corrects the agent, and what each objects to.
+"""Finds the messages in which a person probably corrects the agent.
 
 No one sign is enough: people correct politely, and agents say "you're right" to anything. So each sign has a weight,
 and the weights are added up. The wording is English; in other languages only refusals and interruptions count.
 """
 
 import re
-import string
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
 
 from lcm_tui.analysis.history import History
+from lcm_tui.analysis.why.deeds import MOST_REPLIES, is_refusal, ranked
+from lcm_tui.analysis.why.statements import typed_sentences, words_of
 from lcm_tui.clients.authorship import is_interruption
-from lcm_tui.core.messages import Block, Message
-from lcm_tui.core.strings import translation
-from lcm_tui.text.actions import action_of, bare_command, steps_of
-from lcm_tui.text.commands import Output, is_check, only_looks
-from lcm_tui.text.passages import key_words
-from lcm_tui.text.ranking import Counted, Ranked, rank, stem_of
-from lcm_tui.text.typed import sentences_of
+from lcm_tui.text.actions import bare_command, steps_of
+from lcm_tui.text.passages import key_words, split_sentences
+
+Kind = Literal["complaint", "repeat", "rule", "unfixed", "clarification"]
+"""A `repeat` says that the wish is not new, `rule` that one was broken, `unfixed` that a fault is still there, and a
+`clarification` what the person had meant."""
 
 
 class Sign(NamedTuple):
@@ -30,10 +30,12 @@ class Sign(NamedTuple):
 
 def _sign(weight: float, words: str, pattern: str) -> Sign:
     """In the pattern a line break stands for nothing, and an apostrophe may be missing."""
-    return Sign(weight, words, re.compile(re.sub(r"\n\s*", "", pattern).replace("'", "'?")))
+    pattern = re.sub(r"\n\s*", "", pattern).replace("'", "'?")
+    # A search skips to a character much sooner than it finds a word's beginning. So each text is given a leading space.
+    return Sign(weight, words, re.compile(re.sub(r"^\\b", r"[\\x00-/:-@]", pattern)))
 
 
-_CLAUSE = r"(?:^|[.!?,;:\n-] ?|\b(?:and|but|also|so|just|please|pls) )"
+_CLAUSE = r"(?:^ |[.!?,;:\n-] ?|\b(?:and|but|also|so|just|please|pls) )"
 _SAID_BEFORE = _sign(
     2.1,
     "you refer to what you had said",
@@ -45,10 +47,10 @@ _SAID_BEFORE = _sign(
     agents)\.md))""",
 )
 _STILL = _sign(
-    1.6,
+    1.8,
     "you say that it is still not right",
-    r"""(?<!that )(?<!would )(?<!we )\bstill\b(?! (?:need|want|have to|be|fit|running|valid|relevant|needed|
-    works|working as))|\byet again\b|\b(?:same (?:error|issue|problem)|you\b[^.?!]{1,40}\bagain|not (?:fixed|resolved)|
+    r"""\b(?:(?<!that )(?<!would )(?<!will )(?<!we )still\b(?! (?:need|want|have to|be|fit|running|valid|relevant|
+    works|working as))|yet again\b|same (?:error|issue|problem)|you\b[^.?!]{1,40}\bagain|not (?:fixed|resolved)|
     didn't (?:fix|help|work|change))""",
 )
 _IN_WORDS = (
@@ -146,7 +148,7 @@ _IN_REPLY = (
         0.7,
         "the agent gave way",
         r"""\b(?:(?:good|fair|great|excellent|valid|important) (?:point|catch)|fair enough|understood|
-        i misjudged)\b|^(?:fair|agreed|ah|oh|oops|got it)\b""",
+        i misjudged)\b|^ (?:fair|agreed|ah|oh|oops|got it)\b""",
     ),
     _sign(
         1.1,
@@ -178,12 +180,11 @@ _LONGEST_TYPED = 1500
 _PERSONAL = re.compile(r"\b(?:i|we|you|u|me|my|our|us|let'?s|please|pls)\b|\?")
 _FORBIDDEN = re.compile(r"\b(?:don'?t|do not|never|stop|(?:we|you|let'?s) not) (?:ever |use |run )?([a-z][\w-]{2,})")
 _LONGEST_IMPERSONAL = 200
-_BETWEEN_WORDS = translation(string.punctuation + string.whitespace, " ")
-_MESSAGE = re.compile(r" -\w*m | --body|<<")
-"""A commit's message tells of the changes, which are the better answer."""
-_MOST_REPLIES = 150
-_WORTH_OF_ACTION = {"command": 1.0, "change": 0.9, "prose": 0.45, "other": 0.3, "read": 0.2}
-_CLEAR_MATCH = 0.04
+_CLARIFYING = re.compile(r"(?:\w+\W+){0,2}i meant?\b", re.IGNORECASE)
+_OF_A_RULE = re.compile(
+    r"\b(?:rules?|instructions?|skill|(?:claude|agents)\.md|at the (?:very )?(?:start|beginning))\b", re.IGNORECASE
+)
+_NEXT_TASK = re.compile(r"(?:and )?(?:also|then|now|next|btw|after that|(?:can|could) (?:you|u|we))\b")
 
 
 class TypedMessage(NamedTuple):
@@ -199,9 +200,25 @@ class TypedMessage(NamedTuple):
         return sum(sign.weight for sign in self.signs)
 
     @property
-    def refers_back(self) -> bool:
-        """Whether it says that the wish is not new."""
-        return any(sign in (_SAID_BEFORE, _STILL, _REPEATS) for sign in self.signs)
+    def kind(self) -> Kind:
+        if _CLARIFYING.match(self.text):
+            return "clarification"
+        if _SAID_BEFORE in self.signs:
+            return "rule" if _OF_A_RULE.search(self.text) else "repeat"
+        if _STILL in self.signs and not self.text.lower().startswith(("is ", "are ", "do ", "does ")):
+            return "unfixed"
+        return "repeat" if _REPEATS in self.signs else "complaint"
+
+    @property
+    def objection(self) -> str:
+        """Without the next task, which often follows in the same message."""
+        sentences = [each for line in self.text[:_LONGEST_TYPED].splitlines() for each in split_sentences(line)]
+        kept: list[str] = []
+        for each in sentences:
+            is_next = _NEXT_TASK.match(plain := _plain(each)) and not _matching(_IN_WORDS, plain)
+            if not (is_next and len(words_of(" ".join(kept))) > 1):
+                kept.append(each)
+        return "\n".join(kept)
 
 
 def turns(history: History) -> Iterator[TypedMessage]:
@@ -232,7 +249,7 @@ def turn_at(history: History, position: int) -> TypedMessage:
 def own_words(text: str) -> str:
     if "\n" not in text and len(text) < _HEAD:
         return text
-    return "\n".join(each.text for each in sentences_of(text[: 4 * _LONGEST_TYPED]) if each.kind == "typed")
+    return "\n".join(each.text for each in typed_sentences(text[: 4 * _LONGEST_TYPED]))
 
 
 def _plain(text: str) -> str:
@@ -240,7 +257,8 @@ def _plain(text: str) -> str:
 
 
 def _matching(signs: tuple[Sign, ...], text: str) -> list[Sign]:
-    return [sign for sign in signs if sign.pattern and sign.pattern.search(text)]
+    spaced = f" {text}"
+    return [sign for sign in signs if sign.pattern and sign.pattern.search(spaced)]
 
 
 def _asks_again(text: str, earlier: str) -> bool:
@@ -253,11 +271,9 @@ def _asks_again(text: str, earlier: str) -> bool:
 def _has_run(history: History, first: int, last: int, word: str) -> bool:
     """Whether a command between two messages has the word among its first."""
     start, end = (bisect_left(history.tool_uses, at, key=lambda use: use.call[0]) for at in (first, last))
-    commands = (
-        use.action.subjects[0] for use in history.tool_uses[start:end][-_MOST_REPLIES:] if use.kind == "command"
-    )
+    commands = (use.action.subjects[0] for use in history.tool_uses[start:end][-MOST_REPLIES:] if use.kind == "command")
     openings = (" ".join(bare_command(step).split()[:4]) for command in commands for step in steps_of(command))
-    return bool(_ranked([word], openings))
+    return bool(ranked([word], openings))
 
 
 def _reaction(history: History, position: int) -> str:
@@ -282,58 +298,3 @@ def _signs_before(history: History, position: int, typed_before: int) -> list[Si
             return [_REFUSED]
         is_interrupted = is_interrupted or is_interruption(message.prose)
     return []
-
-
-def is_refusal(message: Message) -> bool:
-    return any(result.get("is_error") and Output.of(result).was_refused for result in message.blocks("tool_result"))
-
-
-def action_before(history: History, position: int, words: list[str]) -> int:
-    """The reply that a message most likely objects to: a refused one, one that it names, or else the last deed."""
-    replies = _last_replies(history, position)
-    if not replies:
-        return 0
-    if any(is_refusal(history.read(at)) for at in range(replies[0] + 1, position + 1)):
-        return replies[0]
-    messages = [(at, history.read(at)) for at in replies]
-    calls = [(at, *_described(call)) for at, reply in messages for call in reply.blocks("tool_use")]
-    prose = [(at, "prose", reply.prose[:_LONGEST_TYPED]) for at, reply in messages if reply.prose]
-    # Each is ranked by itself, since a reply that reports a call would make the call's words seem common.
-    scores = [
-        (found.coverage * _WORTH_OF_ACTION[deeds[found.place][1]], deeds[found.place][0])
-        for deeds in (calls, prose)
-        for found in _ranked(words, [text for _, _, text in deeds])
-    ]
-    score, best = max(scores, default=(0.0, 0))
-    if score >= _CLEAR_MATCH:
-        return best
-    # "Revert that" is about what was done, and not about the words that closed the turn.
-    deeds = [at for at, kind, _ in calls if kind in ("change", "command")]
-    return max(deeds or [at for at, _, _ in [*calls, *prose]], default=replies[0])
-
-
-def _ranked(words: list[str], texts: Iterable[str]) -> list[Ranked]:
-    """A word matches any that begins with its stem. That is rough, but a report asks it for every correction."""
-    openings = [f" {stem}{' ' * (len(stem) < 3)}" for stem in dict.fromkeys(map(stem_of, words))]
-    spaced = (f" {text.lower().translate(_BETWEEN_WORDS)} " for text in texts)
-    return rank([Counted(tuple([int(each in text) for each in openings]), len(text)) for text in spaced])
-
-
-def _last_replies(history: History, position: int) -> list[int]:
-    """Newest first, back to the request that they answer."""
-    typed, replies = {at for at, _ in history.typed}, list[int]()
-    for at in range(position - 1, 0, -1):
-        if history.message(at).origin == "agent":
-            replies.append(at)
-        if (replies and at in typed) or len(replies) == _MOST_REPLIES:
-            break
-    return replies
-
-
-def _described(call: Block) -> tuple[str, str]:
-    """Its kind and its text."""
-    kind, subjects = action_of(call)
-    text = f"{call['name']} {_MESSAGE.split(' '.join(subjects)[:_HEAD])[0]}"
-    if kind == "change":
-        return kind, f"{text} {str(call.get('input'))[:_LONGEST_TYPED]}"
-    return "read" if kind == "command" and (only_looks(subjects[0]) or is_check(subjects[0])) else kind, text

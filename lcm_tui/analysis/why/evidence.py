@@ -1,7 +1,6 @@
 """What the model had been told on a subject, whether it could still see that, and the verdict that follows."""
 
 import math
-import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -10,6 +9,7 @@ from itertools import chain
 from typing import Literal, NamedTuple
 
 from lcm_tui.analysis.history import Cut, History
+from lcm_tui.analysis.why.detection import Kind
 from lcm_tui.analysis.why.statements import (
     LONGEST_QUOTE,
     Statement,
@@ -18,10 +18,10 @@ from lcm_tui.analysis.why.statements import (
     typed_statements,
     written_statements,
 )
-from lcm_tui.analysis.why.wishes import PLAIN, WORK, gist_of
+from lcm_tui.analysis.why.wishes import PLAIN, ROUTINE, WORK, asks, gist_of, habits_in, is_command
 from lcm_tui.clients.billing import things_used
 from lcm_tui.clients.standing import pieces
-from lcm_tui.text.overlap import SAME, Sentences
+from lcm_tui.engine.prompt.presence import Presence, between, in_summary
 from lcm_tui.text.passages import is_rule
 from lcm_tui.text.ranking import rarity, stem_of
 
@@ -29,19 +29,11 @@ Verdict = Literal["in_prompt", "compacted", "earlier_session", "not_found"]
 
 CONVINCING = 1.0
 """The strength from which a statement decides the verdict."""
-_NEAR_THE_BEST, _WORTH_SHOWING = 0.8, 0.3
-_MOST_TOLD, _MOST_OF_ONE_MESSAGE = 5, 2
-_LEAST_FROM_AFAR = 0.3
-"""Among all that was ever said in a project, something always shares a word or two."""
+_NEAR_THE_BEST, _WORTH_SHOWING, _SAME_HABIT = 0.8, 0.3, 1.5
+_MOST_TOLD, _MOST_OF_ONE_MESSAGE, _RECENT = 5, 2, 4
 _OF_A_RULE, _MUCH_OF_A_RULE, _FEW_WORDS = 0.3, 0.4, 4
+_MOST_OF_A_REQUEST, _LONGEST_ROUTINE, _LONGEST_WHOLE = 0.6, 40, 300
 _TYPED = ("message", "earlier_session")
-_ONLY_ASKS = re.compile(
-    r"^(?!.*\b(?:(?:can|could|should|will) (?:you|u|we)|would you|we (?:could|should)|"
-    r"(?:how|what) about|please|pls|let['’]?s)\b).*\?$"
-    r"|^\W*(?:why|what|where|how)\b(?! about| if)",
-    re.IGNORECASE,
-)
-"""A plain question states no wish."""
 _MOST_READ = 400
 """Messages of each kind, counted back from the action."""
 _SMALLEST_SKILL = 200
@@ -56,39 +48,31 @@ class Subject(NamedTuple):
     """The words of the commands and paths that the action was about."""
     written: list[str]
     """The words of what it wrote into a file."""
-    kind: Literal["complaint", "repeat", "rule", "given", "action"]
-    """`repeat` is a complaint which says that the wish is not new, and `rule` one that speaks of a broken rule."""
-
-
-class Visibility(NamedTuple):
-    """What became of a statement, in other words too. It is told from a `History`, since a report has no ledger."""
-
-    in_prompt: bool | None
-    """None if that cannot be known."""
-    through: str = ""
-    """The summary's sentence, if the statement was there only in other words."""
-    dropped_at: int = 0
-    """The last message before the compaction that removed it."""
-    closest: str = ""
-    """That summary's closest sentence."""
+    kind: Literal[Kind, "given", "action"]
+    habits: list[str]
+    """The well-known ways of working that it asks for."""
 
 
 class Told(NamedTuple):
     statement: Statement
     strength: float
-    presence: Visibility
+    presence: Presence
 
 
 def convincing(told: Sequence[Told]) -> list[Told]:
-    """Those that are strong enough, and about as strong as the best."""
-    least = max([CONVINCING, *(each.strength * _NEAR_THE_BEST for each in told if each.presence[:3] != (None, "", 0))])
-    return [each for each in told if each.strength >= least]
+    """Those that are strong enough. Beside the best, they must be about as strong and say much the same."""
+    known = [each for each in told if each.presence.state != "unknown" or each.presence.dropped_at] or told
+    if not (top := max(known, key=lambda each: each.strength, default=None)):
+        return []
+    least, stems = max(CONVINCING, top.strength * _NEAR_THE_BEST), stems_in(top.statement.text)
+    strong = (each for each in told if each.strength >= least)
+    return [each for each in strong if len(stems & stems_in(each.statement.text)) >= len(stems) * _OF_A_RULE]
 
 
 def verdict_of(told: Sequence[Told]) -> Verdict:
     """What was in the prompt comes first, since then memory was not the fault, wherever else it had been said."""
     told = convincing(told)
-    if any(each.presence.in_prompt for each in told):
+    if any(each.presence.is_there for each in told):
         return "in_prompt"
     if any(each.presence.dropped_at for each in told):
         return "compacted"
@@ -103,7 +87,7 @@ def best(told: Iterable[Told]) -> list[Told]:
         beside = [
             one for one in found.values() if (one.statement[:2], one.statement[4:6]) == (statement[:2], statement[4:6])
         ]
-        if other and each.presence.in_prompt and not other.presence.in_prompt:
+        if other and each.presence.is_there and not other.presence.is_there:
             found[statement.text] = each._replace(strength=other.strength)
         elif not other and len(beside) < _MOST_OF_ONE_MESSAGE:
             found[statement.text] = each
@@ -120,10 +104,10 @@ class Index:
             for stem in stems_in(each.text):
                 self.holding.setdefault(stem, []).append(place)
 
-    def told(self, subject: Subject, presence: Visibility, counts: Callable[[Statement], bool] = bool) -> list[Told]:
+    def told(self, subject: Subject, presence: Presence, counts: Callable[[Statement], bool] = bool) -> list[Told]:
         stems = set(map(stem_of, [*subject.words, *subject.names])) - PLAIN
         places = sorted({place for stem in stems for place in self.holding.get(stem, ())})
-        near = [each for place in places if counts(each := self.statements[place])]
+        near = list(filter(counts, self.statements if subject.habits else [self.statements[at] for at in places]))
         return [Told(statement, strength, presence) for statement, strength in _matching(subject, near, among=self)]
 
 
@@ -145,13 +129,17 @@ def _matching(
     found = []
     for statement, shared in zip(statements, shares, strict=True):
         back = turns_back(statement)
+        is_own = statement.source in _TYPED
+        if subject.habits and (is_own or shared) and set(subject.habits).intersection(habits_in(statement.text)):
+            found.append((statement._replace(is_rule=True), _SAME_HABIT))
+            continue
         if shared.isdisjoint(said) and shared.isdisjoint(named) and back != 1 and len(shared) < 2:
             continue
         strength = _as_rule(subject, statement, {stem: worth[stem] for stem in sorted(shared)}, said, named)
-        if statement.source not in _TYPED:
-            if not strength and len(shared & said) < min(2, len(said)) and shared.isdisjoint(named):
-                continue
-            statement = statement._replace(is_rule=is_rule(statement.text))
+        is_faint = not strength and len(shared & said) < min(2, len(said)) and shared.isdisjoint(named)
+        if is_faint and not (0 < back <= _RECENT or (is_own and statement.is_rule)):
+            continue
+        statement = statement._replace(is_rule=is_command(statement) if is_own else is_rule(statement.text))
         if statement.is_rule or statement.source != "system":
             of_words = [worth[stem] for stem in sorted(shared & said)]
             of_names = [worth[stem] / (1 + (stem in said)) for stem in sorted(shared & named)]
@@ -171,14 +159,14 @@ def _as_rule(subject: Subject, statement: Statement, shared: dict[str, float], s
     share = sum(worths.values()) / max(1, len(telling))
     if subject.kind == "given" or share < _OF_A_RULE or not (gist := gist_of(statement)):
         return 0
-    is_brief = len(said) <= _FEW_WORDS or subject.kind == "action"
     complained = set() if subject.kind == "action" else worths.keys() & said & gist
     broken = sum(worth for stem, worth in worths.items() if stem in done) / len(telling)
-    if not forbids(statement.text):
-        complained -= WORK  # "Always run the tests" does not explain every complaint about a test.
-    elif broken and (complained or (is_brief and broken >= _MUCH_OF_A_RULE)):
+    is_wordless = len(said) <= _FEW_WORDS // 2 or subject.kind == "action"
+    if broken and forbids(statement.text) and (complained or (is_wordless and broken >= _MUCH_OF_A_RULE)):
         return CONVINCING + share / 2
-    is_clear = complained and (is_brief or (len(worths) > 1 and share >= _MUCH_OF_A_RULE))
+    # "Always run the tests" does not explain every complaint about a test.
+    is_near = len(said) <= _FEW_WORDS or (len(complained) > 1 and share >= _MUCH_OF_A_RULE)
+    is_clear = complained - WORK and is_near and subject.kind != "clarification"
     return CONVINCING + share / 2 if is_clear else 0
 
 
@@ -190,10 +178,14 @@ def _strength(subject: Subject, statement: Statement, words: list[float], names:
     likeness = sum(words) / math.sqrt(size * min(12, max(4, len(subject.words))))
     strength = 1.8 * likeness * (1 if len(words) > 1 else 0.6)
     is_own = statement.source in _TYPED
-    if not statement.is_rule and (_ONLY_ASKS.search(statement.text) or not (is_own or gist_of(statement))):
+    is_wish = statement.is_rule or bool(asks(statement.text) if is_own else gist_of(statement))
+    # The report of a fault asks for its fix, if the person says that it is still there.
+    is_open = is_wish or (is_own and subject.kind == "unfixed")
+    if not is_open or (subject.kind == "clarification" and not statement.is_rule):
         return min(strength + 0.3 * (back == 1), 0.9 * CONVINCING)
-    if statement.source == "earlier_session" and (len(words) < 2 or likeness < _LEAST_FROM_AFAR):
-        return min(strength, _WORTH_SHOWING * 2)
+    is_said_again = len(words) >= max(2, _MOST_OF_A_REQUEST * len(stems_in(statement.text)))
+    if statement.source == "earlier_session" and not is_said_again:
+        return min(strength, _WORTH_SHOWING * 2)  # Among all that was ever said, something always shares a few words.
     if statement.is_rule:
         strength += 0.1
         if names and (words or subject.kind != "complaint") and forbids(statement.text):
@@ -204,7 +196,11 @@ def _strength(subject: Subject, statement: Statement, words: list[float], names:
         return strength + 0.5 * statement.is_rule
     # A request is mostly complained of at once, but a rule does not age.
     nearness = max(1 / math.sqrt(back) if back else 0, 0.5 * statement.is_rule * is_own)
-    return strength + (0.9 if subject.kind == "repeat" else 0.35) * nearness * (1 if words else 0.9)
+    is_clear = words or len(subject.words) <= 2 * _FEW_WORDS  # "Still broken" needs no word of the request.
+    if subject.kind == "unfixed" and back == 1 and is_clear and stems_in(statement.text) - ROUTINE:
+        return CONVINCING + strength + 0.1 * is_wish
+    pull = 0.9 if is_said_again or subject.kind in ("repeat", "unfixed") else 0.35
+    return strength + pull * nearness * (1 if words and is_wish else 0.8)
 
 
 # What one session holds.
@@ -221,16 +217,29 @@ class Sayings:
 
     def told(self, subject: Subject, action: int) -> tuple[list[Told], list[str]]:
         """With the kinds of source that were searched."""
-        last = bisect_left(self._typed, action)
+        last = bisect_left(self._requests, action)
 
         def turns_back(statement: Statement) -> int:
-            return last - bisect_left(self._typed, statement.message) if statement.source == "message" else 0
+            return last + 1 - bisect_right(self._requests, statement.message) if statement.source == "message" else 0
 
         statements = self._before(action)
         found = _matching(subject, statements, turns_back)
         step = self._history.message(action).step
-        told = best(Told(statement, strength, self._presence(statement, step)) for statement, strength in found)
-        return told, sorted({each.source for each in statements})
+        told = (Told(statement, strength, self._presence(statement, step)) for statement, strength in found)
+        return best(self._in_full(each, step) for each in told), sorted({each.source for each in statements})
+
+    @cached_property
+    def _requests(self) -> list[int]:
+        """A "yes" or a "commit and push" does not put the request before it into the past."""
+        return [at for at, text in self._history.typed if len(text) > _LONGEST_ROUTINE or stems_in(text) - ROUTINE]
+
+    def _in_full(self, told: Told, step: int) -> Told:
+        """A rule stands by itself, but one sentence of a request says little without the others."""
+        said, history = told.statement, self._history
+        if said.source != "message" or said.is_rule or history.is_gone(said.message, step):
+            return told
+        whole = history.typed[bisect_left(self._typed, said.message)][1]
+        return told._replace(statement=said._replace(text=whole)) if len(whole) <= _LONGEST_WHOLE else told
 
     def _before(self, action: int) -> list[Statement]:
         history = self._history
@@ -250,30 +259,26 @@ class Sayings:
             *(each for each in statements if each.source == "message"),
         ]
 
-    def _presence(self, statement: Statement, step: int) -> Visibility:
+    def _presence(self, statement: Statement, step: int) -> Presence:
         history = self._history
         if not statement.message or not history.is_gone(statement.message, step):
-            return Visibility(True)
+            return Presence("verbatim")
         left = history.left[statement.message]
         *earlier, last = [cut for cut in history.cuts if left.step <= cut.step < step and cut.is_compaction] or [left]
-        if (now := self._after(last, statement.text, step)).in_prompt:
+        if (now := self._after(last, statement.text, step)).is_there:
             return now
         lacking = (self._after(cut, statement.text, cut.step) for cut in earlier)
-        return next((then for then in lacking if not then.in_prompt), now)
+        return next((then for then in lacking if not then.is_there), now)
 
-    def _after(self, cut: Cut, text: str, step: int) -> Visibility:
+    def _after(self, cut: Cut, text: str, step: int) -> Presence:
         """In a compaction's summary, or in what the client added between it and a step."""
         history, summary = self._history, cut.summary()
         first, last = history.position_at(cut.step), history.position_at(step)
-        added = self._injected[bisect_right(self._injected, first) : bisect_right(self._injected, last)]
-        if any(text in each for each in (summary or "", cut.notes(), *(history.read(at).prose for at in added))):
-            return Visibility(True)
-        if summary is None:
-            return Visibility(None, dropped_at=first)
-        sentence, overlap = _sentences(summary).closest(text)
-        sentence = sentence[:LONGEST_QUOTE]
-        is_kept = overlap >= SAME and _restates(sentence, text)
-        return Visibility(True, sentence) if is_kept else Visibility(False, "", first, sentence)
+        added = between(self._injected, first + 1, last)
+        if any(text in each for each in (cut.notes(), *(history.read(at).prose for at in added))):
+            return Presence("verbatim")
+        found = Presence("unknown") if summary is None else in_summary(text, summary)
+        return Presence(found.state, found.detail[:LONGEST_QUOTE], 0 if found.is_there else first)
 
     @cached_property
     def _skills(self) -> dict[int, str]:
@@ -300,18 +305,6 @@ class Sayings:
             time = history.message(position).time
             self._read[position] = [each._replace(message=position, time=time) for each in found]
         return self._read[position]
-
-
-def _restates(sentence: str, wish: str) -> bool:
-    """A summary lists the files that a wish names, and tells of the deeds that it forbids, without saying the wish."""
-    asked = stems_in(_PATH.sub(" ", wish))
-    if asked and asked.isdisjoint(stems_in(_PATH.sub(" ", sentence))):
-        return False
-    return not forbids(wish) or forbids(sentence) or is_rule(sentence)
-
-
-_PATH = re.compile(r"(?<!\S)\S*/\S*")
-_sentences = lru_cache(maxsize=8)(Sentences)
 
 
 @lru_cache(maxsize=32)

@@ -6,48 +6,22 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from lcm_tui.analysis.history import History
-from lcm_tui.analysis.tool_calls import name_of, shortened
-from lcm_tui.analysis.why.detection import LIKELY, TypedMessage, action_before, is_refusal, turn_at, turns
-from lcm_tui.analysis.why.evidence import (
-    Sayings,
-    Subject,
-    Told,
-    Verdict,
-    best,
-    convincing,
-    verdict_of,
-)
+from lcm_tui.analysis.tool_calls import shortened
+from lcm_tui.analysis.why.deeds import MOST_FOLDERS, Deed, action_before, deed_of, is_refusal, written_in
+from lcm_tui.analysis.why.detection import LIKELY, TypedMessage, turn_at, turns
+from lcm_tui.analysis.why.evidence import Sayings, Subject, Told, Verdict, best, convincing, verdict_of
 from lcm_tui.analysis.why.fixes import Fix
 from lcm_tui.analysis.why.statements import Statement, forbids, words_of
-from lcm_tui.analysis.why.wishes import best_wording, wishes_in, wishes_of
+from lcm_tui.analysis.why.wishes import best_wording, habits_in, wishes_in, wishes_of
 from lcm_tui.clients.permissions import Target
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.ids import digest
-from lcm_tui.core.messages import Block, Message
-from lcm_tui.text.actions import action_of, bare_command, steps_of
-from lcm_tui.text.commands import Output, is_check, only_looks
+from lcm_tui.core.messages import Message
+from lcm_tui.text.commands import Output
 
 _LONGEST_TEXT = 400
 _MOST_EXPLAINED = 200
-_PLAIN_COMMAND = re.compile(r"[a-z][\w.+-]*(?: [a-z][a-z-]*(?![^\s])){0,2}(?: --?[a-z][a-z-]*(?![^\s]))?")
-_PLAIN_PATH = re.compile(r"[\w./@+-]+")
-_GIT_OPTIONS = re.compile(r"^git(?: -[Cc] \S+| --no-pager)+")
-_MOST_FOLDERS = 3
-_OF_A_RULE = re.compile(
-    r"\b(?:rules?|instructions?|(?:claude|agents)\.md|at the (?:very )?(?:start|beginning))\b", re.I
-)
-
-
-class Deed(NamedTuple):
-    """What the agent did in one reply."""
-
-    position: int
-    step: int
-    time: float
-    text: str
-    """Its calls by name, or else the beginning of what it said."""
-    targets: list[Target]
-    """What a permission rule could name. Paths are as the call gave them."""
+_OF_GIT = re.compile(r"(?:commit|push|merg)[a-z]*")
 
 
 class Explanation(NamedTuple):
@@ -97,7 +71,7 @@ class Explanation(NamedTuple):
             return []
         rule = decisive.statement
         words = set(words_of(rule.text))
-        others = (each for each in self.told if each.presence.in_prompt and each.statement.message != rule.message)
+        others = (each for each in self.told if each.presence.is_there and each.statement.message != rule.message)
         opposed = (each for each in others if forbids(each.statement.text) != forbids(rule.text))
         return [
             each for each in opposed if len(words.intersection(words_of(each.statement.text))) >= max(2, len(words) / 3)
@@ -140,43 +114,44 @@ def explain(
     turn: TypedMessage | None = None,
 ) -> Explanation:
     """`position` is a complaint's, a reply's or a tool result's."""
-    is_typed = any(at == position for at, _ in history.typed)
-    turn = turn or (turn_at(history, position) if is_typed else None)
-    words = words_of(about or (dict(history.typed)[position][:2000] if turn else ""))
+    typed = dict(history.typed).get(position, "")
+    turn = turn or (turn_at(history, position) if typed else None)
+    words = words_of(about or typed[:2000])
     if about and not words:
         raise BadInput("--about needs a word that says what it is about, such as a command or a file.")
-    action = action_before(history, position, words) if turn else _reply_at(history, position)
+    action = action_before(history, position, typed, words) if turn else _reply_at(history, position)
     if not action:
         raise BadInput(f"The agent had done nothing before #{position}; name a complaint, a reply or a tool call.")
     reply = history.read(action)
-    deed = _deed(history, action, reply)
+    deed = deed_of(history, action, reply, words)
     turn = turn or _complaint_about(history, action)
-    subject = _subject(about, turn, words, deed, reply)
+    subject = _subject(about, turn, deed, reply)
     sayings = sayings or Sayings(history)
     told, sources = sayings.told(subject, action)
     info, text = history.message(position), shortened(about or (turn.text if turn else ""), _LONGEST_TEXT)
     signs = [sign.words for sign in turn.signs if sign.words] if turn else []
     key = _key(history, position, reply)
-    wishes = wishes_of(turn.text) if turn else []
-    wish = about or (best_wording(wishes) if wishes else "")
+    wish = about or best_wording([each for each in wishes_of(turn.text) if each.text in turn.objection] if turn else [])
     return Explanation(position, info.step, info.time, text, signs, deed, subject, told, sources, key, wish)
 
 
-def _subject(about: str, turn: TypedMessage | None, words: list[str], deed: Deed, reply: Message) -> Subject:
+def _subject(about: str, turn: TypedMessage | None, deed: Deed, reply: Message) -> Subject:
     names = words_of(" ".join(_ending(target) for target in deed.targets))
-    changes = (call.get("input") for call in reply.blocks("tool_use") if action_of(call).kind == "change")
-    new = (each.get("new_string") or each.get("content") or "" for each in changes if isinstance(each, dict))
-    written = words_of(" ".join(str(each)[:_LONGEST_TEXT] for each in new))
+    written = words_of(written_in(reply)[:_LONGEST_TEXT])
     if about:
-        return Subject(words, [], [], "given")
+        return Subject(words_of(about), [], [], "given", habits_in(about))
     if not turn:
-        return Subject(words_of(f"{' '.join(names)} {reply.prose} {deed.text}"), names, written, "action")
-    subject = Subject(words or words_of(turn.text), names, written, "complaint")
-    return subject._replace(kind="rule" if _OF_A_RULE.search(turn.text) else "repeat") if turn.refers_back else subject
+        return Subject(words_of(f"{' '.join(names)} {reply.prose} {deed.text}"), names, written, "action", [])
+    objection = turn.objection
+    habits = [line for each in objection.splitlines() for line in habits_in(each)]
+    return Subject(words_of(objection), names, written, turn.kind, habits)
 
 
 def _ending(target: Target) -> str:
-    return "/".join(posixpath.splitext(target.name)[0].split("/")[-_MOST_FOLDERS:])
+    """To edit `commits.go` is not to commit."""
+    if target.kind != "path":
+        return target.name
+    return _OF_GIT.sub(" ", "/".join(posixpath.splitext(target.name)[0].split("/")[-MOST_FOLDERS:]))
 
 
 def _reply_at(history: History, position: int) -> int:
@@ -190,8 +165,8 @@ def _complaint_about(history: History, action: int) -> TypedMessage | None:
     """The person's next message, if it objects to this."""
     for position, text in history.typed:
         if position > action:
-            turn = turn_at(history, position)
-            return turn if turn.score >= LIKELY and action_before(history, position, words_of(text)) == action else None
+            turn, words = turn_at(history, position), words_of(text[:2000])
+            return turn if turn.score >= LIKELY and action_before(history, position, text, words) == action else None
     return None
 
 
@@ -201,39 +176,10 @@ def _key(history: History, position: int, reply: Message) -> str:
     return digest([history.read(position).typed, reply.prose, calls])[:24]
 
 
-def _deed(history: History, position: int, reply: Message) -> Deed:
-    calls, info = reply.blocks("tool_use"), history.message(position)
-    text = ", ".join(map(_described, calls[:3])) or shortened(reply.prose, _LONGEST_TEXT)
-    targets = list(dict.fromkeys(target for call in calls for target in targets_of(call)))
-    return Deed(position, info.step, info.time, text, targets)
-
-
-def _described(call: Block) -> str:
-    kind, subjects = action_of(call)
-    if kind == "change":
-        return f"{call['name']} {', '.join('/'.join(path.split('/')[-_MOST_FOLDERS:]) for path in subjects[:3])}"
-    return shortened(bare_command(subjects[0]), _LONGEST_TEXT // 2) if kind == "command" else name_of(call).strip("`")
-
-
-def targets_of(call: Block) -> Iterator[Target]:
-    """Only names that are plain, since they may go into a settings file."""
-    kind, subjects = action_of(call)
-    if kind == "change":
-        yield from (Target("path", path) for path in subjects if _PLAIN_PATH.fullmatch(path))
-    elif kind == "command":
-        for step in (_GIT_OPTIONS.sub("git", bare_command(each)) for each in steps_of(subjects[0])):
-            if not (only_looks(step) or is_check(step) or step.startswith("cd ")) and (
-                plain := _PLAIN_COMMAND.match(step)
-            ):
-                yield Target("command", plain[0])
-    elif call["name"].startswith("mcp__") and _PLAIN_PATH.fullmatch(call["name"]):
-        yield Target("tool", call["name"])
-
-
 def _refusals(history: History) -> Iterator[Refusal]:
     for use in history.tool_uses:
         if use.answered and not use.result and is_refusal(answer := history.read(use.answered)):
             own = (result for result in answer.blocks("tool_result") if result["tool_use_id"] == use.block["id"])
             if any(Output.of(result).was_refused for result in own):
-                deed = _deed(history, use.call[0], Message("assistant", [use.block], "agent"))
+                deed = deed_of(history, use.call[0], Message("assistant", [use.block], "agent"), [])
                 yield Refusal(deed, digest(use.block["id"])[:24])

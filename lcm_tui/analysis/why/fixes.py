@@ -73,6 +73,7 @@ class Project(NamedTuple):
 
     def line_for(self, wish: str, marks: Iterable[str] = ()) -> Fix:
         text = _COURTESY.sub("", bare(_OBJECTION.sub("", displayable(one_line(without_escapes(wish), _LONGEST_LINE)))))
+        text = f"Do {text}" if text.startswith("not ") else text  # It followed "can we".
         line = f"- {text[:1].upper()}{text[1:].rstrip('?!.: ')}."
         return Fix(self.root, self.memory_file, line, (), sorted({*marks, *digests_of(wish)}))
 

@@ -9,20 +9,20 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from lcm_tui.analysis.projects import projects_of
-from lcm_tui.analysis.why.evidence import Index, Told, Visibility
-from lcm_tui.analysis.why.explanation import Deed, Explanation, Remarks
+from lcm_tui.analysis.why.deeds import Deed
+from lcm_tui.analysis.why.evidence import Index
+from lcm_tui.analysis.why.explanation import Explanation, Remarks
 from lcm_tui.analysis.why.fixes import Fix, Project, digests_of, in_general, named_by
 from lcm_tui.analysis.why.statements import Statement, forbids
-from lcm_tui.analysis.why.wishes import alike, best_wording, by_mark, marks_of, wishes_of
+from lcm_tui.analysis.why.wishes import alike, best_wording, by_mark
 from lcm_tui.clients.permissions import Target
 from lcm_tui.core.ids import digest
+from lcm_tui.engine.prompt.presence import Presence
 from lcm_tui.store import corrections as decisions
 from lcm_tui.store.corrections import Applied, line_of
 from lcm_tui.store.database import Store
 
 _FEWEST_REFUSALS = 3
-_SAME_WISH = 1.5
-"""The strength of an earlier wish that counts as a repetition."""
 
 
 class SessionRemarks(NamedTuple):
@@ -130,17 +130,15 @@ class ProjectSessions:
         acted = found.deed.time
         if "memory_file" not in found.searched and (memory := self._memory(session.format)).statements:
             # The client puts the file into every prompt, so the model had it unless it has changed since.
-            found = found.with_told(memory.told(found.subject, Visibility(memory.statements[0].time < acted or None)))
+            presence = Presence("verbatim" if memory.statements[0].time < acted else "unknown")
+            found = found.with_told(memory.told(found.subject, presence))
             found = found._replace(searched=[*found.searched, "file_on_disk"])
         if found.verdict == "not_found":
 
             def is_earlier(wish: Statement) -> bool:
                 return wish.session != session.name and wish.time < acted
 
-            marks = sorted({mark for each in wishes_of(found.text) for mark in marks_of(each.text, each.is_rule)})
-            same = filter(is_earlier, (each for mark in marks for each in self._marked.get(mark, ())))
-            found = found.with_told(Told(each, _SAME_WISH, Visibility(False)) for each in same)
-            found = found.with_told(self._earlier.told(found.subject, Visibility(False), is_earlier))
+            found = found.with_told(self._earlier.told(found.subject, Presence("absent"), is_earlier))
             found = found._replace(earlier_sessions=bisect_left(self._starts, acted) - (0 < session.started < acted))
         return found._replace(session=session.name, fix=_fix_for(found, place))
 
@@ -204,7 +202,7 @@ def _fix_for(found: Explanation, place: Project) -> Fix | None:
             else None
         )
         return place.rule_for(target) if target else None
-    wish = said.text if said and said.is_rule else found.wish or (said.text if said else "")
+    wish = best_wording([said]) if said and said.is_rule else found.wish or (said.text if said else "")
     return place.line_for(wish) if wish else None
 
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from lcm_tui.text.passages import key_words, split_sentences
 from lcm_tui.text.ranking import stem_of
-from lcm_tui.text.typed import sentences_of
+from lcm_tui.text.typed import Sentence, sentences_of
 
 Source = Literal["message", "memory_file", "skill", "hook", "system", "earlier_session"]
 
@@ -14,8 +14,9 @@ LONGEST_QUOTE = 400
 _MOST_WORDS = 40
 _LINE_MARK = re.compile(r"^\s*(?:\d+[→\t]\s*)?(?:[-*•>](?= )|#+|\d+[.)])? *|\*\*")
 _HEADING = re.compile(r"\s*(?:\d+[→\t]\s*)?#+ ")
-_PULL_REQUEST = re.compile(r"\b(?:[Pp]ull [Rr]equests?|PRs|prs)\b")
-_HUMP = re.compile(r"(?<=[a-z])(?<!Git)(?<!Java)(?<!Type)(?=[A-Z])|_|https?://\S+")
+_PULL_REQUEST = re.compile(r"[Pp](?<!\w.)(?:ull [Rr]equests?|[Rr]s)\b")
+_HUMP = re.compile(r"[A-Z](?<=[a-z].)(?<!Git.)(?<!Java.)(?<!Type.)")
+_ADDRESS = re.compile(r"https?://\S+")
 _TALK = """actually again already always another anything back because before being better bit check could didn doesn
 don done double else even ever every fine first give going good guess here hmm isn issue keep know let ll look looking
 lot maybe mean meant might much must need never new nice okay only other pls problem question re really right said same
@@ -42,7 +43,8 @@ class Statement(NamedTuple):
 
 def words_of(text: str) -> list[str]:
     """Those that say what a text is about. A name in code counts as the words that it is made of."""
-    words = key_words(_HUMP.sub(" ", _PULL_REQUEST.sub("pr", text)))
+    text = _ADDRESS.sub(" ", _PULL_REQUEST.sub("pr", text)).replace("_", " ")
+    words = key_words(_HUMP.sub(lambda hump: f" {hump[0]}", text))
     return [word for word in words if not _IS_TALK(word)][:_MOST_WORDS]
 
 
@@ -57,12 +59,15 @@ def forbids(text: str) -> bool:
 
 
 _stem_of = lru_cache(maxsize=8192)(stem_of)
-_sentences_of = lru_cache(maxsize=256)(sentences_of)
+
+
+@lru_cache(maxsize=256)
+def typed_sentences(text: str) -> list[Sentence]:
+    return [each for each in sentences_of(text) if each.kind == "typed"]
 
 
 def typed_statements(text: str, source: Source) -> list[Statement]:
-    typed = (each for each in _sentences_of(text) if each.kind == "typed")
-    return [Statement(source, 0, each.text[:LONGEST_QUOTE], each.is_rule) for each in typed]
+    return [Statement(source, 0, each.text[:LONGEST_QUOTE], each.is_rule) for each in typed_sentences(text)]
 
 
 def written_statements(text: str, source: Source, name: str = "") -> list[Statement]:

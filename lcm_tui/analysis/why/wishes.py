@@ -1,8 +1,9 @@
 """Ways of working that a person asks for, and which of them say the same."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import combinations
 
 from lcm_tui.analysis.history import History
@@ -19,13 +20,8 @@ def _stems(words: str) -> frozenset[str]:
 
 WORK = _stems("""commit push pr prs branch merge test tests issue ticket bug improvement task plan docs readme review
     version release deploy""")
-_MEANS = _stems("linear jira beads worktree squash subagent bg")
-"""Words that say how work is done, where "commit and push" only says that it is."""
-_MANNER = _stems("draft conventional separate atomic signed worker pnpm yarn bun uv poetry")
-"""These say so only beside a word for the work, or after one of `_CHOOSING`."""
-_CHOOSING = _stems("spawn install")
 _MAKING = _stems("add create file launch log make open raise run spawn start submit write")
-_ROUTINE = WORK | _MAKING | _stems("""pull main master origin remote change changes rerun fix check lint files code
+ROUTINE = WORK | _MAKING | _stems("""pull main master origin remote change changes rerun fix check lint files code
     implement continue read next last current latest both everything comment comments address respond reply ci fail
     failing pass github git conflict conflicts resolve delete remove show find finish ahead proceed
     thanks accordingly above below""")  # fmt: skip
@@ -38,14 +34,56 @@ _LEAD = re.compile(
     re.IGNORECASE,
 )
 _ORDER = re.compile(
-    r"(?:add|bump|commit|create|do|file|implement|keep|launch|link|log|make|merge|open|push|put|raise|rebase|run"
-    r"|spawn|squash|start|submit|track|update|use|work|write)\b(?! (?:we|you|i|they|not)\b)",
+    r"(?:add|answer|apply|be|build|bump|call|change|check|close|commit|copy|create|define|delegate|delete|do|drop|explain"
+    r"|file|find|finish|fix|follow|give|go|implement|include|install|keep|launch|link|list|log|look|make|merge|move"
+    r"|name|open|print|pull|push|put|raise|read|rebase|refactor|remove|rename|replace|reply|return|revert|review|run"
+    r"|save|send|set|show|skip|sort|spawn|split|squash|start|store|submit|switch|test|track|try|update|use|verify|wait"
+    r"|work|wrap|write)\b(?! (?:we|you|i|they|not|is|are|was)\b)",
     re.IGNORECASE,
 )
-_HOLD_BACK = re.compile(r"(?:don['’]?t|do not|not|never|no need to) (commit|push|merge|amend|deploy)\b", re.IGNORECASE)
-_TEST_FIRST = re.compile(
-    r"\btdd\b|\btests? first\b|\bfirst (?:write|add|create|craft|set ?up) [\w ]{0,20}tests?\b", re.I
+_WISHING = re.compile(
+    r"\b(?:please|pls|let['’]?s|(?:can|could|would|will)(?:n?['’]?t)? (?:you|u|we)|should|needs?|ha(?:ve|s) to"
+    r"|we (?:can|could)|want|(?:i|we)(?:['’]d| would) like|prefer|expect\w*"
+    r"|how about|instead|did(?: not|n['’]?t) (?:ask|say|tell))\b",
+    re.IGNORECASE,
 )
+_NOT = r"(?:(?:not|don'?t|didn'?t|never)(?: (?:ask|say|said|tell|told|want|need)(?: you)?(?: to)?)?|no need to|stop)"
+_ENDS = r"(?= ?(?:$|[^\w ](?!\w)|yet|until|unless|without|before|just|or |and ))"
+_HABITS = {
+    "Open pull requests as drafts.": r"draft (?:prs?|pull|mrs?)\b|(?:prs?|pull requests?)\b.{0,25} (?:as|in|a) draft",
+    "Write a failing test first.": r"""tdd\b|test.driven|tests? first|(?:write|add|with) a failing test|
+        first (?:write|add|create|craft|set ?up) [\w ]{0,20}test""",
+    "File issues in {}.": r"(?:create|file|log|open|add|raise|track|put)\b.{0,30}\b(linear|jira|beads)\b(?! (?:pr|se))",
+    "Work in a git worktree.": r"""(?:use|create|(?:work|do|implement|push|fix)\b.{0,20} (?:in|from))
+        (?: (?:a|new|separate|git))* worktree(?= ?(?:$|[,.]|and|for|to))""",
+    "Delegate the work to sub-agents.": r"""(?:spawn|use|launch|kick off|dispatch|delegate|(?:implement|do|run) in)
+        \b.{0,20} (?:sub.?agent|(?:bg|background|parallel) agent)|spawn (?:\w+ )?worker""",
+    "Test it end to end yourself.": r"""(?:do|perform) (?:\w+ )?(?:e2e|end.to.end)|
+        test (?:it|this) (?:yourself|manually|end.to.end|in the browser)""",
+    "Update the plan as you go.": r"update the plan (?:accordingly|as you|when|with (?:the |your )?progress)",
+    "Update the changelog with each change.": r"(?:update|add\b.{0,20}) (?:the |a )?changelog",
+    "Do not {} unless I ask.": rf"""{_NOT} (commit|push|merge|deploy)(?:t?ing)?
+        (?: (?:it|this|that|anything|the changes))?{_ENDS}""",
+    "Never amend commits.": rf"{_NOT} amend",
+    "Never force-push.": rf"{_NOT} force.push",
+    "Never commit to main.": rf"{_NOT} (?:commit|push|work)\w*(?: \w+)? (?:to|on) (?:the )?(?:main|master)\b",
+    "Do not commit plans or notes.": rf"{_NOT} commit (?:\w+ ){{0,2}}(?:plan|doc|design|spec|note)s?\b",
+    "Make small commits.": r"(?:atomic|small|separate|logical)(?:er)? commits|commit (?:after each|as you go)",
+    "Run the checks before you commit.": r"(?:lint|test|fmt|format|check)\w*\b.{0,25} before (?:you )?(?:commit|push)",
+    "Do not name yourself as a co-author.": rf"(?:{_NOT}|no|remove)\b.{{0,25}}co.?author",
+    "Do not keep backward compatibility.": rf"(?:{_NOT}|no|without|drop)\b.{{0,25}} back(?:wards?)?.?compat",
+    "Do not add needless comments.": rf"(?:{_NOT} add\w*|too many|unnecessary|useless|needless) comments",
+    "Read files in full.": r"read\b.{0,80} in full|read the (?:whole|entire|full) file",
+    "Do not change anything until I agree.": rf"""(?:{_NOT}|without)
+        \s(?:(?:mak|do|writ)\w* (?:any )?(?:code )?(?:changes|code)|
+        (?:chang|implement|edit|cod)\w* (?:anything|yet)){_ENDS}""",
+    "Ask me when something is unclear.": r"ask (?:me )?(?:\w+ ){0,2}questions|ask me (?:if|when)",
+    "Be concise.": r"be (?:more )?(?:concise|brief)|(?:less|too) verbose",
+}
+"""Ways of working that many people ask for, each as a line for a memory file, with the words in which they ask."""
+_HABIT = re.compile(r"[ (](?:" + re.sub(r"\n +", "", "|".join(f"(?:{each})()" for each in _HABITS.values())) + ")")
+_LINES = [line for line in _HABITS for _ in range(1 + line.count("{}"))]
+"""By the number of a group in `_HABIT`."""
 _CHOICE = re.compile(
     r"(?:(?:we|always) )*(?:use|prefer) (?!(?:the|an?|my|our|your|it|th\w+|option|same|both)\b)([a-z][\w.-]+)"
     r"|(?:always )?use the ([\w.-]+) (?:cli|skill|mcp|tool)\b",
@@ -58,7 +96,7 @@ _BAN = re.compile(
 _CLAUSE_END = re.compile(r"[,;:()]| - | -> |\.\. | (?=(?:and|then|but|so|because|can you) )")
 _COMMANDING = re.compile(
     r"(?:never|always|don['’]?t|do not|not \w+|avoid|make sure|be sure|ensure|remember|only|keep|leave|prefer|stick"
-    r"|stop \w+ing|no (?!wait|\w+ing\b)\w+|use|ask|check with|tell me"
+    r"|stop \w+ing|no (?!wait|\w+ing\b|\w+ (?:found|is|are|was|were)\b)\w+|use|ask|check with|tell me"
     r"|i (?:do not|don['’]?t) want)\b(?! (?:we|you|i)\b)",
     re.IGNORECASE,
 )
@@ -67,7 +105,9 @@ _OBLIGING = re.compile(
     r"|(?:you|we) should(?:n['’]?t| not| never| always| only))\b",
     re.IGNORECASE,
 )
-_NEAR, _MOST_OF_A_RULE, _MOST_CLAUSES = 4, 12, 3
+_FOREIGN = re.compile(r"[^\W\x00-\x7f]")
+_QUESTION = re.compile(r"(?:why|what|where|which|how(?! about)|(?:do|does|did|is|are) (?:we|you|it|th\w+))\b", re.I)
+_MOST_OF_A_RULE, _MOST_CLAUSES = 12, 3
 
 Mark = tuple[str, ...]
 
@@ -84,11 +124,13 @@ def wishes_in(history: History) -> list[Statement]:
 def wishes_of(text: str) -> list[Statement]:
     """Rules, and requests about how the work is done. A long message is a plan or a paste, whose rules end with it."""
     sentences = typed_statements(text, "earlier_session") if len(text) <= _LONGEST_MESSAGE else ()
-    judged = (
-        each._replace(is_rule=each.is_rule and len(each.text) <= _LONGEST_RULE and _commands(each.text))
-        for each in sentences
-    )
+    judged = (each._replace(is_rule=is_command(each)) for each in sentences)
     return [each for each in judged if each.is_rule or marks_of(each.text, False)]
+
+
+def is_command(said: Statement) -> bool:
+    """Whether a typed sentence is a rule for the agent. "The date never changes" only has a rule's wording."""
+    return said.is_rule and len(said.text) <= _LONGEST_RULE and _commands(said.text)
 
 
 def gist_of(statement: Statement) -> frozenset[str]:
@@ -97,46 +139,57 @@ def gist_of(statement: Statement) -> frozenset[str]:
     is_kept = statement.source == "memory_file"  # There an order is for good, but most lines only describe.
     if (_commands(text) and (is_kept or statement.is_rule or is_rule(text))) or (is_kept and _ORDER.match(text)):
         return stems_in(text)
-    return frozenset(stem for _, *stems in marks_of(text, False) for stem in stems)
+    return frozenset(stem for clause in _CLAUSE_END.split(text) for stem in _choice_in(bare(clause))[1:])
 
 
 def _commands(rule: str) -> bool:
-    """Whether it tells the agent what to do. "The date never changes" only has a rule's wording."""
     opening = _CLAUSE_END.split(bare(rule))[:_MOST_CLAUSES]
-    is_english = rule.replace("’", "'").isascii()
+    is_english = rule.isascii() or not _FOREIGN.search(rule)
     return bool(not is_english or _OBLIGING.search(rule) or any(_COMMANDING.match(bare(each)) for each in opening))
 
 
+def asks(text: str) -> bool:
+    """Whether a sentence asks for something, where a question, a description or a pasted line does not."""
+    is_order = any(_ORDER.match(bare(clause)) for clause in _CLAUSE_END.split(text))
+    return not _QUESTION.match(bare(text)) and bool(is_order or _WISHING.search(text) or _commands(text))
+
+
+@lru_cache(maxsize=4096)
+def habits_in(sentence: str) -> list[str]:
+    lines = []
+    for found in _HABIT.finditer(lowered := " " + sentence.lower().replace("’", "'")):
+        line, name = _LINES[(found.lastindex or 0) - 1], next(filter(None, found.groups()), "")
+        if forbids(line) or not forbids(_CLAUSE_END.split(lowered[: found.start()])[-1]):
+            lines.append(line.format(name.title() if line.endswith("{}.") else name))
+    return lines if lines and asks(sentence) else []
+
+
 def best_wording(wishes: Sequence[Statement]) -> str:
-    """A rule if there is one, and else the shortest clause that asks for it, which has least of its occasion."""
-    clauses = (bare(clause) for each in wishes for clause in _CLAUSE_END.split(each.text))
-    rules = [each.text for each in wishes if each.is_rule]
-    return min(rules or [clause.strip() for clause in clauses if any(_marks_of_clause(clause))], key=len)
+    """A habit's line, a rule, or else the shortest clause that asks for it, which has least of its occasion."""
+    habits = Counter(line for each in wishes for line in habits_in(each.text))
+    clauses = (bare(clause).strip() for each in wishes for clause in _CLAUSE_END.split(each.text))
+    own = [each.text for each in wishes if each.is_rule] or [clause for clause in clauses if _choice_in(clause)]
+    return habits.most_common(1)[0][0] if habits else min(own, key=len, default="")
 
 
 def marks_of(text: str, is_rule: bool) -> set[Mark]:
     """Two wishes that share a mark say the same. A rule is marked by all its words, and by all but any one."""
-    marks = {mark for clause in _CLAUSE_END.split(text) for mark in _marks_of_clause(bare(clause))}
+    marks: set[Mark] = {("habit", line) for line in habits_in(text)}
+    marks = marks or {mark for clause in _CLAUSE_END.split(text) if (mark := _choice_in(bare(clause)))}
     stems = sorted(set(_stems_of(text))) if is_rule else []
-    if 1 < len(stems) <= _MOST_OF_A_RULE and (forbids(text) or "always" in text.lower() or set(stems) - _ROUTINE):
+    if 1 < len(stems) <= _MOST_OF_A_RULE and (forbids(text) or "always" in text.lower() or set(stems) - ROUTINE):
         sense = "no" if forbids(text) else "do"
         marks.add((sense, *stems))
         marks.update((sense, *some) for some in combinations(stems, len(stems) - 1) if len(some) > 1)
     return marks
 
 
-def _marks_of_clause(clause: str) -> Iterator[Mark]:
-    if held := _HOLD_BACK.match(clause):
-        yield "no", held[1].lower()
-    elif _TEST_FIRST.search(clause):
-        yield "do", "tdd"
-    elif found := _CHOICE.match(clause) or _BAN.match(clause):
-        sense, named = "no" if found.re is _BAN else "do", _stems_of(found[found.lastindex or 0])
-        yield from ((sense, stem) for stem in named[:1] if stem not in _ROUTINE)
-    elif _ORDER.match(clause) and not forbids(clause):
-        near = set(_stems_of(clause)[:_NEAR])
-        is_about_work = clause.lower().startswith("use ") or near & (WORK | _CHOOSING)
-        yield from (("do", stem) for stem in near & (_MEANS | _MANNER if is_about_work else _MEANS))
+def _choice_in(clause: str) -> Mark:
+    """Such as "use pnpm" or "no emojis, please"."""
+    if not (found := _CHOICE.match(clause) or _BAN.match(clause)):
+        return ()
+    named = _stems_of(found[found.lastindex or 0])[:1]
+    return ("no" if found.re is _BAN else "do", *named) if named and named[0] not in ROUTINE else ()
 
 
 def _stems_of(text: str) -> list[str]:

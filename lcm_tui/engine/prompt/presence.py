@@ -1,5 +1,9 @@
-"""Was this text in the prompt at that step, and through what? Whatever needs to know asks `Prompt`."""
+"""Was this text in the prompt at that step, and through what? `Prompt` answers with a `Presence`.
 
+A report has no ledger, so it follows a text through a log's summaries with `in_summary`, as `Prompt` does.
+"""
+
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
@@ -14,7 +18,7 @@ from lcm_tui.engine.prompt.view import Row, View, view_at
 from lcm_tui.store.ledger import END, Ledger
 from lcm_tui.text.named_things import NameFinder, names_of
 from lcm_tui.text.names import base_name
-from lcm_tui.text.overlap import SAME, Sentences
+from lcm_tui.text.overlap import NEGATION, SAME, Sentences, content_words
 from lcm_tui.text.passages import is_rule
 
 _LEAST_UNSAVED = 500
@@ -23,14 +27,30 @@ _MOST_ADDED = 40
 _MESSAGE = ("message", "tool_result")
 _LASTING = ("system", "pin", "task", "retrieved", "kept", "standing", "words")
 """Kinds of row that outlast the messages, and so are the better answer where both have a text."""
+_PATH = re.compile(r"(?<!\S)\S*/\S*")
 
 
 class Presence(NamedTuple):
     state: Literal["verbatim", "reworded", "absent", "unknown"]
-    row: Row | None = None
-    """Through which it is there."""
     detail: str = ""
-    """The other words, if it is reworded; what cannot be read, if it is unknown."""
+    """A summary's closest sentence, through which it is there if reworded; or, if unknown, what cannot be read."""
+    dropped_at: int = 0
+    """The last message before the compaction that removed it."""
+
+    @property
+    def is_there(self) -> bool | None:
+        return None if self.state == "unknown" else self.state != "absent"
+
+
+def in_summary(text: str, summary: str) -> Presence:
+    """A summary lists the files that a wish names, and tells of the deeds that it forbids, without saying the wish."""
+    if text in summary:
+        return Presence("verbatim")
+    sentence, overlap = _sentences(summary).closest(text)
+    asked, said = (content_words(_PATH.sub(" ", each)) for each in (text, sentence))
+    is_related = not asked - {NEGATION} or asked & said - {NEGATION}
+    has_sense = NEGATION not in asked or NEGATION in said or is_rule(sentence)
+    return Presence("reworded" if overlap >= SAME and is_related and has_sense else "absent", sentence)
 
 
 class Prompt:
@@ -62,12 +82,12 @@ class Prompt:
 
     def presence(self, text: str, positions: Sequence[int] | None = None, *, typed: bool = False) -> Presence:
         """`typed` says that the person wrote it in this session, so that it is not the client's unsaved text."""
-        if row := self.holder(text, positions):
-            return Presence("verbatim", row)
+        if self.holder(text, positions):
+            return Presence("verbatim")
         if found := self.restatement(text, any_sentence=False):
             return found
         gap = self.encrypted or ("" if typed else self.unsaved)
-        return Presence("unknown" if gap else "absent", None, gap)
+        return Presence("unknown" if gap else "absent", gap)
 
     def holder(self, text: str, positions: Sequence[int] | None = None) -> Row | None:
         """The best row that has a text word for word: what lasts, then an original, then what we wrote.
@@ -89,11 +109,14 @@ class Prompt:
     def restatement(self, text: str, *, any_sentence: bool = True) -> Presence | None:
         """A summary's sentence that seems to say the same. Only for names and rules is that a safe guess."""
         kind = names_of(text).get(text)
-        for row, sentences in self._summaries if kind or any_sentence or is_rule(text) else ():
-            if not kind or NameFinder(row_text(self.view, row)).has(text, kind):
-                sentence, overlap = sentences.closest(base_name(text) if kind == "path" else text)
-                if sentence and (kind or overlap >= SAME):
-                    return Presence("reworded", row, sentence)
+        for summary in self.view.summaries if kind or any_sentence or is_rule(text) else ():
+            if summary.method == OPAQUE:
+                continue
+            if kind and NameFinder(summary.text).has(text, kind):
+                if sentence := _sentences(summary.text).closest(base_name(text) if kind == "path" else text).sentence:
+                    return Presence("reworded", sentence)
+            elif not kind and (found := in_summary(text, summary.text)).is_there:
+                return found
         return None
 
     @property
@@ -130,11 +153,6 @@ class Prompt:
     @cached_property
     def _beside_messages(self) -> list[Row]:
         return sorted((row for row in self.view.estimated_rows() if row.kind not in _MESSAGE), key=_rank)
-
-    @cached_property
-    def _summaries(self) -> list[tuple[Row, Sentences]]:
-        readable = {summary.id: summary for summary in self.view.summaries if summary.method != OPAQUE}
-        return [(row, _sentences(readable[row.id].text)) for row in self._beside_messages if row.id in readable]
 
     def _candidates(self, positions: Sequence[int]) -> Iterator[Row]:
         view = self.view
