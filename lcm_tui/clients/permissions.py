@@ -1,7 +1,8 @@
 """How a client is made to ask before it runs a command or changes a file."""
 
 from collections.abc import Callable
-from typing import Literal, NamedTuple
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 from lcm_tui.clients.client import Feature
 
@@ -12,13 +13,19 @@ class Target(NamedTuple):
     """The first words of a command; a path in the project, which ends in a slash if it is a folder; or a tool."""
 
 
+class Rule(NamedTuple):
+    text: str
+    keys: tuple[str, ...] = ()
+    """Where it goes, if the file is JSON. Otherwise each rule is a line."""
+
+
 class AskRules(NamedTuple):
     file: str
     """In the project's folder."""
-    rule_for: Callable[[Target], str | None]
+    rule_for: Callable[[Target], Rule | None]
     """None if the client has no rule for such a thing."""
-    keys: tuple[str, ...] = ()
-    """Where the list of rules is, if the file is JSON. Otherwise each rule is a line."""
+    add: Callable[[Path, dict[str, Any], Rule], None] | None = None
+    """Puts it into the settings that were read from the file, if that is JSON."""
 
 
 ASK_RULES = Feature[AskRules]("permissions", "ASK_RULES")

@@ -4,7 +4,9 @@ import time
 from pathlib import Path
 
 from lcm_tui.analysis.why.fixes import Fix
-from lcm_tui.clients.installing import Table, text_of
+from lcm_tui.clients import parts
+from lcm_tui.clients.installing import text_of
+from lcm_tui.clients.permissions import ASK_RULES, Rule
 from lcm_tui.core.errors import BadInput
 from lcm_tui.hooks.installation import FileChange, InstallPlan
 from lcm_tui.hooks.settings_file import edited
@@ -31,9 +33,10 @@ def _change(fix: Fix) -> FileChange:
         raise BadInput(f"{fix.path} leads out of the project, so add it there by hand.")
     before = text_of(fix.path)
     text = before or ""
-    after = (
-        edited(fix.path, text, lambda settings: _add_rule(fix, settings)) if fix.keys else _with_line(text, fix.line)
-    )
+    if add := next((each.add for each in parts(ASK_RULES).values() if each.file == fix.file), None):
+        after = edited(fix.path, text, lambda settings: add(fix.path, settings, Rule(fix.line, fix.keys)))
+    else:
+        after = _with_line(text, fix.line)
     return FileChange(fix.path, before, after)
 
 
@@ -42,12 +45,3 @@ def _with_line(text: str, line: str) -> str:
         return text
     ending = "\r\n" if "\r\n" in text else "\n"
     return text + ending * bool(text and not text.endswith("\n")) + line + ending
-
-
-def _add_rule(fix: Fix, settings: Table) -> None:
-    table, name = fix.keys
-    inner = settings.setdefault(table, {})
-    if not isinstance(inner, dict) or not isinstance(rules := inner.setdefault(name, []), list):
-        raise BadInput(f"In {fix.path}, {table}.{name} is not a list; mend that first. Nothing was changed.")
-    if fix.line not in rules:
-        rules.append(fix.line)

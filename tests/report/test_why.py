@@ -1,7 +1,7 @@
 import json
 import os
 import time
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 
@@ -10,7 +10,10 @@ from lcm_tui.analysis.projects import projects_of
 from lcm_tui.analysis.report.facts import facts_of_file
 from lcm_tui.analysis.why import answers
 from lcm_tui.analysis.why.explanation import explain, remarks_of
+from lcm_tui.analysis.why.fixes import Project
 from lcm_tui.analysis.why.wishes import _HABITS, habits_in
+from lcm_tui.clients.permissions import Target
+from lcm_tui.core.errors import BadInput
 from lcm_tui.engine import steering
 from lcm_tui.engine.prompt.presence import Prompt
 from lcm_tui.engine.session import Session
@@ -389,6 +392,28 @@ def test_a_rule_about_a_path_names_its_folder_and_a_link_is_not_followed(cli, be
     (shop / ".claude").symlink_to(tmp_path / "other")
     assert "leads out of the project" in cli("why", path, 3, "--fix", "--yes").stderr
     assert not list((tmp_path / "other").iterdir())
+
+
+@pytest.mark.parametrize(
+    ("own", "users", "after"),
+    [
+        ({}, {}, {"bash": {"git push *": "ask"}}),
+        ("allow", {}, {"*": "allow", "bash": {"git push *": "ask"}}),
+        ({"bash": {"git push *": "allow", "*": "allow"}}, {}, {"bash": {"*": "allow", "git push *": "ask"}}),
+        ({"bash": {"git push --force *": "deny"}}, {}, None),
+        ({}, {"bash": "ask"}, None),
+    ],
+)
+def test_a_rule_for_opencode_comes_last_and_weakens_no_other(store, shop, tmp_path, monkeypatch, own, users, after):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+    (tmp_path / "opencode").mkdir()
+    (tmp_path / "opencode" / "opencode.jsonc").write_text(f"// Mine\n{json.dumps({'permission': users})}")
+    (file := shop / "opencode.json").write_text(json.dumps({"permission": own}))
+    fix = Project(str(shop), str(shop), "opencode").rule_for(Target("command", "git push"))
+    with nullcontext() if after else pytest.raises(BadInput, match="would clash"):
+        fixes.apply(store, fix)
+    assert json.dumps(json.loads(file.read_text())["permission"]) == json.dumps(after or own)
+    assert list(map(corrections.line_of, corrections.fixes(store))) == ["git push *"] * bool(after)
 
 
 def test_a_shared_report_has_none_of_the_words(cli, begin, logs):

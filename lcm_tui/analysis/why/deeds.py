@@ -19,9 +19,10 @@ from lcm_tui.text.ranking import Counted, Ranked, rank, stem_of
 MOST_REPLIES, MOST_FOLDERS = 150, 3
 _LONGEST_READ, _LONGEST_SHOWN = 3000, 200
 _BETWEEN_WORDS = translation(string.punctuation + string.whitespace, " ")
-_MESSAGE = re.compile(r" -\w*m | --body|<<")
+_MESSAGE = re.compile(r" -\w*m | --(?:body|description)|<<")
 """A commit's message tells of the changes, which are the better answer."""
 _HERE_DOCUMENT = re.compile(r"""\$\(cat <<'?EOF'?\s*|\s*EOF\s*\)(?=")""")
+_INCIDENTAL = re.compile(r"(?:cd|mkdir|sleep|sort|uniq|cut|tr|true)(?!\S)")
 _ROUTINE = re.compile(r"git (?:add|commit|push)\b(?!.* (?:--amend|--force|-f\b|--no-verify))")
 _RUN_OF_WORDS = re.compile(r"\b(?=((?:[A-Za-z]+ ){5}[A-Za-z]+))")
 _MOST_RUNS, _SHORTEST_RUN = 12, 32
@@ -68,7 +69,7 @@ def _named(call: Block) -> str:
 
 def _steps_that_act(command: str) -> list[str]:
     steps = (_GIT_OPTIONS.sub("git", bare_command(each)) for each in steps_of(command))
-    return [step for step in steps if not (only_looks(step) or is_check(step) or step.startswith("cd "))]
+    return [step for step in steps if not (only_looks(step) or is_check(step) or _INCIDENTAL.match(step))]
 
 
 def _telling_steps(command: str) -> list[str]:
@@ -96,8 +97,12 @@ def targets_of(call: Block) -> Iterator[Target]:
 
 def written_in(reply: Message) -> str:
     """The new text of its changes to files."""
-    inputs = (given for call in reply.blocks("tool_use") if isinstance(given := call.get("input"), dict))
-    return "\n".join([str(given[key]) for given in inputs for key in _NEW_TEXT if key in given])
+    return "\n".join(map(_new_text, reply.blocks("tool_use")))
+
+
+def _new_text(call: Block) -> str:
+    given = call.get("input")
+    return next((str(given[key]) for key in _NEW_TEXT if key in given), "") if isinstance(given, dict) else ""
 
 
 def is_refusal(message: Message) -> bool:
@@ -109,11 +114,13 @@ def action_before(history: History, position: int, typed: str, words: list[str])
     if not (replies := _last_turn(history, position)):
         return 0
     last = replies[0][0]
-    if any(is_refusal(history.read(at)) for at in range(last + 1, position + 1)):
+    calls = [(at, *_described(call)) for at, reply in replies for call in reply.blocks("tool_use")]
+    # To refuse a test or a search is mostly a way to get a word in.
+    is_refused = any(is_refusal(history.read(at)) for at in range(last + 1, position + 1))
+    if is_refused and any(at == last and kind != "read" for at, kind, _ in calls):
         return last
     if quoted := _quoted(history, position, typed):
         return quoted
-    calls = [(at, *_described(call)) for at, reply in replies for call in reply.blocks("tool_use")]
     prose = [(at, "closing" if at == last else "prose", reply.prose) for at, reply in replies if reply.prose]
     # Each is ranked by itself, since a reply that reports a call would make the call's words seem common.
     scores = [
@@ -122,8 +129,8 @@ def action_before(history: History, position: int, typed: str, words: list[str])
         for found in ranked(words, [text[:_LONGEST_READ] for _, _, text in deeds])
     ]
     score, best = max(scores, default=(0.0, 0))
-    if score >= _CLEAR_MATCH:
-        return best
+    if score >= _CLEAR_MATCH or is_refused:
+        return best or last
     # "Revert that" is about what was done, and neither about its commit nor the words that closed the turn.
     deeds = [(not _ROUTINE.match(text), at) for at, kind, text in calls if kind in ("change", "command")]
     return max(deeds, default=(False, last))[1]
@@ -160,7 +167,7 @@ def _described(call: Block) -> tuple[str, str]:
     """Its kind and its text."""
     kind, subjects = action_of(call)
     if kind == "change":
-        text = f"{call['name']} {' '.join(subjects)} {str(call.get('input'))[: _LONGEST_READ // 2]}"
+        text = f"{call['name']} {' '.join(subjects)} {(_new_text(call) or str(call.get('input')))[:_LONGEST_READ]}"
         return "prose" if subjects[0].endswith(".md") else kind, text  # Notes on the work have all its words.
     if kind == "command" and (steps := _telling_steps(subjects[0][: _LONGEST_READ // 2])):
         return kind, " ".join(_MESSAGE.split(step)[0] for step in steps)

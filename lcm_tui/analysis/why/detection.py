@@ -47,7 +47,7 @@ _SAID_BEFORE = _sign(
     agents)\.md))""",
 )
 _STILL = _sign(
-    1.8,
+    1.6,
     "you say that it is still not right",
     r"""\b(?:(?<!that )(?<!would )(?<!will )(?<!we )still\b(?! (?:need|want|have to|be|fit|running|valid|relevant|
     works|working as))|yet again\b|same (?:error|issue|problem)|you\b[^.?!]{1,40}\bagain|not (?:fixed|resolved)|

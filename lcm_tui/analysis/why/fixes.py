@@ -28,9 +28,9 @@ class Fix(NamedTuple):
     """Its folder, if the log names one."""
     file: str
     line: str
-    """Or the rule, if it goes into a list of a JSON file."""
+    """Or the rule, if it goes into a JSON file."""
     keys: tuple[str, ...]
-    """Where that list is."""
+    """Where in that file."""
     marks: list[str]
     """Digests by which the same complaint is known again."""
     is_rule: bool = False
@@ -81,7 +81,7 @@ class Project(NamedTuple):
         client = client_named(self.format)
         if not client or not (rules := client.part(ASK_RULES)) or not (rule := rules.rule_for(target)):
             return None
-        return Fix(self.root, rules.file, rule, rules.keys, [digest(target)], is_rule=True)
+        return Fix(self.root, rules.file, rule.text, rule.keys, [digest(target)], is_rule=True)
 
     def inside(self, target: Target) -> Target | None:
         """With a path counted from the project's folder; None if it lies outside."""
