@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from lcm_tui.clients.client import Feature
+from lcm_tui.clients.installing import Table
 
 
 class Target(NamedTuple):
@@ -24,7 +25,7 @@ class AskRules(NamedTuple):
     """In the project's folder."""
     rule_for: Callable[[Target], Rule | None]
     """None if the client has no rule for such a thing."""
-    add: Callable[[Path, dict[str, Any], Rule], None] | None = None
+    add: Callable[[Path, Table, Rule], None] | None = None
     """Puts it into the settings that were read from the file, if that is JSON."""
 
 

@@ -245,6 +245,8 @@ def test_a_wish_of_a_later_session_or_another_project_explains_nothing(cli, begi
     found = cli.json("why", path, at)
     assert (found["verdict"], found["told"][0]["in_prompt"]) == ("earlier_session", False)
     assert found["told"][0]["session"].endswith("s2.jsonl")
+    # What `why` read of the other logs is too little for a report on them.
+    assert all(each["calls"] for each in cli.json("report", path.parent)["sessions"])
 
 
 @pytest.mark.parametrize(("day", "verdict", "in_prompt"), [(-1, "in_prompt", True), (1, "not_found", None)])

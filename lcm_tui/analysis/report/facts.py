@@ -22,6 +22,7 @@ from lcm_tui.analysis.history import History, history_of_transcript
 from lcm_tui.analysis.pauses import Savings
 from lcm_tui.analysis.tool_calls import shortened
 from lcm_tui.analysis.why.explanation import Remarks
+from lcm_tui.analysis.why.wishes import wishes_in
 from lcm_tui.clients.sources.opening import opened, stamp_of
 from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.core.strings import counted, sendable
@@ -101,6 +102,8 @@ class Facts:
     is_proxied: bool = False
     client: str = ""
     """The title of the agent whose calls the proxy recorded."""
+    is_brief: bool = False
+    """Whether it has only what `brief_facts` reads."""
     packed: bytes = b""
     """The keys and the details. Left packed, because most reports need only the sums and the keys."""
 
@@ -203,6 +206,19 @@ def facts_of_file(path: Path) -> Facts:
     whole = own.with_subagents(subagents).with_unlisted(tariff)
     parts = (str(part) for part in seen if part != path)
     return Facts.of(whole, transcript.title or path.stem, reader.folder_of(path), reader.format, parts, warnings)
+
+
+def brief_facts(path: Path) -> Facts:
+    """Only where and when it ran, and what the person wished for. That is a third of the work, and all `why` needs."""
+    try:
+        transcript = _transcript(path)
+    except IsExport:
+        return facts_of_file(path)
+    history = history_of_transcript(transcript, transcript.first_time or stamp_of(path).modified)
+    reader, times = transcript.reader, [each.time for each in history.messages] or [0.0]
+    glance = Glance("", reader.folder_of(path), reader.format, min(times), max(times), 0, None, 0, 0, 0, "")
+    parts = [str(each.path) for each in transcript.subagents(path) if each.path != path]
+    return Facts(glance, Sums.of([], []), [], Remarks([], wishes_in(history), []), parts, [], None, is_brief=True)
 
 
 def history_of_file(path: Path) -> History:

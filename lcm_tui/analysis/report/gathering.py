@@ -16,7 +16,7 @@ from pathlib import Path
 import msgspec
 
 from lcm_tui.analysis import prices
-from lcm_tui.analysis.report.facts import Facts, Glance, facts_of_file, facts_of_ledger
+from lcm_tui.analysis.report.facts import Facts, Glance, brief_facts, facts_of_file, facts_of_ledger
 from lcm_tui.clients.sources.opening import stamp_of
 from lcm_tui.core.errors import LcmError, StoreError
 from lcm_tui.core.events import SessionInfo
@@ -32,10 +32,10 @@ _WORTH_PROCESSES = 24 << 20
 """Fewer bytes are read sooner than processes start."""
 
 
-def read(location: str) -> Facts | str:
+def read(location: str, is_brief: bool = False) -> Facts | str:
     """The facts, or the line that says why there are none. One bad file must not end a report on hundreds."""
     try:
-        return facts_of_file(Path(location))
+        return (brief_facts if is_brief else facts_of_file)(Path(location))
     except LcmError as error:
         return str(error)
     except MemoryError:
@@ -46,14 +46,15 @@ def read(location: str) -> Facts | str:
         return f"Cannot read {location}: unexpected {type(error).__name__}; set LCM_DEBUG=1 for the details."
 
 
-def read_all(locations: Sequence[str], size: int) -> Generator[tuple[str, Facts | str]]:
+def read_all(locations: Sequence[str], size: int, is_brief: bool = False) -> Generator[tuple[str, Facts | str]]:
     """`size` is their bytes together."""
-    return in_parallel(partial(_read_at_prices, prices.overrides()), locations, size > _WORTH_PROCESSES)
+    is_large = size > _WORTH_PROCESSES * (3 if is_brief else 1)
+    return in_parallel(partial(_read_at_prices, prices.overrides(), is_brief), locations, is_large)
 
 
-def _read_at_prices(overrides: dict[str, dict[str, float]], location: str) -> tuple[str, Facts | str]:
+def _read_at_prices(overrides: dict[str, dict[str, float]], is_brief: bool, location: str) -> tuple[str, Facts | str]:
     prices.set_overrides(overrides)
-    return location, read(location)
+    return location, read(location, is_brief)
 
 
 _SECONDS_BETWEEN_SAVES = 0.5
@@ -64,9 +65,9 @@ def is_stored(source: str) -> bool:
     return source.isalnum()
 
 
-def known(store: Store, sources: Iterable[str]) -> dict[str, Glance]:
+def known(store: Store, sources: Iterable[str], is_brief: bool = False) -> dict[str, Glance]:
     """Those that need no reading."""
-    cache = _FactsCache(store)
+    cache = _FactsCache(store, is_brief)
     return {source: facts.glance for source in sources if (facts := cache.get(source))}
 
 
@@ -83,13 +84,15 @@ def glances(store: Store, sources: Iterable[str]) -> Iterator[tuple[str, Glance]
         yield source, facts.glance
 
 
-def gather(store: Store, sources: Sequence[str], progress: Progress | None = None) -> dict[str, Facts | str]:
+def gather(
+    store: Store, sources: Sequence[str], progress: Progress | None = None, is_brief: bool = False
+) -> dict[str, Facts | str]:
     """For each source its facts, or why it has none. What was done before an interruption is kept."""
-    cache = _FactsCache(store)
+    cache = _FactsCache(store, is_brief)
     gathered: dict[str, Facts | str] = {source: facts for source in sources if (facts := cache.get(source))}
     stamps = {source: cache.stamp(source) for source in sources if source not in gathered}
     try:
-        with closing(_work_out_all(store, list(stamps))) as results:
+        with closing(_work_out_all(store, list(stamps), is_brief)) as results:
             for source, found in results:
                 gathered[source] = found
                 if isinstance(found, Facts):
@@ -134,15 +137,15 @@ def _work_out(store: Store, source: str) -> Facts | str:
         return str(error)
 
 
-def _work_out_all(store: Store, sources: list[str]) -> Generator[tuple[str, Facts | str]]:
+def _work_out_all(store: Store, sources: list[str], is_brief: bool) -> Generator[tuple[str, Facts | str]]:
     if sizes := {source: (_file_stamp(source) or (0, 0))[0] for source in sources if not is_stored(source)}:
-        yield from read_all(sorted(sizes, key=sizes.__getitem__, reverse=True), sum(sizes.values()))
+        yield from read_all(sorted(sizes, key=sizes.__getitem__, reverse=True), sum(sizes.values()), is_brief)
     yield from ((source, _work_out(store, source)) for source in sources if is_stored(source))
 
 
 class _FactsCache:
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, store: Store, takes_brief: bool = False) -> None:
+        self._store, self._takes_brief = store, takes_brief
         self._edition = digest([_code_edition(), prices.edition()])
         self._steps: dict[str, int] | None = None
         self._unsaved: list[tuple[str, reports.Cached]] = []
@@ -162,7 +165,7 @@ class _FactsCache:
         with suppress(msgspec.DecodeError, zlib.error):
             facts = Facts.unpack(cached.data, cached.calls)
             if cached.stamp == self._seal(self.stamp(source), facts, cached.data):
-                return facts
+                return facts if self._takes_brief or not facts.is_brief else None
         return None
 
     def put(self, source: str, stamp: object, facts: Facts) -> None:

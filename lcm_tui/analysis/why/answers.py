@@ -96,9 +96,8 @@ def others_of(
     ages = {name: each.modified for name, each in files.items()} | {info.id: info.last_active for info in stored}
     kin = [name for name, folder in folders.items() if (roots[folder] in wanted if folder else name in beside)]
     newest = sorted(set(kin) - own, key=lambda name: (-ages[name], name))[: _MOST_EARLIER * max(1, len(wanted))]
-    gathered = {
-        name: facts for name, facts in gathering.gather(store, newest, progress).items() if isinstance(facts, Facts)
-    }
+    read = gathering.gather(store, newest, progress, is_brief=True)
+    gathered = {name: facts for name, facts in read.items() if isinstance(facts, Facts)}
     parts, ids = {part for facts in gathered.values() for part in facts.parts}, gathering.imported_ids(store, newest)
     for name, facts in gathered.items():
         if name not in parts:
@@ -107,7 +106,7 @@ def others_of(
 
 def _folders(store: Store, files: list[Found]) -> Iterator[tuple[str, str]]:
     """From the cache where it has them, since a log's head takes longer to read."""
-    known = gathering.known(store, (each.location for each in files))
+    known = gathering.known(store, (each.location for each in files), is_brief=True)
     for each in files:
         yield each.location, known[each.location].project if each.location in known else each.folder
 

@@ -1,8 +1,8 @@
 """Claude Code's `ask` rules, which hold even where another rule allows the call."""
 
 from pathlib import Path
-from typing import Any
 
+from lcm_tui.clients.installing import Table
 from lcm_tui.clients.permissions import AskRules, Rule, Target
 from lcm_tui.core.errors import BadInput
 
@@ -14,7 +14,7 @@ def _rule_for(target: Target) -> Rule:
     return Rule(texts[target.kind], ("permissions", "ask"))
 
 
-def _add(path: Path, settings: dict[str, Any], rule: Rule) -> None:
+def _add(path: Path, settings: Table, rule: Rule) -> None:
     table = settings.setdefault("permissions", {})
     if not isinstance(table, dict) or not isinstance(rules := table.setdefault("ask", []), list):
         raise BadInput(f"In {path}, permissions.ask is not a list; mend that first. Nothing was changed.")

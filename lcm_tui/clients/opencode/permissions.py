@@ -2,10 +2,9 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 from lcm_tui.clients.client import folder_from
-from lcm_tui.clients.installing import text_of
+from lcm_tui.clients.installing import Table, text_of
 from lcm_tui.clients.permissions import AskRules, Rule, Target
 from lcm_tui.core.errors import BadInput
 
@@ -17,7 +16,7 @@ def _rule_for(target: Target) -> Rule | None:
     return Rule(pattern, ("permission", "edit")) if target.kind == "path" else None
 
 
-def _add(path: Path, settings: dict[str, Any], rule: Rule) -> None:
+def _add(path: Path, settings: Table, rule: Rule) -> None:
     # Ours would take the place of a rule for the whole tool, and win over a ban. Version 2's own list wins over ours.
     tool, start = rule.keys[1], re.escape(rule.text.rstrip(" *"))
     clash = re.compile(rf'"(?:permission|{tool})"\s*:\s*"(?:ask|deny)"|"{start}[^"]*"\s*:\s*"deny"|"permissions"\s*:')
