@@ -78,6 +78,7 @@ _SOME_LEFT_OUT = " Some are left out for lack of room."
 _FRAME = Note.of(KIND, f"{_HEADING}{_SOME_LEFT_OUT}\n\n").tokens
 _MOST_PLACES = 2000
 _NOTICES_BETWEEN = 5
+_NO_REPLY, _LONGEST_NO_REPLY = ("", "No response requested."), 30
 
 Span = tuple[int, int]
 
@@ -214,17 +215,23 @@ def in_context(
     An answer comes with its question; a bare one that has none is left out.
     """
     found = ledger.typed(first, last)
-    answered = ledger.answered(first, last) if found else set()
+    answered = ledger.answered(first, last) if found else {}
     messages = {}
     for entry, typed in found:
         at = entry.position
-        sentences = sentences_of(typed, at, at in answered)
+        sentences = sentences_of(typed, at, at in answered and _is_reply(ledger, answered[at]))
         question = _question_before(ledger, at, typed, dropped)
         if question:
             messages[at] = [sentence._replace(question=question) for sentence in sentences[:1]] + sentences[1:]
         elif not is_bare_answer(typed):
             messages[at] = sentences
     return messages
+
+
+def _is_reply(ledger: Ledger, position: int) -> bool:
+    """A turn that was cut short ends in thinking alone, or in a stock line of the client's."""
+    entry = ledger.entry(position)
+    return entry.tokens - entry.thinking > _LONGEST_NO_REPLY or ledger.message(entry).prose.strip() not in _NO_REPLY
 
 
 def _question_before(ledger: Ledger, position: int, typed: str, dropped: Container[int]) -> str:

@@ -127,11 +127,11 @@ class WorkingState(msgspec.Struct, omit_defaults=True):
     def _answered(self, position: int, call: Block, output: Output) -> None:
         action, arguments = action_of(call), call.get("input")
         named = arguments if isinstance(arguments, dict) else {}
-        if output.was_refused or (self.refused and action.kind == "command" and not output.never_ran):
+        if output.was_refused or (self.refused and not output.never_ran):
             what = "a plan" if "plan" in named else self._local(bare_command(action.subjects[0]))
             text = _line(f"{call['name']}: {what}")
-            # A command that runs after all is refused no longer.
-            others = [fact for fact in self.refused if fact.text != text]
+            # What is done after all is refused no longer.
+            others = [fact for fact in self.refused if _gist(fact.text) != _gist(text)]
             self.refused = [*self.refused, Fact(position, text)] if output.was_refused else others
         if output.never_ran:
             return
@@ -139,8 +139,9 @@ class WorkingState(msgspec.Struct, omit_defaults=True):
             for use in file_uses(call, action):
                 self._used(FileUse(use.use, self._local(use.path), self._local(use.to)), position)
         if action.kind == "command":
-            self.workplace = folder_of_call(call, action)
-            self._ran(position, action.subjects[0], self.workplace, output)
+            folder = folder_of_call(call, action)
+            self.workplace = "" if "Shell cwd was reset" in output.text else folder
+            self._ran(position, action.subjects[0], folder, output)
         elif started := self.running.pop(str(named.get("session_id")), None):
             self._ran(*started, output)
         elif action.kind == "other" and not output.failed:
@@ -203,7 +204,8 @@ class WorkingState(msgspec.Struct, omit_defaults=True):
             self.running[output.process] = position, command, folder
         if checks:
             key = " && ".join(_plain(bare_command(step)) for step in checks)
-            self.checks.pop(key, None)
+            again = set(key.split(" && "))
+            self.checks = {old: fact for old, fact in self.checks.items() if not again.issuperset(old.split(" && "))}
             self.checks[key] = Fact(position, _verdict(command, key, output))
         if verbs:
             self._ran_git(position, command, self._elsewhere(git_folder(steps) or folder), output)
@@ -349,6 +351,11 @@ def _outline(plan: str) -> str:
 
 def _plain(command: str) -> str:
     return command.replace(" 2>&1", "")
+
+
+def _gist(call: str) -> str:
+    """What two tries at the same thing have in common."""
+    return "git commit" if "git commit" in call else re.sub(r" -C \S+", "", _plain(call))
 
 
 def _address(output: Output) -> str:

@@ -264,15 +264,16 @@ class Ledger:
         rows = self.store.rows(sql, [self.key, first, min(last, END) + _NEXT_REQUEST_WITHIN])
         return {position: typed for (data,) in rows for position, typed in json.loads(data).get("retyped", ())}
 
-    def answered(self, first: int, last: int) -> set[int]:
-        """The positions of the person's messages after which the agent ended a turn, before they wrote again."""
-        sql = f"""SELECT e.position, (SELECT next.origin = 'agent' FROM events later INDEXED BY events_by_position
+    def answered(self, first: int, last: int) -> dict[int, int]:
+        """The position at which the agent ended its turn, for each of the person's messages that it was left to end."""
+        sql = f"""SELECT e.position, (SELECT later.position * (next.origin = 'agent')
+                FROM events later INDEXED BY events_by_position
                 JOIN messages next ON next.key = later.message
                 WHERE later.session = e.session AND later.message IS NOT NULL AND later.position > e.position
                 AND (next.origin = 'human' OR (next.origin = 'agent' AND NOT next.calls))
                 ORDER BY later.position LIMIT 1)
             {SPAN} AND m.origin = 'human'"""
-        return {position for position, is_answered in self.store.rows(sql, [self.key, first, last]) if is_answered}
+        return {position: end for position, end in self.store.rows(sql, [self.key, first, last]) if end}
 
     def texts_at(self, positions: Iterable[int]) -> Iterator[tuple[Entry, str]]:
         """Messages with their searchable text, in the order given, read a page at a time."""

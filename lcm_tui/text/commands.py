@@ -1,5 +1,6 @@
 """What a shell command does, and what its output shows. Nothing here infers a verdict."""
 
+import posixpath
 import re
 from typing import NamedTuple
 
@@ -54,8 +55,8 @@ def git_verb(step: str) -> str:
 
 def git_folder(steps: list[str]) -> str:
     """Where a script goes to run git, if it says."""
-    named = (_ELSEWHERE.match(step) for step in reversed(steps))
-    return next((found[1] for found in named if found), "")
+    named = dict.fromkeys(found[1] for step in steps if (found := _ELSEWHERE.match(step)))
+    return posixpath.normpath(posixpath.join(*named)) if named else ""
 
 
 def acts_outside(step: str) -> bool:
@@ -80,6 +81,8 @@ _ERROR = re.compile(
 _ERROR_HINTS = ("rror", "xception", "FAIL", "ERROR", "fatal", "panic", "undefined:", "not found", "No such", "denied")
 _TALLY = re.compile(r"\b\d+ (?:pass(?:ed|ing)?|fail(?:ed|ing)?|errors?|issues?|problems?)\b(?!/)")
 _NO_TESTS = re.compile(r"no tests (?:to run|ran|found)|\b(?:collected|running|ran) 0 (?:items|tests)", re.IGNORECASE)
+_SOME_TESTS = re.compile(r"^(?:--- (?:PASS|FAIL)|ok\s+\S+\s+\S+$|running [1-9])", re.MULTILINE)
+"""Go and Cargo say of each package that it had none."""
 _NOTICE = re.compile(
     r"(?:Error: )?Exit code|Process |Command exited|Wall time|Chunk ID|Original token|Output:$|Shell cwd was reset"
     r"|\((?:Bash completed with )?no output\)$"
@@ -156,7 +159,7 @@ class Output(NamedTuple):
     def telling_lines(self) -> list[str]:
         """That no test ran, the first error, and the closing tally."""
         lines = self.lines()
-        empty = [line for line in lines if _NO_TESTS.search(line)]
+        empty = [] if _SOME_TESTS.search(self.text) else [line for line in lines if _NO_TESTS.search(line)]
         # A passing suite may print the errors that it provokes.
         errors = [] if self.exit_code == 0 and not self.is_flagged else list(filter(is_error, lines))
         tally = [line for line in lines[-8:] if _TALLY.search(line)]

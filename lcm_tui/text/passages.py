@@ -37,7 +37,7 @@ _CUES = _EXPLAINING | _REPORTING | _SUPPOSING | _INTENDING | _CHECKING | _UNFINI
 _NOT_YET = re.compile(r"(?:n't|not)\b[^.;]{0,60}\byet\b|haven't (?:committed|pushed|run)|current stat")
 _INTENT = re.compile(
     r"let's|let me|\bi(?:'ll| will| need to|'m (?:now |also )?(?:going to|\w+ing)| should)\b"
-    r"|^now (?:i |we |add|update|fix|run|check|for )"
+    r"|^now (?:i |we |add|update|fix|run|try|check|for )"
 )
 _AHEAD = re.compile(
     r"\W*(?:next\b|remaining|still (?:to|open|needed)|to ?do\b|open (?:items|questions)|not (?:yet )?done|follow-up"
@@ -52,16 +52,30 @@ _STATUS = re.compile(
     r"|\b(?:all green|still running|in progress|(?:un|not )committed|not pushed)\b"
 )
 _SAYS_NOTHING = re.compile(
-    r"(?:now )?i (?:can |think i )?(?:see|found|understand|have) [\w ]{,22}[.!]$|[^.]{,120}:$"
-    r"|[a-d]\) |option \w+\b|(?:yes|no) \("
+    r"(?:now )?i (?:can |think i )?(?:see|found|understand|have) [\w ]{,22}[.!]$"
+    r"|[a-d]\) |options?\b|(?:yes|no) \("
 )
-"""An announcement, a line that led to code, one of several options, or an answer in a list."""
+"""An announcement, one of several options, or an answer in a list."""
 _PLEASANTRY = re.compile(
     r"(?:(?:yes|no|yep|yeah|right|ok|okay|good|great|perfect|excellent|done|all done|got it|exactly|correct|agreed|sure"
-    r"|thanks|ah|ha|i see|you['’]re (?:\w+ )?right|(?:good|great|fair) \w+)(?:[.,!:]|\ [-—–])\s*)+",
+    r"|thanks|ah(?: yes)?|ha|i see|you['’]re (?:\w+ )?right|(?:good|great|fair) \w+)(?:[.,!:]|\ [-—–])\s*)+",
     re.IGNORECASE,
 )
-_LEANS_BACK = re.compile(r"(?:This|That|These|Those|It|They|So|But|However|Instead|Otherwise|Then|Which|Without)\b")
+_LEANS_BACK = re.compile(
+    r"(?:This|That|These|Those|It|They|So|But|However|Instead|Otherwise|Then|Which|Without|Here['’]s why)\b"
+)
+_FRAGMENT = re.compile(r"(?:not|or|and)\b|\.\.\.|…", re.IGNORECASE)
+_UNDER_WAY = re.compile(
+    r"(?:\b(?:is|are)|t['’]s) (?:now|still|active|(?:\w+ly )?(?!\w*thing|string)\w{2,}ing)\b"
+    r"|\b(?:so far|right now|yet|let me)\b|\b(?:now|next)\.|^(?:now|starting)\b",
+    re.IGNORECASE,
+)
+_REASONING = _words("because since instead rather decided decision chose ruled")
+_CONCEDING = re.compile(
+    r"you(?:['’]re| are| were) (?:\w+ )?(?:right|correct)|valid point|the correction|\bI (?:was wrong|assumed)", re.I
+)
+_UNDOING = re.compile(r" (?:me|I['’]ll|I['’]ve|I) (?:revert(?:ed)?|undo|undid) (?:\S+ ){3}")
+_OFFER = re.compile(r"\b(?:recommend|suggest|propose|I can|I could|I['’]d|let me know|if you|say the word)\b", re.I)
 _OBJECTION = re.compile(r"\W*(?:no\b|nope|wait\b|actually\b|wtf|revert|undo\b|that's not|.{,20}\bwrong\b)", re.I)
 _ANSWER = re.compile(
     r"\W*(?:(?:yes|yeah|yep|yup|sure|agreed|exactly|do it|go ahead|sounds good|option \w|both|neither)\b"
@@ -74,6 +88,7 @@ _CHOICE = re.compile(
     r"(\d(?:[ ,+&]+(?:and )?\d)*(?!\.?\w)|[a-d](?=\)))",
     re.IGNORECASE,
 )
+_NUMBERED = re.compile(r"\n(\d|[a-d])[.)] ", re.IGNORECASE)
 _OPTION = re.compile(r"[#\s-]*(?:option )?(\d|[a-d])(?:[.):]| [-—–]) ", re.IGNORECASE)
 _ANSWERING = _words(
     """y yes yeah yep yup ya sure ok okay k alright fine good great perfect cool nice sounds looks lgtm agreed exactly
@@ -92,8 +107,9 @@ _COMMON = _words("""a about after all also am an and any are as at be been but b
 
 _PUNCTUATION = translation('.,;:!?()"*`', " ")
 _WORD = re.compile(r"\w+")
+_HEADING = re.compile(r"#+ ")
 _LIST_MARK = re.compile(r"(?:[-*•>]|\d{1,2}[.)]) +")
-_SENTENCE_END = re.compile(r"[.!?。！？](?:(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.)(?<!\.\.) +|(?<=[。！？]))")
+_SENTENCE_END = re.compile(r"[.!?。！？](?:(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.)(?<!etc\.)(?<!\.\.) +|(?<=[。！？]))")
 _FOLDER_IN_TREE = re.compile(r"([\s│├└─]*)([\w.@/-]+/)(?:\s|$)")
 _LINK = re.compile(r"\[([^\]\n]{1,200})\]\( ?/[^)\n]{1,400}\)")
 _LAST_BREAK = re.compile(r".*(?:(?=\s)|(?<=[\u3000-\u9fff]))", re.DOTALL)
@@ -123,12 +139,12 @@ def passages_of(text: str) -> list[str]:
             line = line[mark.end() :]
         if items:
             found.append(_listed(lead, items))
-        elif lead and line and len(lead) < _LONGEST_HEADING and not line.startswith("#"):
+        elif lead and line and len(lead) < _LONGEST_HEADING and not _HEADING.match(line):
             line = f"{lead} {line}"
         elif lead:
             found.append(lead)
         lead, items = "", []
-        if line.startswith("#"):
+        if _HEADING.match(line):
             lead = line.strip("#: ") + ":"
         elif line:
             found += _standing_alone(split_sentences(line))
@@ -207,8 +223,9 @@ def worth_of(passage: str) -> float:
     lowered = passage.lower().replace("’", "'")
     words = lowered.translate(_PUNCTUATION).split()
     is_layout, has_name = "/{" in passage, "`" in passage or "_" in passage
-    is_crumb = len(words) < 5 and passage.isascii() and not (is_layout or (has_name and reports(passage)))
-    if passage.endswith("?") or _AHEAD.match(lowered) or _SAYS_NOTHING.match(lowered) or is_crumb:
+    is_crumb = len(words) < 5 and passage.isascii() and not (is_layout or (has_name and _REPORTING & {*words}))
+    is_partial = passage.endswith(("?", ":")) or "?;" in passage or _FRAGMENT.match(passage)
+    if is_partial or is_crumb or _AHEAD.match(lowered) or _SAYS_NOTHING.match(lowered):
         return -1
     worth = 0.0
     if cues := _CUES.intersection(words):
@@ -220,12 +237,26 @@ def worth_of(passage: str) -> float:
         if not (worth or cues.isdisjoint(_CHECKING)) and _STATUS.search(lowered):
             return -1
         worth += 0.8 * (not cues.isdisjoint(_CONCLUDING)) - 0.6 * (not cues.isdisjoint(_SUPPOSING))
-    is_partial = passage.endswith(":") or _LEANS_BACK.match(passage) is not None
-    return worth + 0.5 * has_name + 3 * is_layout - 0.6 * is_partial
+    return worth + 0.5 * has_name + 3 * is_layout - 0.6 * leans_back(passage)
+
+
+def leans_back(passage: str) -> bool:
+    """Whether it needs the passage before it, as "That explains the delay" does."""
+    return _LEANS_BACK.match(passage) is not None
+
+
+def is_under_way(passage: str) -> bool:
+    """Whether, said between tool calls, it tells how far the work has got."""
+    return _UNDER_WAY.search(passage) is not None
+
+
+def gives_reason(passage: str) -> bool:
+    return not _REASONING.isdisjoint(_plain_words(passage))
 
 
 def reports(passage: str) -> bool:
-    return not _REPORTING.isdisjoint(_plain_words(passage))
+    """Whether it opens with work that was done."""
+    return not _REPORTING.isdisjoint(set(_plain_words(passage)[:4]) - {"fix", "fixes"})
 
 
 def diagnoses(passage: str) -> bool:
@@ -240,6 +271,16 @@ def retracts(passage: str) -> bool:
 def gives_up(text: str) -> bool:
     """Whether it takes back what the agent had just set out to do."""
     return text.startswith(("Wait", "Actually")) or _GIVING_UP.search(f" {text[:300]}") is not None
+
+
+def undoes(passage: str) -> bool:
+    """Whether it says which earlier work the agent takes back."""
+    return _UNDOING.search(f" {passage}") is not None
+
+
+def concedes(reply: str) -> bool:
+    """Whether it opens by granting that the person was right, and so that the reply before was not."""
+    return _CONCEDING.search(reply, 0, 80) is not None
 
 
 def objects(answer: str) -> bool:
@@ -257,15 +298,19 @@ def opens_with_answer(typed: str) -> bool:
 
 
 def question_in(reply: str, answer: str) -> str:
-    """What the person answered: the options that they chose, or else the reply's last questions or last passage."""
+    """What the person answered: the options that they chose, or else the reply's last questions or its offer."""
     if choice := _CHOICE.match(answer):
         # Of several numbered lists, the last is taken, unless one calls its items options.
         lines = sorted(_prose_lines(reply), key=lambda line: line.lstrip("#- ").lower().startswith("option "))
         options = {found[1].lower(): line for line in lines if (found := _OPTION.match(line))}
-        if chosen := [options[label] for label in choice[1].lower() if label in options]:
-            return " … ".join(cut(line.lstrip("#- "), _LONGEST_PASSAGE // len(chosen)) for line in chosen)
-    last = passages_of(reply)[-3:]
+        labels = "".join([choice[1], *_NUMBERED.findall(answer)]).lower()
+        if chosen := [options[label] for label in dict.fromkeys(labels) if label in options]:
+            return " … ".join(cut(line.lstrip("#- "), _LONGEST_PASSAGE // min(2, len(chosen))) for line in chosen)
+    # A line that led to code or a table would seem to lead to the question.
+    last = [passage for passage in passages_of(reply)[-3:] if not passage.endswith(":")]
     asked = [index for index, passage in enumerate(last) if "?" in passage or "？" in passage]
+    if not asked and "```" in reply and not _OFFER.search("".join(last[-1:])):
+        return ""  # "Run it" means the code.
     start = asked[0] if asked else len(last) - 1
     # "Shall I do that?" leans on what came before it.
     start -= start > 0 and len(last[start]) < _LONGEST_ANSWER

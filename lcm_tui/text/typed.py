@@ -57,7 +57,7 @@ _SENTENCE_END = re.compile(
 )
 _LIST_MARK = re.compile(r"\s*(?:(?:[-*•]|\d{1,2}[.)]) +)?")
 _MACHINE = re.compile(
-    r"""\s*(?:[$❯➜│├└┌╭╰⎿✓✗✕×{}\]]|>>>|@@|\+\+\+|[+-](?:\t|\ {3})|</?[a-zA-Z][\w:-]*[\s>/]|"[^"]{1,80}":|//|/\*
+    r"""\s*(?:[$❯➜│├└┌╭╰⎿⏺✻✓✗✕×{}\]]|>>>|@@|\+\+\+|[+-](?:\t|\ {3})|</?[a-zA-Z][\w:-]*[\s>/]|"[^"]{1,80}":|//|/\*
     |\[?\d{4}[-/]\d\d[-/]\d\d[T\ ]\d|\[?\d\d:\d\d:\d\d|\[?(?:DEBUG|INFO|WARN|WARNING|ERROR|FATAL|FAIL|FAILED|PASS)\b
     |at\ \S+(?:\ \S+)?\ \(|at\ \S+:\d|File\ ".*",\ line|Traceback\ \(|diff\ --git|npm\ (?:ERR|WARN|error)
     |[\w.]*(?:Error|Exception)(?:\ \[\w+\])?:|(?:error|warning|fatal|panic|remote)(?:\[\w+\])?:|\S+:\d+:

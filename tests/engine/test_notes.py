@@ -111,6 +111,30 @@ def test_a_later_success_ends_a_doubt_and_a_refusal():
     assert sections(hidden, ran("git push | tail", REFUSAL, True), pushed) == {DONE: ["#5 git push"]}
 
 
+@pytest.mark.parametrize(
+    ("refused", "done"),
+    [
+        (ran("git -C /repo read-tree HEAD", REFUSAL, True), ran("git read-tree HEAD 2>&1")),
+        (ran("git add . && git commit -m One", REFUSAL, True), ran("git commit -m Two")),
+        (using("Edit", REFUSAL, True, path="a.py"), using("Edit", path="a.py")),
+    ],
+)
+def test_what_was_done_after_all_is_no_longer_refused(refused, done):
+    assert "The user refused" in sections(refused, ran("ls")) and "The user refused" not in sections(refused, done)
+
+
+def test_folders_are_followed_as_the_shell_does():
+    output = "On branch main\nShell cwd was reset to /repo"
+    assert sections(ran("cd /tmp && cd try && git status", output)) == {
+        "Branch, as last seen": ["#1 main (in /tmp/try)"]
+    }
+
+
+def test_a_check_that_ran_again_among_others_has_one_last_run():
+    found = sections(ran("ruff check", "1 error", True), ran("ruff check && pytest", "2 passed"))
+    assert found["Last run of each check"] == ["#3 ruff check && pytest → printed “2 passed”"]
+
+
 def test_a_comments_address_is_not_its_authors():
     page = "https://example.com/a/b/pull/1#r2"
     answer = f'{{"user":{{"html_url":"https://example.com/ann"}},"html_url":"{page}"}}'
@@ -184,6 +208,7 @@ def test_outside_effects(command, is_outside):
         ("pytest && rm x", "Exit code 1\nrm: no", True, "#3 pytest && rm x → exit code 1; last line “rm: no”"),
         ("pytest | tail", "Exit code: 0\nFAILED a", False, "#3 pytest | tail → printed “FAILED a”"),
         ("pytest", "warning: no tests to run\nPASS", False, "#3 pytest → printed “warning: no tests to run”"),
+        ("pytest", "ok a 1s [no tests to run]\nok b 2s", False, "#3 pytest → last line “ok b 2s”"),
         ("pytest", "Exit code 1\n[Request interrupted by user]", True, "#3 pytest → stopped before its end"),
         ("pytest", "Process running with session ID 7\n3 passed", False, "#3 pytest → no end seen"),
         ("pytest", "<tool_use_error>Sibling tool call errored</tool_use_error>", True, "#1 pytest → no output"),

@@ -106,6 +106,11 @@ def test_a_layout_outlasts_condensing(store):
         ("No, `git reset` keeps the branches as they are.", "`git reset` keeps the branches as they are."),
         ("I haven't written the `parser` tests yet.", ""),
         ("Which one?\nA) Only on `close`, because it is cheap", ""),
+        ("No — not for all of the `stale` ones.", ""),
+        ("In `hooks.go`, add the name of the hook:\n```\nx\n```", ""),
+        ("Tell me these:\n- Is `vscode` gone?\n- And the `docs` issues", ""),
+        ("```\nsleep(9)\n```\nThat is the reason why `fetch` hangs.", ""),
+        ("Options:\n- Go back to `worktree.Add`\n- Keep it", ""),
         ("I can see the issue now.", ""),
         ("All 52 tests pass on my machine now.", ""),
         ("Next, the `parser` has to move because it is slow.", ""),
@@ -127,8 +132,39 @@ def test_a_finding_that_was_taken_back_goes(store):
     )
 
 
+def test_a_reply_has_the_last_word_on_the_guesses_before_it(store):
+    guess, reason = "The bug is in the `cache` layer.", "A `deque` suits here because it drops the oldest."
+    work = turn("Why is it slow?", guess, reason, report="The `orders` table has no index.")
+    assert guess in summarize(store, work[:-1])
+    for text in (summarize(store, work), condense([summarize(store, work[:-1]), summarize(store, work)])):
+        assert guess not in text and f"before an edit to a.py: {reason}" in text
+
+
+@pytest.mark.parametrize("folded", [2, 3, 4])
+def test_a_conclusion_goes_if_the_agent_gives_in(store, folded):
+    said = "The fix is to clear the `cache`.\n\nAdded a `timing` log to the loader."
+    talk = [human("Why?"), reply(said), human("There is no cache."), reply("You're right, there is none.")]
+    originals = list(session_with(store, talk, "recorded").ledger.originals())
+    text = OfflineSummarizer().write(Brief(originals[:folded], 300, has_words=True, after=originals[folded:])).text
+    assert "clear the" not in text and "`timing` log" in text
+
+
+@pytest.mark.parametrize(
+    ("said", "is_quoted"),
+    [
+        ("The `worker` is waiting on the build to end.", False),
+        ("Now rewrite `main.py` to use the new module.", False),
+        ("The `worker` found that the lock file is old.", True),
+        ("Now let me revert my change to `detect`, since it hides the fault.", True),
+    ],
+)
+def test_progress_is_left_out_and_an_undoing_is_not(store, said, is_quoted):
+    assert (said in summarize(store, turn("Go.", said, report="")[:-1])) == is_quoted
+
+
 def test_where_nothing_was_said_it_lists_the_calls_without_a_verdict(store):
     messages = [call("a", "bash", command="cd /repo && make"), result("a", "PASS")]
+    messages += [call("b", "bash", command="git push"), result("b", "The user refused", is_error=True)]
     assert summarize(store, messages) == "- #1 tool call: bash make"
 
 

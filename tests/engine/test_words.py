@@ -243,6 +243,7 @@ def test_an_answer_comes_with_its_question_or_not_at_all(store):
         ("let's do 2 pls, which will help a lot", "2. Share one pool"),
         ("1+3", "1. Run them in turn … 3. Skip them"),
         ("ok lets do that, and tell me when it is done", "Ways out: Run them in turn; Share one pool; Skip them"),
+        ("1. no\n3. yes", "1. Run them in turn … 3. Skip them"),
         ("2.5 seconds is too slow", ""),
     ],
 )
@@ -250,6 +251,20 @@ def test_a_choice_comes_with_the_option_that_was_chosen(store, answer, question)
     options = "Ways out:\n1. Run them in turn\n2. **Share one pool**\n3. Skip them"
     ledger = session_with(store, [human("Why?"), reply(options), human(answer)]).ledger
     assert in_context(ledger)[3][0].question == question
+
+
+@pytest.mark.parametrize(
+    ("said", "question"),
+    [("Count them:\n```\nwc\n```\nThe disk will not fill again.", ""), ("Count them:\n```\nwc\n```\nOK?", "OK?")],
+)
+def test_prose_does_not_stand_in_for_the_code_that_was_meant(store, said, question):
+    assert in_context(session_with(store, [reply(said), human("run it")]).ledger)[2][0].question == question
+
+
+@pytest.mark.parametrize(("said", "is_answered"), [("Done.", True), ("No response requested.", False), (" ", False)])
+def test_a_turn_that_was_cut_short_answers_nothing(store, said, is_answered):
+    ledger = session_with(store, [human("Tidy up."), reply(said)], "recorded").ledger
+    assert in_context(ledger)[1][0].was_answered == is_answered
 
 
 def test_the_newest_answer_keeps_its_question_and_does_not_read_as_new(store):

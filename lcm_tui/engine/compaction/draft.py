@@ -276,7 +276,8 @@ class Draft:
     def _brief(self, items: Sequence[Item], target: int) -> Brief:
         read = iter(self.originals([item for item in items if isinstance(item, Entry)]))
         first, last = items[0].first, items[-1].last
-        following = self.ledger.typed(last + 1, min(last + 1, self.basis.position))
+        end = self.basis.position
+        following = self.ledger.entries(last + 1, min(last + 3, end)) if self.ledger.typed(last, last + 1) else []
         return Brief(
             [item if isinstance(item, Summary) else next(read) for item in items],
             target,
@@ -285,7 +286,7 @@ class Draft:
             has_words=self.layout.settings.keeps_words,
             beside=[other.text for other in self.summaries if other.last < first or other.first > last],
             request=request.position if (request := self.ledger.newest_human(first)) else 0,
-            answer="".join(typed for entry, typed in following if entry.position not in self.layout.dropped),
+            after=self.originals([entry for entry in following if entry.position not in self.layout.dropped]),
         )
 
     def originals(self, entries: Sequence[Entry]) -> list[Original]:

@@ -6,19 +6,20 @@ It gives no verdict and no next step of its own: those go stale in a summary, an
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import groupby
+from itertools import groupby, takewhile
 from operator import attrgetter
 from typing import NamedTuple
 
 from lcm_tui.core.events import Original
 from lcm_tui.core.settings import OFFLINE
-from lcm_tui.core.strings import span_label
+from lcm_tui.core.strings import one_line, span_label
 from lcm_tui.core.summaries import OPAQUE, POINTER, Summary
 from lcm_tui.core.tokens import text_tokens
 from lcm_tui.engine.summarize.protocol import Brief, Written
 from lcm_tui.text import passages
 from lcm_tui.text.actions import action_of, bare_command
 from lcm_tui.text.composed import inert
+from lcm_tui.text.names import base_name
 from lcm_tui.text.passages import cut, passages_of, worth_of
 from lcm_tui.text.typed import sentences_of
 
@@ -34,9 +35,10 @@ _GOES_STALE = re.compile(r"\b(?:next|open|pending|remaining|current|in progress|
 _OF_THE_USER = re.compile(r"constraint|request|intent|preference|user|instruction|goal", re.IGNORECASE)
 _LONGEST_REPLY, _LONGEST_REQUEST, _LONGEST_CALL = 8000, 300, 100
 _MOST_FOCUS_WORDS, _FOCUS_LINES = 24, 6
-_WORTHWHILE = 1.0
+_WORTHWHILE, _WORTH_OF_UNDOING = 1.0, 4.0
 _RECENCY = 0.6
 _MISFITS_TOLERATED = 8
+_EDIT_REACH = 10
 _SAME = 0.7
 """A passage adds nothing if a better one has this share of its key words."""
 _RETRACTION_REACH, _SAME_SUBJECT = 40, 3
@@ -67,7 +69,7 @@ class OfflineSummarizer:
             if isinstance(source, Summary) and source.method not in (POINTER, OPAQUE):
                 found += _of_summary(source, brief.has_words)
         ranked = _ranked(found, focus)
-        chosen = _choose(ranked, brief.target, brief.beside)
+        chosen = _in_context(_choose(ranked, brief.target, brief.beside))
         if not chosen:
             chosen = _choose(list(_of_calls(messages)), brief.target, ())
         while chosen and text_tokens(inert(text := _written(chosen))) > brief.target:
@@ -80,6 +82,7 @@ class OfflineSummarizer:
 def _of_messages(messages: Sequence[Original], brief: Brief, focus: frozenset[str]) -> Iterator[Excerpt]:
     request = f" to #{brief.request}" if brief.request else ""
     aside: list[Excerpt] = []
+    known = [*messages, *brief.after]
     for index, (entry, message) in enumerate(messages):
         at = entry.position
         if typed := message.typed:
@@ -88,12 +91,15 @@ def _of_messages(messages: Sequence[Original], brief: Brief, focus: frozenset[st
                 yield from _of_typed(typed, at)
         elif entry.origin == "agent" and (prose := message.prose):
             label = f"#{at} {_ASIDE}" if entry.calls else f"#{at} {_REPLY}{request}"
-            answer = messages[index + 1].message.typed if index + 1 < len(messages) else brief.answer
             texts = passages_of(cut(prose, _LONGEST_REPLY))
-            if not entry.calls and passages.objects(answer):
-                texts = list(filter(passages.reports, texts))  # What was done stands; what was proposed does not.
+            if not entry.calls and _was_disputed(known[index + 1 : index + 4]):
+                # What was done stands; what was proposed or concluded does not.
+                texts = list(filter(passages.reports, texts))
+                yield Excerpt(at, -1, label, "", -1)  # It still ends its turn.
             yield from () if passages.gives_up(prose) else aside
             said = list(_of_agent(at, label, texts))
+            if said and entry.calls and (edit := _next_edit(known[index : index + _EDIT_REACH])):
+                said = [excerpt._replace(label=label + edit) for excerpt in said]
             aside = said if entry.calls else []
             yield from () if entry.calls else said
         elif focus and entry.results:
@@ -102,6 +108,28 @@ def _of_messages(messages: Sequence[Original], brief: Brief, focus: frozenset[st
             best = sorted((hit for hit in hits if hit[0]), key=lambda hit: -hit[0])[:_FOCUS_LINES]
             yield from (Excerpt(at, rank, f"#{at} {_OUTPUT}", line, 0) for _, rank, line in best)
     yield from aside
+
+
+def _failed_calls(messages: Sequence[Original]) -> set[str]:
+    results = (result for _, message in messages for result in message.blocks("tool_result"))
+    return {result["tool_use_id"] for result in results if result.get("is_error")}
+
+
+def _next_edit(messages: Sequence[Original]) -> str:
+    """What the agent says of the code just before it edits it holds only until then."""
+    failed = _failed_calls(messages)
+    for _, message in takewhile(lambda original: original.entry.origin != "human", messages):
+        for call in message.blocks("tool_use"):
+            if call["id"] not in failed and (action := action_of(call)).kind == "change":
+                return f", before an edit to {one_line(base_name(action.subjects[0]), 60).replace(':', ' ')}"
+    return ""
+
+
+def _was_disputed(following: Sequence[Original]) -> bool:
+    """Whether the person turned a reply down, or said something to which the agent gave in."""
+    answer = following[0].message.typed if following else ""
+    replies = (message.prose for entry, message in following if entry.origin == "agent")
+    return bool(answer) and (passages.objects(answer) or any(map(passages.concedes, replies)))
 
 
 def _of_typed(typed: str, position: int) -> Iterator[Excerpt]:
@@ -123,15 +151,19 @@ def _of_agent(position: int, label: str, texts: list[str]) -> Iterator[Excerpt]:
     start, lead = (0.4, 0.3) if _ASIDE in label else (0.6, 1.0)
     taken = 0
     for rank, whole in enumerate(texts):
-        if (text := passages.without_pleasantry(whole)) and (worth := worth_of(text)) > -1:
+        text = passages.without_pleasantry(whole)
+        if passages.undoes(text):  # What it takes back may stand in an earlier summary.
+            yield Excerpt(position, rank, label, text, _WORTH_OF_UNDOING)
+        elif text and (worth := worth_of(text)) > -1 and not (_ASIDE in label and passages.is_under_way(text)):
             taken += 1
             yield Excerpt(position, rank, label, text, max(0, start + worth + lead / taken - 0.04 * taken))
 
 
 def _of_calls(messages: Sequence[Original]) -> Iterator[Excerpt]:
-    """For a stretch in which nothing was said. That a call was made is true, whatever came of it."""
+    """For a stretch in which nothing was said. A call that failed or was refused would read as done."""
+    failed = _failed_calls(messages)
     for entry, message in reversed(messages):
-        for rank, call in enumerate(message.blocks("tool_use")):
+        for rank, call in enumerate(call for call in message.blocks("tool_use") if call["id"] not in failed):
             subject = bare_command(action_of(call).subjects[0]).partition("\n")[0]
             text = cut(f"{call['name']} {subject}".strip(), _LONGEST_CALL)
             yield Excerpt(entry.position, rank, f"#{entry.position} {_CALL}", text, 0)
@@ -168,17 +200,26 @@ def _kept_worth(source: str, label: str, text: str, rank: int, position: int) ->
 
 
 def _ranked(found: list[Excerpt], focus: frozenset[str]) -> list[Excerpt]:
-    """Best first. Without diagnoses that the agent later took back."""
+    """Best first. Without diagnoses that the agent later took back, or guesses on the way to a reply."""
     positions = [excerpt.position for excerpt in found]
     first, last = min(positions, default=0), max(positions, default=0)
     retractions = [(one.position, passages.telling_words(one.text)) for one in found if passages.retracts(one.text)]
+    last_reply = max((one.position for one in found if _REPLY in one.label), default=0)
     ranked = []
     for position, rank, label, text, worth in found:
+        if position < last_reply and _ASIDE in label and not (focus or _outlasts_its_turn(text)):
+            continue
         if worth >= 0 and not (retractions and " agent" in label and _is_taken_back(position, text, retractions)):
             worth += 4 * passages.relevance(text, focus) if focus else 0
             worth += _RECENCY * (position - first) / (last - first + 1) * (worth >= _WORTHWHILE) - len(text) / 1500
             ranked.append(Excerpt(position, rank, label, text, worth))
     return sorted(ranked, key=attrgetter("worth", "position"), reverse=True)
+
+
+def _outlasts_its_turn(aside: str) -> bool:
+    """The reply has the last word on what was wrong, but often leaves out why a thing was done as it was."""
+    is_settled = passages.gives_reason(aside) or passages.reports(aside)
+    return passages.undoes(aside) or (is_settled and not passages.diagnoses(aside))
 
 
 def _is_taken_back(position: int, text: str, retractions: list[tuple[int, set[str]]]) -> bool:
@@ -210,6 +251,15 @@ def _choose(ranked: list[Excerpt], target: int, beside: Sequence[str]) -> list[E
             labels.add(excerpt.label)
             left -= cost
     return chosen
+
+
+def _in_context(chosen: list[Excerpt]) -> list[Excerpt]:
+    """Without the agent's passages that lean on one that is left out."""
+    kept = set[tuple[int, int]]()
+    for position, rank, label, text, _ in sorted(chosen):
+        if not (" agent" in label and passages.leans_back(text)) or (position, rank - 1) in kept:
+            kept.add((position, rank))
+    return [excerpt for excerpt in chosen if excerpt[:2] in kept]
 
 
 def _is_said(words: set[str], said: list[set[str]]) -> bool:

@@ -25,8 +25,8 @@ class Brief:
     """The other summaries in the prompt."""
     request: int = 0
     """The position of the person's last message before the sources."""
-    answer: str = ""
-    """What the person typed right after the sources, which shows whether the last reply was accepted."""
+    after: Sequence[Original] = ()
+    """The next few messages, if the person speaks where the sources end. They show whether the last reply stood."""
 
 
 @dataclass(frozen=True, slots=True)
