@@ -30,7 +30,11 @@ def in_parallel(work: Callable[[Item], Result], items: Sequence[Item], is_large:
 
 
 def cores() -> int:
-    """How many processes may work at once."""
+    """How many processes may work at once. One that the app started can have none of its own."""
+    from multiprocessing import current_process
+
+    if current_process().daemon:
+        return 1
     present = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(present, _MOST_PROCESSES)
 

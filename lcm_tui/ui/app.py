@@ -30,10 +30,11 @@ from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.ui.keys import KEYS
 from lcm_tui.ui.look.lines import DARK, LIGHT
+from lcm_tui.ui.process import explained
 from lcm_tui.ui.scene import Perform, Selection
 from lcm_tui.ui.screens.session import SessionScreen
 from lcm_tui.ui.state import SessionState
-from lcm_tui.ui.work import Failed, Guarded, explained, tell
+from lcm_tui.ui.work import Failed, Guarded, tell
 
 
 class Navigator:

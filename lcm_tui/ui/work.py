@@ -2,12 +2,8 @@
 
 import asyncio
 import time
-import traceback
 from collections.abc import Callable, Coroutine, Hashable
-from contextlib import suppress
-from multiprocessing import get_context
-from pathlib import PurePath
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from textual import events
 from textual.dom import DOMNode
@@ -15,13 +11,10 @@ from textual.message import Message
 from textual.message_pump import MessagePump
 from textual.worker import Worker
 
-from lcm_tui.core.errors import NO_MEMORY, Interrupted, LcmError
+from lcm_tui.core.errors import Interrupted, LcmError
 from lcm_tui.core.progress import Progress
-from lcm_tui.core.strings import displayable, one_line
+from lcm_tui.core.strings import displayable
 from lcm_tui.engine import background
-
-if TYPE_CHECKING:
-    from multiprocessing.connection import Connection
 
 T = TypeVar("T")
 _PATIENCE_SECONDS = 0.25
@@ -46,51 +39,11 @@ class Guarded(MessagePump):
             self.app.post_message(Failed(error))
 
 
-def explained(error: BaseException) -> str:
-    """Without the value of any variable, which could be a key."""
-    if isinstance(error, LcmError):
-        return str(error)
-    if isinstance(error, MemoryError):
-        return NO_MEMORY
-    frames = traceback.extract_tb(error.__traceback__)
-    ours = [frame for frame in frames if "lcm_tui" in PurePath(frame.filename).parts and frame.filename != __file__]
-    where = "".join(f" in {PurePath(frame.filename).name}:{frame.lineno}" for frame in (ours or frames)[-1:])
-    return f"Unexpected {type(error).__name__}{where}: {one_line(str(error), 120)}".removesuffix(": ")
-
-
 async def in_thread(work: Callable[[], T]) -> T:
     future = asyncio.wrap_future(background.start(work))
     # If nobody waits for it any longer, asyncio would print its failure as a traceback.
     future.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
     return await asyncio.shield(future)
-
-
-def in_process(work: Callable[[Progress], T], progress: Progress) -> T:
-    """For long work in Python, which in a thread would share the interpreter with every key. It must be picklable."""
-    context = get_context("spawn")
-    ours, theirs = context.Pipe(duplex=False)
-    process = context.Process(target=_report_to, args=(theirs, work), daemon=True)
-    process.start()
-    theirs.close()
-    try:
-        while (said := ours.recv())[0] == "progress":
-            progress(*said[1:])
-    except EOFError:
-        raise LcmError("A process that shared the work died, perhaps for lack of memory.") from None
-    finally:
-        process.kill()
-        ours.close()
-    if said[0] == "failed":
-        raise LcmError(said[1])
-    return cast(T, said[1])
-
-
-def _report_to(pipe: "Connection", work: Callable[[Progress], object]) -> None:
-    with suppress(BrokenPipeError):  # The app has gone.
-        try:
-            pipe.send(("done", work(lambda count, total: pipe.send(("progress", count, total)))))
-        except Exception as error:
-            pipe.send(("failed", explained(error)))
 
 
 def start_worker(owner: DOMNode, work: Callable[[], Coroutine[Any, Any, None]], group: str = "default") -> Worker[None]:

@@ -20,14 +20,14 @@ async def frame_when(app, condition):
     await asyncio.wait_for(shown.wait(), 60)
 
 
-async def latencies(app, keys, state, clock=time.perf_counter):
+async def latencies(app, keys, state):
     """Seconds from each key to the first frame after `state` changed."""
     times = []
     for key in keys:
-        before, start = state(), clock()
+        before, start = state(), time.perf_counter()
         app.post_message(Key(key, None))
         await frame_when(app, lambda before=before: state() != before)
-        times.append(clock() - start)
+        times.append(time.perf_counter() - start)
         await asyncio.sleep(KEY_GAP_SECONDS)
     return times
 
@@ -118,11 +118,9 @@ async def drive_ours(app, found):
 
 
 async def drive_recorded(app, found):
-    """In the CPU time of all threads, which share one interpreter; so a busy machine does not hide what they cost."""
-
     async def burst():
         await asyncio.sleep(0.3)  # So that keys meet every stage of the review.
-        return await latencies(app, ["up"] * 3, lambda: screen.state.scene.selection, time.process_time)
+        return await latencies(app, ["up"] * 3, lambda: screen.state.scene.selection)
 
     screen, start = app.screen, time.perf_counter()
     screen.panes.show("chat")

@@ -4,13 +4,17 @@ import json
 
 import pytest
 
+from lcm_tui.analysis import prices
 from lcm_tui.analysis.findings.review import review
 from lcm_tui.core.messages import Message
 from lcm_tui.present.report.sharing import save_session
+from lcm_tui.ui.process import in_process
 from lcm_tui.ui.widgets.chart import Scale, column
 from tests.support.app import NARROW, viewing
+from tests.support.costs import Work
 from tests.support.sessions import human, reply, session_with
 from tests.support.story import RULE, recorded_story
+from tests.support.transcripts import imported
 
 
 async def test_a_transcript_opens_on_its_findings_and_one_key_shows_evidence_and_remedy(store):
@@ -108,6 +112,15 @@ async def test_a_long_session_is_reviewed_in_another_process_with_the_same_resul
     async with viewing(session) as person:
         await person.until(lambda: person.scene.overview.review)
         assert person.scene.overview.review.findings == review(session.ledger).findings != []
+
+
+def test_another_process_uses_the_persons_own_prices(store, tmp_path, monkeypatch):
+    work = Work(model="my-own-model")
+    work.turn("Go on.")
+    _, ledger = imported(store, work.save(tmp_path / "log.jsonl"))
+    monkeypatch.setattr(prices, "_overrides", {})
+    prices.set_overrides({"my-own-model": {"input": 1, "output": 2}})
+    assert in_process(review, ledger, lambda *_: None).total.dollars == review(ledger).total.dollars > 0
 
 
 async def test_a_summary_has_one_size_in_every_pane_and_on_the_page(store, tmp_path):

@@ -39,15 +39,19 @@ def why(ledger: Ledger, position: int, about: str = "", progress: Progress | Non
     return next(each for each in by_project([own, *others]) if own in each.sessions).completed(found, own)
 
 
-def corrections_in(ledger: Ledger, remarks: Remarks | None = None) -> list[Explanation]:
+def corrections_in(
+    ledger: Ledger, progress: Progress | None = None, remarks: Remarks | None = None
+) -> list[Explanation]:
     """The likely ones, in order, without those that were dismissed. Give a review's `remarks` if there is one."""
     own = _session(ledger, remarks or remarks_of(history_of_ledger(ledger)))
-    return _patterns_of_one(ledger.store, own).corrections
+    return _patterns_of_one(ledger.store, own, progress=progress).corrections
 
 
-def _patterns_of_one(store: Store, session: SessionRemarks, since: float = 0) -> Patterns:
+def _patterns_of_one(
+    store: Store, session: SessionRemarks, since: float = 0, progress: Progress | None = None
+) -> Patterns:
     is_open = any(each.verdict == "not_found" for each in session.remarks.corrections)
-    return patterns_in(store, [session, *(others_of(store, [session]) if is_open else ())], since)
+    return patterns_in(store, [session, *(others_of(store, [session], progress) if is_open else ())], since)
 
 
 def dismiss(ledger: Ledger, correction: Explanation) -> None:

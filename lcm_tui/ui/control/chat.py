@@ -23,9 +23,10 @@ from lcm_tui.llm.credentials import has_credentials, how_to_connect
 from lcm_tui.store import catalog
 from lcm_tui.store.processes import driving
 from lcm_tui.ui.panes.conversation import ConversationPane
+from lcm_tui.ui.process import explained
 from lcm_tui.ui.scene import ShowPane
 from lcm_tui.ui.state import Navigation, SessionState
-from lcm_tui.ui.work import Latest, explained, in_thread, start_worker
+from lcm_tui.ui.work import Latest, in_thread, start_worker
 
 if TYPE_CHECKING:
     from lcm_tui.agent.loop import Agent
@@ -183,7 +184,7 @@ class ApprovalAsker:
                 dialog.close(None)
 
 
-# Talking to the live agent.
+# The chat itself.
 
 _READ_ONLY = "Read-only: another process is driving this session. f forks it."
 _WELCOME = (

@@ -36,10 +36,9 @@ class Player:
                 self.play()
         elif self.playback.is_playing:
             self.playback.pause()
-        elif state.is_at_newest and not self.playback.has_more:
-            state.go_to(1)
-            self.play()
         else:
+            if state.is_at_newest and not self.playback.has_more:
+                state.go_to(1)
             self.play()
 
     def play(self) -> None:
@@ -151,12 +150,10 @@ class Player:
             self._travel(later, 2)
 
     def faster(self) -> None:
-        self.playback.speed = next((speed for speed in SPEEDS if speed > self.playback.speed), self.playback.speed)
+        self.playback.speed = min((each for each in SPEEDS if each > self.playback.speed), default=SPEEDS[-1])
 
     def slower(self) -> None:
-        self.playback.speed = next(
-            (speed for speed in reversed(SPEEDS) if speed < self.playback.speed), self.playback.speed
-        )
+        self.playback.speed = max((each for each in SPEEDS if each < self.playback.speed), default=SPEEDS[0])
 
     def step_over(self) -> None:
         if self.playback.breakpoints.paused:
@@ -181,14 +178,9 @@ class Player:
 
         was_playing = self.playback.is_playing
         self.playback.pause()
+        hint = "Pause before this text leaves the prompt; one a line"
         fields = [
-            Field(
-                "watches",
-                "Watch",
-                "\n".join(points.watches),
-                "Pause before this text leaves the prompt; one a line",
-                is_long=True,
-            ),
+            Field("watches", "Watch", "\n".join(points.watches), hint, is_long=True),
             Field("call", "Pause", points.before_call, "before each model call"),
             Field("compaction", "Pause", points.before_compaction, "before each compaction"),
         ]

@@ -111,14 +111,10 @@ class Sessions:
         self.state.playback.pause()
         self._navigator.pick()
 
-    def save_page(self) -> None:
-        self._save("Save the report as a page", is_page=True)
+    def save(self, suffix: str) -> None:
+        is_page = suffix == "html"
 
-    def save_markdown(self) -> None:
-        self._save("Save the findings as Markdown", is_page=False)
-
-    def _save(self, heading: str, is_page: bool) -> None:
-        def save(answers: Answers) -> str:
+        def write(answers: Answers) -> str:
             from lcm_tui.present.report.sharing import save_session
 
             if not (file := answers.texts["file"].strip()):
@@ -127,11 +123,11 @@ class Sessions:
             return f"Wrote {path}. {save_session(self.state.ledger, path, is_page, **answers.ticks)}"
 
         fields = [
-            Field("file", "File", f"report-{self.state.ledger.id}.{'html' if is_page else 'md'}"),
+            Field("file", "File", f"report-{self.state.ledger.id}.{suffix}"),
             Field("has_text", "Text", False, "Include the session's text, and not only numbers"),
             Field("is_masked", "Mask", True, "Keys, tokens, e-mail addresses and home folders"),
         ]
-        self.state.ask(Form(heading, fields, save, "Save"), self.state.tell)
+        self.state.ask(Form("Save the report", fields, write, "Save"), self.state.tell)
 
 
 class Configuring:

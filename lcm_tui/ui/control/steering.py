@@ -1,7 +1,6 @@
 """Changing the prompt by hand. Each change is a new event after the newest step."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING
 
 from lcm_tui.core.errors import BadInput
@@ -67,17 +66,12 @@ class Steering:
 
     def edit(self) -> None:
         entry, state = self.state.scene.selection, self.state
-        is_message = isinstance(entry, Entry) and not state.scene.view.covering(entry.position)
         # Our plugin hands an edited summary to its agent, so that edit needs no fork.
-        reaches_agent = not is_message and any(leaves_in(each.text) for each in state.scene.view.summaries)
-        if is_message and not state.info.truth.is_ours:
-            state.tell(_THEIR_PROMPT)
+        reaches_agent = any(leaves_in(each.text) for each in state.scene.view.summaries)
+        if isinstance(entry, Entry) and not state.scene.view.covering(entry.position):
+            self._edit_message(entry)
         elif not (state.info.truth.is_ours or reaches_agent):
             state.post(Perform("steering.edit", in_fork=True))
-        elif is_message and isinstance(entry, Entry):
-            fields = [Field("text", "", state.ledger.message(entry).text, is_long=True)]
-            form = Form(f"Edit #{entry.position}", fields, lambda answers: answers.texts["text"], "Put in the prompt")
-            state.screen.app.push_screen(form, partial(self._reword, entry))
         elif summary := self._summary():
             fields = [Field("text", "", summary.text, is_long=True)]
             plan = Form(
@@ -88,11 +82,14 @@ class Steering:
             )
             self.state.screen.app.push_screen(plan, self._offer)
 
-    def _reword(self, entry: Entry, text: str | None) -> None:
-        if text is None:
-            self._give_up()
-        else:
-            self._apply("editing", lambda: steering.drop(self.state.session, entry, text), entry)
+    def _edit_message(self, entry: Entry) -> None:
+        state = self.state
+        if not state.info.truth.is_ours:
+            state.tell(_THEIR_PROMPT)
+            return
+        fields = [Field("text", "", state.ledger.message(entry).text, is_long=True)]
+        form = Form(f"Edit #{entry.position}", fields, lambda answers: answers.texts["text"], "Put in the prompt")
+        state.ask(form, lambda text: self._apply("editing", lambda: steering.drop(state.session, entry, text), entry))
 
     def redo(self) -> None:
         if not (summary := self._summary()):

@@ -17,13 +17,13 @@ from lcm_tui.core.strings import compact_number
 from lcm_tui.engine.breakpoints import Breakpoints
 from lcm_tui.engine.words import undoable_edit
 from lcm_tui.store import catalog, corrections, originals
-from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.transcripts import samples
 from lcm_tui.ui.look.lines import Line
+from lcm_tui.ui.process import explained, in_process
 from lcm_tui.ui.scene import Overview
 from lcm_tui.ui.state import Navigation, SessionState
-from lcm_tui.ui.work import Latest, explained, in_process
+from lcm_tui.ui.work import Latest
 
 if TYPE_CHECKING:
     from lcm_tui.analysis.findings.review import Review
@@ -243,7 +243,6 @@ class Reviewer:
         self.state.change(overview=replace(meanwhile, lost={**known.lost, **reviewed.lost}))
         self._show_corrections(reviewed.corrections)
         if review := reviewed.review:
-            # Whether a wish was said before takes the project's other sessions, so that comes later.
             self._tracing.run(
                 reviewed.reviewed_step, partial(_corrections, self.state.ledger, review), self._show_corrections
             )
@@ -281,26 +280,21 @@ def _undoable(ledger: Ledger) -> object:
     return ledger.layout(ledger.head()).undo_step, undoable_edit(ledger)
 
 
-def _corrections(ledger: Ledger, review: "Review", _: Progress) -> "list[Explanation]":
-    from lcm_tui.analysis.why import answers
+def _corrections(ledger: Ledger, review: "Review", progress: Progress) -> "list[Explanation]":
+    """Whether a wish was said before takes the project's other sessions, however short this one is."""
+    from lcm_tui.analysis.why.answers import corrections_in
 
-    return answers.corrections_in(ledger, review.remarks) if review.remarks.corrections else []
-
-
-def _review_in(store: Path, session: str, progress: Progress) -> "Review":
-    from lcm_tui.analysis.findings.review import review
-
-    return review(catalog.find(Store(store, create=False), session), progress)
+    if any(each.verdict == "not_found" for each in review.remarks.corrections):
+        return in_process(partial(corrections_in, remarks=review.remarks), ledger, progress)
+    return corrections_in(ledger, remarks=review.remarks) if review.remarks.corrections else []
 
 
 def _reviewed(ledger: Ledger, overview: Overview, step: int, progress: Progress) -> Overview:
     from lcm_tui.analysis.findings.review import review
     from lcm_tui.present.findings import SHOWN, headlines
 
-    if ledger.head().position < _LEAST_FOR_A_PROCESS:
-        found = review(ledger, progress)
-    else:
-        found = in_process(partial(_review_in, ledger.store.path, ledger.id), progress)
+    is_short = ledger.head().position < _LEAST_FOR_A_PROCESS
+    found = review(ledger, progress) if is_short else in_process(review, ledger, progress)
     lost: dict[int, list[str]] = {event.step: [] for event in overview.compactions if event.kind == "compaction"}
     for each in found.findings:
         if each.kind == "lost_words":

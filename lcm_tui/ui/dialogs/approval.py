@@ -36,13 +36,8 @@ class ApprovalDialog(Dialog[Choice]):
         if approval.program:
             allowing.append(("p", f"Always allow {one_line(approval.program, 10)}", "answer('program')"))
         if not is_plan:
-            allowing.append(
-                (
-                    "a",
-                    f"Always allow {'any command' if approval.kind == 'command' else approval.tool}",
-                    "answer('session')",
-                )
-            )
+            what = "any command" if approval.kind == "command" else approval.tool
+            allowing.append(("a", f"Always allow {what}", "answer('session')"))
         self.buttons = tuple(allowing)
         self.more_buttons = (
             ("n", "Keep planning" if is_plan else "No", "cancel"),

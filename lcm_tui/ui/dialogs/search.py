@@ -186,6 +186,9 @@ class _ListDialog(Dialog[T]):
     def action_move(self, rows: int) -> None:
         self._choices.action_move(rows)
 
+    async def on_input_submitted(self) -> None:
+        await self.run_action("go")
+
 
 class PromptSearch(_ListDialog[Select | TraceText]):
     buttons = (("⏎", "Read the hit", "go"), ("esc", "Close", "cancel"))
@@ -230,9 +233,6 @@ class PromptSearch(_ListDialog[Select | TraceText]):
     def _read(self, row: Row, found: str) -> None:
         self.close(Select(selectable(row), found, enter=True))
 
-    def on_input_submitted(self) -> None:
-        self.action_go()
-
     def action_go(self) -> None:
         self._go_when_found = self._listed != self._input.value
         if not self._go_when_found:
@@ -270,9 +270,6 @@ class TraceDialog(_ListDialog[str]):
         left: Line = [(f"#{asked.position:<4} ", "dim"), (asked.text, "" if asked.is_rule else "dim")]
         fate, tone = ("✗ dropped", "warn") if asked.is_dropped else ("✓ kept", "good")
         return Point(left, [(fate, tone if asked.is_rule else "dim")], partial(self.close, asked.text))
-
-    def on_input_submitted(self) -> None:
-        self.action_go()
 
     def action_go(self) -> None:
         if self._choices.cursor is not None:

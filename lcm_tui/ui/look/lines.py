@@ -181,12 +181,6 @@ def bar(share: float, width: int) -> str:
     return ("█" * full + " ▏▎▍▌▋▊▉"[eighths].strip()).ljust(width)
 
 
-def columns_chart(values: Sequence[int], top: float, rows: int) -> list[str]:
-    """A column for each value, in eighths of a cell, as rows from the top down."""
-    eighths = [max(1, round(value / top * rows * 8)) if value else 0 for value in values]
-    return ["".join(" ▁▂▃▄▅▆▇█"[max(0, min(8, level - row * 8))] for level in eighths) for row in reversed(range(rows))]
-
-
 def _slice(line: Line, start: int, end: int) -> Line:
     sliced: Line = []
     for text, words in line:

@@ -164,14 +164,8 @@ class ConversationPane(Pane, Rows):
         lines = [spread(head + first, facts, width), *([gutter, (" " * (margin - 1), ""), *line] for line in rest)]
         if entry == self.scene.reply:
             said = " given the prompt above, the model wrote "
-            lines.insert(
-                0,
-                [
-                    ("╌" * (margin - 1), "selected/50"),
-                    (said, "selected"),
-                    ("╌" * (width - margin - len(said)), "selected/50"),
-                ],
-            )
+            before, after = "╌" * (margin - 1), "╌" * (width - margin - len(said))
+            lines.insert(0, [(before, "selected/50"), (said, "selected"), (after, "selected/50")])
         if not self.is_brief and entry.origin in ("human", "agent") and not entry.calls:
             lines.append([gutter])
         return lines + [line for at in self._dividers(index + 1) for line in self._divider_lines(*at, margin, width)]

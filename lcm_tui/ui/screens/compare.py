@@ -17,10 +17,11 @@ from lcm_tui.core.strings import compact_number
 from lcm_tui.present.comparison import COLUMNS, description, legend
 from lcm_tui.store import catalog
 from lcm_tui.store.ledger import Ledger
-from lcm_tui.ui.look.lines import Line, bar, columns_chart, fit, key_hints, spread
+from lcm_tui.ui.look.lines import Line, bar, fit, key_hints, spread
 from lcm_tui.ui.scene import TraceText
 from lcm_tui.ui.state import Navigation
 from lcm_tui.ui.widgets.canvas import Bar, Canvas, Caption
+from lcm_tui.ui.widgets.chart import column as stacked
 from lcm_tui.ui.widgets.rows import Point, PointList
 from lcm_tui.ui.work import Guarded, Latest
 
@@ -51,8 +52,9 @@ class Curves(Canvas):
             words = SERIES_STYLES[number % len(SERIES_STYLES)]
             label: Line = [("▸ ", "bold"), (name, "bold")] if number == self._chosen else [(f"  {name}", "dim")]
             # A little headroom keeps neighbouring bands apart.
-            band = columns_chart(_peaks(values, columns), top * 1.1, rows)
-            lines += [[*fit(label if y == rows - 1 else [], _LABEL), (text, words)] for y, text in enumerate(band)]
+            band = zip(*(stacked([(words, peak)], top * 1.1, rows) for peak in _peaks(values, columns)), strict=True)
+            for y, cells in enumerate(band):
+                lines.append(fit(label if y == rows - 1 else [], _LABEL) + [cell or (" ", "") for cell in cells])
         calls = max(len(values) for _, values in self._series)
         scale: Line = [(f"{'':{_LABEL}}call 1 · tallest {compact_number(top)}", "faint")]
         return [*lines, spread(scale, [(f"{calls:,}", "faint")], width)]
@@ -63,7 +65,7 @@ def _peaks(values: Sequence[int], columns: int) -> list[int]:
     return [max(values[start : max(end, start + 1)], default=0) for start, end in pairwise(starts)]
 
 
-# One session under several strategies or windows, side by side.
+# The screen.
 
 _HINTS = key_hints(("⏎", "open the session, or trace a name"), ("tab", "missed names"), ("esc", "back"))
 _WIDE, _TALL = 100, 36

@@ -107,6 +107,7 @@ class SessionScreen(Guarded, Screen[None]):
         self._navigator, self._chatting, self._followed = navigator, chatting, followed
         self._returns: list[_Return] = []
         self._matches: Matches | None = None
+        state.after_poll.append(self._catch_up)
 
     def compose(self) -> ComposeResult:
         yield from (self._title, self._budget, self.panes, self.chart, self._status)
@@ -119,7 +120,8 @@ class SessionScreen(Guarded, Screen[None]):
         self._watcher.start(self._followed)
         self.state.change()
         self.call_after_refresh(self._reviewer.keep_current)
-        self.set_interval(_POLL_SECONDS, self._poll)
+        self.set_interval(_POLL_SECONDS, self.state.poll)
+        self.set_interval(_POLL_SECONDS, self._draw_bars)
 
     def on_unmount(self) -> None:
         self.state.playback.close()
@@ -146,12 +148,11 @@ class SessionScreen(Guarded, Screen[None]):
         self._title.repaint()
         self._status.show(can_go_back=bool(self._returns) or self._is_zoomed)
 
-    def _poll(self) -> None:
-        self.state.poll()
-        if self.is_active and not self.state.why_lost:
+    def _catch_up(self) -> None:
+        """With what is too slow to draw at every change."""
+        if self.is_active:
             self.chart.catch_up()
             self._title.add_up_cost()
-        self._draw_bars()
 
     # Keys and messages.
 

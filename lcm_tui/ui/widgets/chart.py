@@ -5,7 +5,6 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from itertools import groupby
-from pathlib import Path
 from typing import NamedTuple
 
 from textual import events
@@ -18,15 +17,14 @@ from lcm_tui.core.strings import compact_number, one_line
 from lcm_tui.engine.prompt.view import View, view_at
 from lcm_tui.present.clock import clock_of
 from lcm_tui.present.kinds import in_gauge_order, kind_colour
-from lcm_tui.store import catalog
-from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.ui.look.labels import compaction_label, event_name
 from lcm_tui.ui.look.lines import Line, Span, joined, key_hints, merged, spread, width_of
 from lcm_tui.ui.panes.base import SIDE_BY_SIDE_FROM
+from lcm_tui.ui.process import in_process
 from lcm_tui.ui.scene import Overview, Scene, Seek
 from lcm_tui.ui.widgets.canvas import Canvas
-from lcm_tui.ui.work import Latest, in_process
+from lcm_tui.ui.work import Latest
 
 # Which steps each column of the chart stands for.
 
@@ -193,9 +191,9 @@ class Sizes:
     def stacks(self, steps: list[int], shown: View) -> list[Stack]:
         self._stacks[shown.step] = _stack_of(shown.totals)
         if missing := [step for step in dict.fromkeys(steps) if step not in self._stacks]:
-            work = partial(_measure, self._ledger, missing)
+            work = partial(_measure, missing, self._ledger)
             if len(missing) * len(shown.context) > _LEAST_ROWS_FOR_A_PROCESS:
-                work = partial(in_process, partial(_measure_in, self._ledger.store.path, self._ledger.id, missing))
+                work = partial(in_process, partial(_measure, missing), self._ledger)
             self._job.run(tuple(missing), work, self._take)
         sizes, stacks = self._ledger.sizes(missing), []
         shape: Stack = [("chart", 1)]
@@ -232,11 +230,7 @@ def _stack_of(totals: dict[str, int]) -> Stack:
     return [(colour, sum(size for _, size in run)) for colour, run in groupby(layers, lambda layer: layer[0])]
 
 
-def _measure_in(store: Path, session: str, steps: list[int], progress: Progress) -> dict[int, Stack]:
-    return _measure(catalog.find(Store(store, create=False), session), steps, progress)
-
-
-def _measure(ledger: Ledger, steps: list[int], _: Progress) -> dict[int, Stack]:
+def _measure(steps: list[int], ledger: Ledger, _: Progress) -> dict[int, Stack]:
     def totals(step: int) -> dict[str, int]:
         # Through the screen's own ledger, the layout of every sample would stay in its cache.
         return view_at(Ledger(ledger.store, ledger.key, ledger.id), step, _MOST_MESSAGES).totals
