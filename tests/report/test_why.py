@@ -168,6 +168,7 @@ def test_the_line_for_a_habit_asks_for_that_habit():
     ("earlier", "last", "complaint", "evidence"),
     [
         ("The cart shows no tax.", "yes", "It's still broken.", "The cart shows no tax."),
+        ("Highlight empty fields.", "yes", "That doesn't work", "Highlight empty fields."),
         ("Rebase on main.", "Hello there, friend.", "no, we need to rebase on main", "Rebase on main."),
         ("Let's do TDD.", "Add the tax.", "No, write the test first.", "Let's do TDD."),
         ("log a linear issue", "Add the tax.", "No, not this change on this branch. Can we log a linear issue?", None),

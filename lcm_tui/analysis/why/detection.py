@@ -51,7 +51,7 @@ _STILL = _sign(
     "you say that it is still not right",
     r"""\b(?:(?<!that )(?<!would )(?<!will )(?<!we )still\b(?! (?:need|want|have to|be|fit|running|valid|relevant|
     works|working as))|yet again\b|same (?:error|issue|problem)|you\b[^.?!]{1,40}\bagain|not (?:fixed|resolved)|
-    didn't (?:fix|help|work|change))""",
+    didn't (?:fix|help|work|change)|(?<![^.!?] )(?:(?:it|that|this)(?:'s)? )?(?:does ?n.?t|is ?n.?t|not) work)""",
 )
 _IN_WORDS = (
     _SAID_BEFORE,
@@ -61,14 +61,14 @@ _IN_WORDS = (
         "you begin by objecting",
         r"""^\W*(?:(?:oh|ah|hm+|ok|uh+|um+)\W+)?(?:no+\b(?! (?:problem|worries|need|idea|rush))
         (?!.{0,20}\b(?:good|fine|thanks)\b)|nope|nah\b|wait\b|
-        stop\b|hold on|hang on|not (?:quite|really|that|like)|wrong|dude|bro\b|ugh|wtf|huh|what\?|whoa|woah|
-        let's pause)""",
+        stop\b|hold on|hang on|not (?!sure|yet|now|bad|a problem)|revert|undo|wrong|dude|bro\b|ugh|wtf|huh|what\?|
+        whoa|woah|let's pause)""",
     ),
     _sign(
         2.0,
         "you question what it did",
         r"""\b(?:why (?:(?:did|do|are|were|would|have)(?:n't)? (?:you|u)|(?:did|didn't|aren't|don't) we|
-        are we not)|what (?:are|were) you doing|what did you (?:just )?do|who (?:told|asked|said)|i (?:never|
+        are we not)|what (?:are|were|did|have) you (?:just )?do(?:ing|ne)?|who (?:told|asked|said)|i (?:never|
         didn't|did not) (?:say|said|ask|tell|told|want)\w*|(?:you|u)(?:'ve| have| just| also| only| are|
         're)* (?:didn't|did not|haven't|not|never|forgot|missed|broke|ignored|skipped|removed|deleted|dropped|
         changed|left|keep|wrote|said|marked|claimed|assumed|mis\w+|should(?:n't| not)? have|shouldn't|should not|
@@ -111,7 +111,7 @@ _IN_WORDS = (
         0.8,
         "you ask whether it should not be otherwise",
         rf"""{_CLAUSE}(?:isn|aren|shouldn|couldn|wouldn|can|didn|doesn|don)'t (?:we|you|it|this|that|there|the)\b|
-        are you sure""",
+        are you sure|what(?:'s| is) the point""",
     ),
     _sign(
         0.8,
@@ -180,9 +180,10 @@ _LONGEST_TYPED = 1500
 _PERSONAL = re.compile(r"\b(?:i|we|you|u|me|my|our|us|let'?s|please|pls)\b|\?")
 _FORBIDDEN = re.compile(r"\b(?:don'?t|do not|never|stop|(?:we|you|let'?s) not) (?:ever |use |run )?([a-z][\w-]{2,})")
 _LONGEST_IMPERSONAL = 200
+_ONLY_ASKS = re.compile(r"(?:is|are|do|does) (?!not)", re.IGNORECASE)
 _CLARIFYING = re.compile(r"(?:\w+\W+){0,2}i meant?\b", re.IGNORECASE)
 _OF_A_RULE = re.compile(
-    r"\b(?:rules?|instructions?|skill|(?:claude|agents)\.md|at the (?:very )?(?:start|beginning))\b", re.IGNORECASE
+    r"\b(?:rules?|instructions?|(?:claude|agents)\.md|at the (?:very )?(?:start|beginning))\b", re.IGNORECASE
 )
 _NEXT_TASK = re.compile(r"(?:and )?(?:also|then|now|next|btw|after that|(?:can|could) (?:you|u|we))\b")
 
@@ -205,7 +206,7 @@ class TypedMessage(NamedTuple):
             return "clarification"
         if _SAID_BEFORE in self.signs:
             return "rule" if _OF_A_RULE.search(self.text) else "repeat"
-        if _STILL in self.signs and not self.text.lower().startswith(("is ", "are ", "do ", "does ")):
+        if _STILL in self.signs and not _ONLY_ASKS.match(self.text):
             return "unfixed"
         return "repeat" if _REPEATS in self.signs else "complaint"
 

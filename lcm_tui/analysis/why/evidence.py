@@ -179,11 +179,11 @@ def _strength(subject: Subject, statement: Statement, words: list[float], names:
     strength = 1.8 * likeness * (1 if len(words) > 1 else 0.6)
     is_own = statement.source in _TYPED
     is_wish = statement.is_rule or bool(asks(statement.text) if is_own else gist_of(statement))
-    # The report of a fault asks for its fix, if the person says that it is still there.
-    is_open = is_wish or (is_own and subject.kind == "unfixed")
+    is_said_again = len(words) >= max(2, _MOST_OF_A_REQUEST * len(stems_in(statement.text)))
+    # A report or a fact asks for something too, if the person has to come back to it.
+    is_open = is_wish or (is_own and (subject.kind == "unfixed" or (subject.kind == "repeat" and is_said_again)))
     if not is_open or (subject.kind == "clarification" and not statement.is_rule):
         return min(strength + 0.3 * (back == 1), 0.9 * CONVINCING)
-    is_said_again = len(words) >= max(2, _MOST_OF_A_REQUEST * len(stems_in(statement.text)))
     if statement.source == "earlier_session" and not is_said_again:
         return min(strength, _WORTH_SHOWING * 2)  # Among all that was ever said, something always shares a few words.
     if statement.is_rule:
@@ -199,7 +199,7 @@ def _strength(subject: Subject, statement: Statement, words: list[float], names:
     is_clear = words or len(subject.words) <= 2 * _FEW_WORDS  # "Still broken" needs no word of the request.
     if subject.kind == "unfixed" and back == 1 and is_clear and stems_in(statement.text) - ROUTINE:
         return CONVINCING + strength + 0.1 * is_wish
-    pull = 0.9 if is_said_again or subject.kind in ("repeat", "unfixed") else 0.35
+    pull = 0.9 if is_said_again or subject.kind in ("repeat", "unfixed") else 0.45
     return strength + pull * nearness * (1 if words and is_wish else 0.8)
 
 

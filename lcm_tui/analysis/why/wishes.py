@@ -34,15 +34,12 @@ _LEAD = re.compile(
     re.IGNORECASE,
 )
 _ORDER = re.compile(
-    r"(?:add|answer|apply|be|build|bump|call|change|check|close|commit|copy|create|define|delegate|delete|do|drop|explain"
-    r"|file|find|finish|fix|follow|give|go|implement|include|install|keep|launch|link|list|log|look|make|merge|move"
-    r"|name|open|print|pull|push|put|raise|read|rebase|refactor|remove|rename|replace|reply|return|revert|review|run"
-    r"|save|send|set|show|skip|sort|spawn|split|squash|start|store|submit|switch|test|track|try|update|use|verify|wait"
-    r"|work|wrap|write)\b(?! (?:we|you|i|they|not|is|are|was)\b)",
+    r"(?:add|bump|commit|create|do|file|implement|keep|launch|link|log|make|merge|open|push|put|raise|rebase|run"
+    r"|spawn|squash|start|submit|track|update|use|work|write)\b(?! (?:we|you|i|they|not)\b)",
     re.IGNORECASE,
 )
 _WISHING = re.compile(
-    r"\b(?:please|pls|let['’]?s|(?:can|could|would|will)(?:n?['’]?t)? (?:you|u|we)|should|needs?|ha(?:ve|s) to"
+    r"\b(?:please|pls|let['’]?s|(?:can|could|would|will)(?:n?['’]?t)? (?:you|u|we)|should|shall|needs?|ha(?:ve|s) to"
     r"|we (?:can|could)|want|(?:i|we)(?:['’]d| would) like|prefer|expect\w*"
     r"|how about|instead|did(?: not|n['’]?t) (?:ask|say|tell))\b",
     re.IGNORECASE,
@@ -107,6 +104,11 @@ _OBLIGING = re.compile(
 )
 _FOREIGN = re.compile(r"[^\W\x00-\x7f]")
 _QUESTION = re.compile(r"(?:why|what|where|which|how(?! about)|(?:do|does|did|is|are) (?:we|you|it|th\w+))\b", re.I)
+_DESCRIBING = re.compile(
+    r"^(?:i|we|you|it|he|she|they|the|this|that|there|an?|my|our)\b"
+    r"|\b(?:is|are|was|were|has|does|did|found)(?:n['’]?t)?\b",
+    re.IGNORECASE,
+)
 _MOST_OF_A_RULE, _MOST_CLAUSES = 12, 3
 
 Mark = tuple[str, ...]
@@ -150,8 +152,9 @@ def _commands(rule: str) -> bool:
 
 def asks(text: str) -> bool:
     """Whether a sentence asks for something, where a question, a description or a pasted line does not."""
-    is_order = any(_ORDER.match(bare(clause)) for clause in _CLAUSE_END.split(text))
-    return not _QUESTION.match(bare(text)) and bool(is_order or _WISHING.search(text) or _commands(text))
+    clauses = [bare(clause) for clause in _CLAUSE_END.split(bare(text))]
+    is_order = not _DESCRIBING.search(clauses[0]) or any(map(_ORDER.match, clauses))
+    return not _QUESTION.match(clauses[0]) and bool(is_order or _WISHING.search(text) or _commands(text))
 
 
 @lru_cache(maxsize=4096)
