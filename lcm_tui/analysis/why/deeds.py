@@ -154,10 +154,10 @@ def _last_turn(history: History, position: int) -> list[tuple[int, Message]]:
 def _quoted(history: History, position: int, typed: str) -> int:
     """The last reply that has a run of the message's words, in any turn, unless the person had said them first."""
     runs = [run for run in _RUN_OF_WORDS.findall(typed[:_LONGEST_READ]) if len(run) >= _SHORTEST_RUN]
-    own = [text for at, text in history.typed if at < position][-MOST_REPLIES:]
+    own = [text[:_LONGEST_READ] for at, text in history.typed if at < position][-MOST_REPLIES:]
     runs = [run for run in runs[:: len(runs) // _MOST_RUNS + 1] if not any(run in text for text in own)]
     for at, reply in islice(_replies(history, position), MOST_REPLIES if runs else 0):
-        text = reply.prose.replace("*", "").replace("`", "") + written_in(reply)
+        text = reply.prose.replace("*", "").replace("`", "") + written_in(reply)[: 4 * _LONGEST_READ]
         if any(run in text for run in runs):
             return at
     return 0

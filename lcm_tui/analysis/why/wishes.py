@@ -67,6 +67,8 @@ _HABITS = {
     "Do not commit plans or notes.": rf"{_NOT} commit (?:\w+ ){{0,2}}(?:plan|doc|design|spec|note)s?\b",
     "Make small commits.": r"(?:atomic|small|separate|logical)(?:er)? commits|commit (?:after each|as you go)",
     "Run the checks before you commit.": r"(?:lint|test|fmt|format|check)\w*\b.{0,25} before (?:you )?(?:commit|push)",
+    "Watch CI after each push.": r"(?:watch|monitor|wait for|babysit) (?:the )?(?:ci|checks|pipeline)\b",
+    "Review your own changes.": r"(?:audit|review|double.check) (?:yourself|your (?:own )?(?:changes|work))",
     "Do not name yourself as a co-author.": rf"(?:{_NOT}|no|remove)\b.{{0,25}}co.?author",
     "Do not keep backward compatibility.": rf"(?:{_NOT}|no|without|drop)\b.{{0,25}} back(?:wards?)?.?compat",
     "Do not add needless comments.": rf"(?:{_NOT} add\w*|too many|unnecessary|useless|needless) comments",
