@@ -50,8 +50,8 @@ _STILL = _sign(
     1.6,
     "you say that it is still not right",
     r"""\b(?:(?<!that )(?<!would )(?<!will )(?<!we )still\b(?! (?:need|want|have to|be|fit|running|valid|relevant|
-    works|working as))|still (?:does|is|did|wo|ca)n't\b|yet again\b|same (?:error|issue|problem)|you\b[^.?!]{1,40}\bagain|
-    not (?:fixed|resolved)|
+    works|working as))|still (?:does|is|did|wo|ca)n't\b|yet again\b|same (?:error|issue|problem)|
+    you\b[^.?!]{1,40}\bagain|not (?:fixed|resolved)|
     didn't (?:fix|help|work|change)|(?<![^.!?] )(?:(?:it|that|this)(?:'s)? )?(?:does ?n.?t|is ?n.?t|not) work)""",
 )
 _IN_WORDS = (

@@ -284,7 +284,8 @@ class Sayings:
     def _skills(self) -> dict[int, str]:
         """By position, the text of those that were loaded: the result of the call, or what the client then added."""
         history, found = self._history, {}
-        calls = ((use.answered, use.block) for use in history.tool_uses if use.result)
+        uses = (use for use in history.tool_uses if "skill" in use.name.lower() or "SKILL.md" in use.action.subjects[0])
+        calls = ((use.answered, use.block) for use in uses if use.result)
         for position, kind, name in things_used(calls, history.typed):
             for each in history.messages[position - 1 : position + 1] if kind == "skill" else ():
                 if each.origin in ("tool", "injected") and each.size > _SMALLEST_SKILL:
