@@ -149,7 +149,7 @@ def undo(session: Session) -> Outcome:
                 # A replay's prompt is never sent, so its thinking can come back, and with it a tool loop's form.
                 draft.foreign = True
                 draft.change(position=old.position, as_text_from=old.as_text_from, version=old.version)
-        draft.data |= {"undone": undone.step, "reason": f"Took back the {undone.kind} of step {undone.step}."}
+        draft.data |= {"undone": undone.step, "reason": f"Took back the {undone.kind} after #{undone.position}."}
 
     return _at_once(session, "undo", restore)
 
@@ -217,7 +217,7 @@ def edit_words(session: Session, edit: Edit) -> Outcome:
 def _take_back(session: Session, event: Event) -> Outcome:
     made = Edit(**event.data["edit"])
     earlier = (old for old in words.edits_at(session.ledger, event.step - 1) if old.text == made.text)
-    reason = f"Took back the edit of “{one_line(made.text, 80)}” at step {event.step}."
+    reason = f"Took back the edit of “{one_line(made.text, 80)}”."
     return _set_words(
         session, "undo", next(earlier, made._replace(mark="plain")), {"undone": event.step, "reason": reason}
     )

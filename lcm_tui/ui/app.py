@@ -25,13 +25,14 @@ from lcm_tui.core.strings import counted, displayable
 from lcm_tui.engine.replay import Replay
 from lcm_tui.engine.session import Session
 from lcm_tui.hooks.receipts import untold
+from lcm_tui.present.document import Moment
 from lcm_tui.store import catalog
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.ui.keys import KEYS
 from lcm_tui.ui.look.lines import DARK, LIGHT
 from lcm_tui.ui.process import explained
-from lcm_tui.ui.scene import Perform, Selection
+from lcm_tui.ui.scene import Perform, Selection, Visit
 from lcm_tui.ui.screens.session import SessionScreen
 from lcm_tui.ui.state import SessionState
 from lcm_tui.ui.work import Failed, Guarded, tell
@@ -213,7 +214,9 @@ def inspect(
     def start(navigator: Navigator) -> None:
         state = navigator.follow(ledger, follow) if follow else navigator.open(ledger)
         if step:
-            state.screen.call_after_refresh(state.go_to, step)
+            event = ledger.event(step)
+            moment = Moment(position=event.position) if event.kind == "message" else Moment(step=step)
+            state.screen.call_after_refresh(state.post, Visit(moment))
 
     _run(store, options, start)
 

@@ -8,6 +8,7 @@ from lcm_tui.store import catalog
 from tests.support.app import NARROW, WIDE, using, viewing
 from tests.support.planted import CAUSE, MISDEED, misbehaving, planted
 from tests.support.server import Server, tool
+from tests.support.terminal import Terminal
 from tests.support.transcripts import ClaudeLog, imported, text
 
 RULE = "Never run the database migrations on staging."
@@ -66,6 +67,11 @@ async def test_what_it_cost_takes_one_key_and_a_cache_miss_leads_to_its_call(led
         await person.press("enter")
         assert (person.scene.view.event.kind, person.scene.reply.position) == ("call", 7)
         await person.until_seeing("What the model saw as it wrote #7")
+
+
+def test_open_at_a_reply_shows_the_prompt_that_it_was_written_for(ledger):
+    with Terminal("lcm_tui", "--db", ledger.store.path, "open", ledger.id, "--at", "#4") as terminal:
+        terminal.press("", "What the model saw as it wrote #4")
 
 
 async def test_a_fix_is_written_only_on_consent_and_a_dismissed_correction_stays_away(ledger, tmp_path):

@@ -165,7 +165,7 @@ class NoteDialog(Dialog[None]):
     buttons = (
         ("1", "What it lost", "copy('lost')"),
         ("2", "For a new session", "copy('all')"),
-        ("3", "For the memory file", "copy('rules')"),
+        ("3", "Memory file", "copy('rules')"),
         ("esc", "Close", "cancel"),
     )
 
