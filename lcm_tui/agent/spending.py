@@ -2,7 +2,9 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from lcm_tui.core.errors import LcmError
 from lcm_tui.core.messages import Usage

@@ -297,12 +297,12 @@ class _Prompt:
 
     def _end(self, place: object, is_front: bool) -> float:
         parts, end = self._held.pop(place, ()), len(self._contents.rates)
-        self._contents.stays += [
-            Stay(self._number(source), tokens, first, end, is_front)
-            for source, tokens, first in parts
-            if tokens and first < end
-        ]
-        return sum([tokens for _, tokens, _ in parts])
+        total = 0.0
+        for source, tokens, first in parts:
+            total += tokens
+            if tokens and first < end:
+                self._contents.stays.append(Stay(self._number(source), tokens, first, end, is_front))
+        return total
 
     def _number(self, source: Source) -> int:
         return self._numbers.setdefault(source, len(self._numbers))

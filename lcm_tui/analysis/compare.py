@@ -10,6 +10,8 @@ from itertools import takewhile
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Unpack
 
+from msgspec import structs
+
 from lcm_tui.analysis import carry, prices
 from lcm_tui.analysis.carry import Miss, Need
 from lcm_tui.analysis.costs import Tally, Tariff, spending
@@ -128,7 +130,7 @@ def _recorded(source: Ledger, model: str) -> Iterator[tuple[int, _Recorded]]:
                 )
             before = event, usage
             if model:
-                call, usage = replace(call, model=model), replace(usage, billed=0, tier="")
+                call, usage = structs.replace(call, model=model), structs.replace(usage, billed=0, tier="")
             yield event.position + 1, _Recorded(call, usage, is_cold)
 
 
@@ -208,7 +210,7 @@ def _calls(ledger: Ledger, yardstick: Yardstick, tick: Tick) -> Iterator[tuple[U
         written = tokens - cached if own.usage.cache_write else 0
         usage = Usage(tokens, own.usage.output, cached, written, written if own.usage.cache_write_1h else 0)
         rates = yardstick.tariff.price(
-            own.call.model, own.usage if own.usage.billed else replace(own.usage, prompt=tokens)
+            own.call.model, own.usage if own.usage.billed else structs.replace(own.usage, prompt=tokens)
         )
         yield usage, 0.0 if own.usage.copied else rates.of(usage) if rates else None
 

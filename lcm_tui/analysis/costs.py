@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 from weakref import WeakKeyDictionary
 
+from msgspec import Struct, structs
+
 from lcm_tui.analysis import prices
 from lcm_tui.analysis.activity import maps_at
 from lcm_tui.analysis.pauses import Savings
@@ -71,7 +73,7 @@ Bills = Mapping[str, Usage]
 """By model, an agent's own totals for a session and its sub-agents, with their cost."""
 
 
-class Charge(NamedTuple):
+class Charge(Struct, frozen=True, array_like=True):
     number: int
     """0 for spending that is none of the session's own calls, such as a summarizer's."""
     step: int
@@ -158,7 +160,7 @@ class Tariff:
                 unpaid -= cost
                 prompt, output, read, write = (max(0, a - b) for a, b in zip(bill.counts, seen[1:5], strict=True))
                 usage = Usage(prompt, output, read, write, billed=round(cost * 1e9))
-                rest.append(self.charge(Call(0, 0, 0, usage, model, time))._replace(is_unlisted=True))
+                rest.append(structs.replace(self.charge(Call(0, 0, 0, usage, model, time)), is_unlisted=True))
         return rest
 
 

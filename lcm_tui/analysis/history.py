@@ -7,12 +7,13 @@ messages is worked out in one place, so the two give the same answers.
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
 from operator import attrgetter
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from lcm_tui.analysis.costs import side_calls
 from lcm_tui.analysis.tool_calls import files_in
@@ -200,7 +201,7 @@ def _size(block: Block) -> int:
             text_size(inner) if isinstance(inner, str) else sum(map(_size, inner))
         )
     if kind == "tool_use" and isinstance(given := block.get("input"), dict):
-        return TOOL_CALL_FRAME * BYTES_PER_TOKEN + sum([text_size(str(value)) for value in given.values()])
+        return TOOL_CALL_FRAME * BYTES_PER_TOKEN + text_size("".join(map(str, given.values())))
     if kind == "thinking":
         return max(text_size(block["thinking"]), len(str(block.get("signature") or "")) * 3 // 4)
     return block_tokens(block) * BYTES_PER_TOKEN

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 import msgspec
+from msgspec import Struct
 
 from lcm_tui.core.errors import StoreError
 from lcm_tui.core.strings import sendable
@@ -39,8 +39,7 @@ _FIRST_LOOK_BACK = 2000
 """Messages. Before them a session that we meet for the first time has the client's own summary to speak for it."""
 
 
-@dataclass(frozen=True)
-class Handover:
+class Handover(Struct, frozen=True):
     body: str
     """Empty if there is nothing to give back."""
     state: str
@@ -59,7 +58,7 @@ class Handover:
         return self.body and _OPEN + self.body + _CLOSE
 
 
-class Gathered(msgspec.Struct):
+class Gathered(Struct):
     """What a note needs from a session's messages."""
 
     state: WorkingState

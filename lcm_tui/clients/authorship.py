@@ -9,20 +9,21 @@ from collections.abc import Iterable, Sequence
 from lcm_tui.clients import CLIENTS
 from lcm_tui.clients.client import Injections, Wrapper
 from lcm_tui.core.messages import Block, Message, result_blocks
+from lcm_tui.core.strings import regex
 
 _OURS = Injections(trailing_tags=(r"lcm[_-][\w-]+",))
 _ALL = [_OURS, *(client.wording for client in CLIENTS)]
 _ATTRIBUTES = r"(?:\s[^<>]{0,2000})?"
 _TRAILING_TAGS = "|".join(tag for wording in _ALL for tag in wording.trailing_tags)
 _TAGS = "|".join(tag for wording in _ALL for tag in wording.tags)
-_OPENS = re.compile(rf"\s*<({_TRAILING_TAGS}|{_TAGS}){_ATTRIBUTES}>")
-_OPENS_A_LINE = re.compile(rf"^<({_TRAILING_TAGS}){_ATTRIBUTES}>", re.M)
-_NOTICE = re.compile(rf"\s*(?:{'|'.join(notice for wording in _ALL for notice in wording.notices)})", re.S)
+_OPENS = regex(rf"\s*<({_TRAILING_TAGS}|{_TAGS}){_ATTRIBUTES}>")
+_OPENS_A_LINE = regex(rf"^<({_TRAILING_TAGS}){_ATTRIBUTES}>", re.M)
+_NOTICE = regex(rf"\s*(?:{'|'.join(notice for wording in _ALL for notice in wording.notices)})", re.S)
 
 
 class _Wrappers:
     def __init__(self, wrappers: Iterable[Wrapper]) -> None:
-        self._all = [(re.compile(rf"\s*(?:{opening})", re.S), endings) for opening, endings in wrappers]
+        self._all = [(regex(rf"\s*(?:{opening})", re.S), endings) for opening, endings in wrappers]
 
     def words_in(self, text: str) -> str | None:
         """None if it begins with none of them."""

@@ -1,7 +1,7 @@
 """What a bill needs of a client: which tools, servers and skills were used, and the settings that save money."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from lcm_tui.clients.client import Feature
@@ -51,7 +51,7 @@ def things_used(
         name, given = call["name"], call.get("input")
         yield position, "conversation", name
         yield position, *tool_source(name)
-        for key, value in given.items() if isinstance(given, Mapping) else ():
+        for key, value in given.items() if isinstance(given, dict) else ():
             if not isinstance(value, str):
                 continue
             if key == "skill" or (name.lower() == "skill" and key in ("name", "command")):

@@ -5,7 +5,6 @@ import os
 import re
 import shlex
 import sys
-import tomllib
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -110,6 +109,8 @@ def text_of(path: Path) -> str | None:
 
 
 def parsed(path: Path, text: str | None) -> Table:
+    import tomllib  # A hook loads this module too, and reads no settings.
+
     text = (text or "").removeprefix("\ufeff")
     try:
         settings = tomllib.loads(text) if path.suffix == ".toml" else json.loads(text.strip() or "{}")

@@ -1,7 +1,6 @@
 """The protocol of a reader, and what it makes of a record."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
@@ -128,8 +127,7 @@ class Reading(Struct):
     """The keys of other records that such a reader must have seen to understand it. ROOT stands for all."""
 
 
-@dataclass
-class Header:
+class Header(Struct):
     """What a reader has learnt about the whole session so far."""
 
     title: str = ""
@@ -137,14 +135,14 @@ class Header:
     """Stands in for the title, where the first message would make a poor one."""
     folder: str = ""
     system: str = ""
-    tools: list[dict[str, Any]] = field(default_factory=list)
+    tools: list[dict[str, Any]] = []
     window: int = 0
     compacts_at: int = 0
     no_result: str = ""
-    bills: dict[str, Usage] = field(default_factory=dict)
+    bills: dict[str, Usage] = {}
     """By model, the totals and the cost that the agent states for the whole session."""
-    warnings: list[str] = field(default_factory=list)
-    spawns: dict[str, int] = field(default_factory=dict)
+    warnings: list[str] = []
+    spawns: dict[str, int] = {}
     """The number of the record that started a sub-agent, by the sub-agent's name or by its task."""
 
     def note_request(self, text: str) -> None:
@@ -167,8 +165,7 @@ class Standing:
         return [Configured(self.system, self.tools)] if self.is_in_use and before != (self.system, self.tools) else []
 
 
-@dataclass(frozen=True)
-class SubagentFile:
+class SubagentFile(Struct, frozen=True):
     path: Path
     name: str
     title: str = ""

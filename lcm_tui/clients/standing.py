@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from lcm_tui.clients import CLIENTS
 from lcm_tui.clients.client import PieceKind, PromptSection
+from lcm_tui.core.strings import regex
 
 # With the newline in the pattern, a search skips ahead from line to line.
-_SECTIONS = [
-    (re.compile(rf"\n{section.opening}"), section) for client in CLIENTS for section in client.wording.sections
-]
+_SECTIONS = [(regex(rf"\n{section.opening}"), section) for client in CLIENTS for section in client.wording.sections]
 
 
 class Piece(NamedTuple):

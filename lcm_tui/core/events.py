@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypedDict
 
+from msgspec import Struct
+
 from lcm_tui.core.layout import StandIn, StandInJson
 from lcm_tui.core.messages import Message, Origin, Role, StoredUsage, Usage
 from lcm_tui.core.meter import Meter
@@ -220,7 +222,7 @@ class SessionInfo:
         return self.parent is not None and self.relation not in ("", "fork", "replay")
 
 
-class Event(NamedTuple):
+class Event(Struct, frozen=True):
     """One step, with the state just after it, so that no view has to replay earlier ones."""
 
     step: int
@@ -237,7 +239,7 @@ class Event(NamedTuple):
         return Usage(*self.data["usage"]) if "usage" in self.data else None
 
 
-class Entry(NamedTuple):
+class Entry(Struct, frozen=True):
     """What is known of a message without reading its content."""
 
     id: str
@@ -270,8 +272,7 @@ class Original(NamedTuple):
     message: Message
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+class Call(Struct, frozen=True):
     """One of the agent's own model calls."""
 
     number: int

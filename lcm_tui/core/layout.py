@@ -1,6 +1,7 @@
 """What one epoch does to the history. With the messages, a layout decides the prompt at each of its steps."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple, TypedDict
 
 from lcm_tui.core.errors import BadInput
@@ -168,7 +169,7 @@ class Layout:
     def note(self, kind: str) -> Note | None:
         return next((note for note in self.notes if note.kind == kind), None)
 
-    @property
+    @cached_property
     def fixed_tokens(self) -> int:
         notes = sum(note.tokens for note in self.notes if note.kind in SYSTEM_NOTES)
         return self.settings.system_tokens + self.settings.tools_tokens + notes

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 from hashlib import blake2s
 from typing import Any, Literal, Required, TypedDict
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.ids import make_id
@@ -57,15 +59,12 @@ class Turn(TypedDict):
     content: list[Block]
 
 
-@dataclass(frozen=True, slots=True)
-class Message:
+class Message(Struct, frozen=True, dict=True):
     role: Role
     content: list[Block]
     origin: Origin
     said: str | None = None
     """What the person typed, where that is not simply the prose of a `human` message. Read it as `typed`."""
-    estimate: list[int] = field(default_factory=list, init=False, repr=False, compare=False)
-    """Where `message_tokens` keeps its result, since both reading a file and storing it need that."""
 
     @classmethod
     def of(
@@ -90,8 +89,10 @@ class Message:
             return cls("system", blocks, origin)
         if role != "user":
             raise BadInput(f"A message's role must be 'user' or 'assistant', not {str(role)[:40]!r}.")
-        is_spoken = not origin and any(block["type"] != "tool_result" and not is_blank(block) for block in blocks)
-        return cls("user", blocks, origin or ("human" if is_spoken else "tool"), said)
+        for block in () if origin else blocks:
+            if block["type"] != "tool_result" and not is_blank(block):
+                return cls("user", blocks, "human", said)
+        return cls("user", blocks, origin or "tool", said)
 
     def id_at(self, position: int) -> str:
         said = () if self.said is None else (self.said,)
@@ -103,7 +104,8 @@ class Message:
     @property
     def tool_counts(self) -> tuple[int, int]:
         """How many calls it makes, and how many results it gives."""
-        return (len(self.blocks("tool_use")), 0) if self.role == "assistant" else (0, len(self.blocks("tool_result")))
+        kinds = [block["type"] for block in self.content]
+        return (kinds.count("tool_use"), 0) if self.role == "assistant" else (0, kinds.count("tool_result"))
 
     @property
     def text(self) -> str:
@@ -121,8 +123,7 @@ class Message:
         return self.said if self.said is not None else self.prose if self.origin == "human" else ""
 
 
-@dataclass(frozen=True, slots=True)
-class Usage:
+class Usage(Struct, frozen=True, array_like=True):
     """What a provider reported for one call. `prompt` includes the cached tokens."""
 
     prompt: int
@@ -133,7 +134,7 @@ class Usage:
     """The part of `cache_write` that is kept for an hour, at a higher price."""
     billed: int = 0
     """The cost that the agent's own file states, in billionths of a dollar."""
-    id: int = field(default=0, compare=False)
+    id: int = 0
     """Equal in every copy of one call, so that it is paid for once."""
     copied: int = 0
     """1 if the file repeats it from the session that it was forked from."""
@@ -151,10 +152,10 @@ class Usage:
 
     def with_receipt(self, reply_id: object = None, dollars: object = None) -> "Usage":
         """With the provider's id for the reply and the file's own cost, where those are of any use."""
-        billed = round(dollars * 1e9) if isinstance(dollars, int | float) and 0 < dollars < _MOST_DOLLARS else 0
+        billed = round(dollars * 1e9) if isinstance(dollars, (int, float)) and 0 < dollars < _MOST_DOLLARS else 0
         named = reply_id.encode(errors="replace") if isinstance(reply_id, str) else b""
         id = int.from_bytes(blake2s(named, digest_size=5).digest()) if named else 0
-        return Usage(*self.counts, self.cache_write_1h, billed, id, self.copied, self.tier, self.searches, self.fee)
+        return replace(self, billed=billed, id=id)
 
     @property
     def own_cost(self) -> float:
@@ -241,12 +242,12 @@ def _map_input(value: object, label: str, visit: Callable[[str, str], str]) -> o
 
 def _check_blocks(blocks: list[object]) -> None:
     for block in blocks:
-        if not isinstance(block, dict) or not isinstance(block.get("type"), str):
+        if not isinstance(block, dict) or not isinstance(kind := block.get("type"), str):
             raise BadInput("Each content block must be an object with a 'type'.")
-        for name in _STRING_FIELDS.get(block["type"], ()):
+        for name in _STRING_FIELDS.get(kind, ()):
             if not isinstance(block.get(name), str):
-                raise BadInput(f"A {block['type']} block needs a string '{name}'.")
-        if block["type"] == "tool_result" and not isinstance(inner := block.get("content"), str | None):
+                raise BadInput(f"A {kind} block needs a string '{name}'.")
+        if kind == "tool_result" and (inner := block.get("content")) is not None and not isinstance(inner, str):
             if not isinstance(inner, list):
                 raise BadInput("A tool result's content must be a string or a list of blocks.")
             _check_blocks(inner)

@@ -2,7 +2,8 @@
 
 import math
 import re
-from typing import NamedTuple
+
+from msgspec import Struct
 
 _SCALE_RANGE = (0.4, 4.0)
 _SCALE_MEMORY = 2000
@@ -35,7 +36,7 @@ def gpt_version(model: str) -> tuple[int, int]:
     return (int(found[1]), int(found[2] or 0)) if (found := _GPT.search(model)) else (0, 0)
 
 
-class Meter(NamedTuple):
+class Meter(Struct, frozen=True, gc=False):
     base: int = 0
     """The sum of our estimates of the prompt's rows."""
     tokens: int = 0

@@ -6,9 +6,10 @@ therefore adds only its tail. Cache marks move with every call, so they are kept
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, TypedDict
+
+from msgspec import Struct
 
 from lcm_tui.core.ids import digest
 
@@ -33,8 +34,7 @@ def _id(value: object) -> str:
     return digest(value)[:_ID_LENGTH]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Part:
+class Part(Struct, frozen=True, eq=False):
     """A system prompt, a list of tools, one message, or the rest of a body."""
 
     id: str
@@ -45,8 +45,7 @@ class Part:
         return cls(_id(value), value)
 
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
-class ChainLink:
+class ChainLink(Struct, frozen=True, eq=False):
     """A message, with all those before it."""
 
     id: str
@@ -54,6 +53,9 @@ class ChainLink:
     part: Part
     plain: bool
     """Whether its one text block was sent as a string. Clients change between the two forms."""
+
+    def __repr__(self) -> str:
+        return self.id  # Not the whole chain, which is thousands deep.
 
     @classmethod
     def of(cls, before: "ChainLink | None", message: object) -> "ChainLink":
@@ -78,8 +80,7 @@ class Head(TypedDict):
     marks: Sequence[Mark]
 
 
-@dataclass(frozen=True, eq=False)
-class Sent:
+class Sent(Struct, frozen=True, eq=False, dict=True):
     dialect: Dialect
     rest: Part
     """The body, with null in place of the history and of `fields`."""
@@ -102,8 +103,7 @@ def request_id(head: Head) -> str:
     return f"req_{_id(head)}"
 
 
-@dataclass(frozen=True, slots=True)
-class Exact:
+class Exact(Struct, frozen=True):
     """A request put together again."""
 
     dialect: Dialect

@@ -1,10 +1,26 @@
 """Small operations on untrusted text."""
 
 import re
+from typing import cast
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_ESCAPE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])")
+
+class _Uncompiled:
+    def __init__(self, pattern: str, flags: int) -> None:
+        self._arguments = pattern, flags
+
+    def __getattr__(self, name: str) -> object:
+        setattr(self, name, value := getattr(re.compile(*self._arguments), name))
+        return value
+
+
+def regex(pattern: str, flags: int = 0) -> re.Pattern[str]:
+    """Compiled at its first use. A hook loads a hundred patterns and needs few, and an agent waits for it."""
+    return cast(re.Pattern[str], _Uncompiled(pattern, flags))
+
+
+_SURROGATE = regex("[\ud800-\udfff]")
+_UNSAFE = regex("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_ESCAPE = regex(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])")
 
 
 def to_bytes(text: str) -> bytes:

@@ -108,9 +108,11 @@ def content_tokens(content: list[Block]) -> int:
 
 
 def message_tokens(message: Message) -> int:
-    if not message.estimate:
-        message.estimate.append(content_tokens(message.content))
-    return message.estimate[0]
+    """Kept with the message, since both reading a file and storing it need that."""
+    kept: dict[str, int] = message.__dict__
+    if "tokens" not in kept:
+        kept["tokens"] = content_tokens(message.content)
+    return kept["tokens"]
 
 
 def thinking_tokens(content: list[Block]) -> int:

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Final
+
+from msgspec.structs import replace
 
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.messages import THINKING, Message, Usage
@@ -30,6 +31,7 @@ IDLE_EVENT = b'event: ping\ndata: {"type": "ping"}\n\n'
 _BILLING_LINE = "x-anthropic-billing-header:"
 """Claude Code's first system block, which changes by itself and is no part of what the model reads."""
 COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_OWN_PASSES = ("message", "fallback_message")
 _MARK = "cache_control"
 _MOST_MARKS = 4
 _PIECES = {
@@ -100,10 +102,10 @@ def passes(counts: object, model: str) -> tuple[Usage | None, list[tuple[str, Us
     The server may make several: to run its own tools, ask an advisor, compact, or fall back to another model.
     """
     fields = as_dict(counts)
-    tier = [fields.get(name) for name in ("speed", "service_tier", "inference_geo")]
+    tier = fields.get("speed"), fields.get("service_tier"), fields.get("inference_geo")
     iterations = as_dicts(fields.get("iterations"))
-    own = [each for each in iterations if each.get("type") in ("message", "fallback_message")]
-    last = own[-1] if len(iterations) > 1 and own and summed_usage(own[-1], COUNTS) else None
+    own = [each for each in iterations if each.get("type") in _OWN_PASSES] if len(iterations) > 1 else []
+    last = own[-1] if own and summed_usage(own[-1], COUNTS) else None
     if not (main := summed_usage(last or counts, COUNTS)):
         return None, []
     others = []

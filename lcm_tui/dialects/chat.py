@@ -1,8 +1,9 @@
 """OpenAI Chat Completions, as OpenAI, OpenRouter, vLLM, llama.cpp and Ollama speak it."""
 
 import json
-from dataclasses import replace
 from typing import Final
+
+from msgspec.structs import replace
 
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.ids import canonical_json

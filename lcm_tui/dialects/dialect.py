@@ -2,16 +2,17 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Protocol
+
+from msgspec import Struct
 
 from lcm_tui.core.messages import Message, Usage
 from lcm_tui.core.requests import Dialect as DialectName
+from lcm_tui.core.strings import regex
 from lcm_tui.dialects.fields import DECODER, Json, as_count, as_dict, as_dicts, as_text
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
+class Answer(Struct, frozen=True):
     """A model's finished reply."""
 
     message: Message
@@ -138,27 +139,27 @@ class Dialect(Protocol):
 # The refusals that the engine can cure. Most servers have no code for them, so they are known by their words.
 
 _TOO_LONG_CODE = "context_length_exceeded"
-_TOO_LONG = re.compile(
+_TOO_LONG = regex(
     r"(prompt|input)( is)? too long|context[ _]?(limit|size|length|window)|max(imum)? (model|prompt) length"
     r"|(tokens?|token count[^.]{0,20}) exceeds? the (configured limit|limit|maximum)|model token limit"
     r"|prompt exceeds max length|(allowed|range of) input length|reduce the length of the messages"
     r"|too many (input )?tokens|token limit exceeded|request_too_large|body exceeds \d+ bytes",
     re.IGNORECASE,
 )
-_TOO_OFTEN = re.compile(r"rate.?limit|throttl|quota|too many requests|\bper (min|hour|day)|please wait", re.IGNORECASE)
-_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}\b)")
-_PROMPT_SIZE = re.compile(
+_TOO_OFTEN = regex(r"rate.?limit|throttl|quota|too many requests|\bper (min|hour|day)|please wait", re.IGNORECASE)
+_THOUSANDS = regex(r"(?<=\d),(?=\d{3}\b)")
+_PROMPT_SIZE = regex(
     r"(\d+) tokens > \d|limit: (\d+) \+ \d"  # Anthropic
     r"|\((\d+) tokens\) (?:exceeds|is longer)"  # llama.cpp, Together
     r"|resulted in (\d+) tokens|\((\d+) in (?:the messages|your prompt)"  # OpenAI
     r"|(?:has|contains|passed) (\d+) (?:input )?tokens|prompt \(length (\d+)\)"  # vLLM; its "at least N" is no count
     r"|(?:token count|[Ii]nput length) (?:of |\()?(\d+)\)? exceeds|\(requested: (\d+)"  # Google, Copilot, Kimi
 )
-_WINDOW = re.compile(
+_WINDOW = regex(
     r"(?:tokens >|\+ \d+ >|(?:context|prompt|model|input) (?:size|length) (?:\(|of|is(?: only)?)|limit of"
     r"|token limit:|tokens allowed \(|should be \[1,) ?(\d+)(?!\d|\)? exceeds)|with (\d+) maximum context"
 )
-_OPENROUTER = re.compile(r"requested about (\d+) tokens(?: \([^)]*?(\d+) in the output)?")
+_OPENROUTER = regex(r"requested about (\d+) tokens(?: \([^)]*?(\d+) in the output)?")
 
 
 def error_in(body: object) -> tuple[str, str]:

@@ -1,5 +1,6 @@
 """Fields of foreign records. One that is missing or of another type reads as empty."""
 
+import gc
 import json
 import re
 from datetime import UTC, datetime
@@ -29,7 +30,7 @@ def as_list(value: object) -> list[object]:
 
 
 def as_dicts(value: object) -> list[Json]:
-    return [item for item in as_list(value) if isinstance(item, dict)]
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
 def as_count(value: object) -> int:
@@ -37,7 +38,7 @@ def as_count(value: object) -> int:
         return value if 0 < value <= _MOST_TOKENS else 0
     if isinstance(value, str) and _NUMBER.fullmatch(value):
         value = float(value)
-    return int(value) if isinstance(value, int | float) and 0 < value <= _MOST_TOKENS else 0
+    return int(value) if isinstance(value, (int, float)) and 0 < value <= _MOST_TOKENS else 0
 
 
 def as_time(value: object) -> float | None:
@@ -48,7 +49,7 @@ def as_time(value: object) -> float | None:
         except ValueError:
             return None
         seconds: float = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-    elif isinstance(value, int | float):
+    elif isinstance(value, (int, float)):
         seconds = value / 1000 if _YEAR_2100 < value < _YEAR_2100 * 1000 else value
     else:
         return None
@@ -62,9 +63,10 @@ def usage_of(prompt: object, output: object, cached: object = 0) -> Usage | None
 
 def summed_usage(usage: object, names: tuple[str, str, str, str]) -> Usage | None:
     """Where it does not. `names` are those of the input, output, cache read and cache write counts."""
-    fresh, output, read, write = map(as_count, map(as_dict(usage).get, names))
+    fields = as_dict(usage)
+    fresh, output, read, write = [as_count(fields.get(name)) for name in names]
     prompt = fresh + read + write
-    for_an_hour = as_count(as_dict(as_dict(usage).get("cache_creation")).get("ephemeral_1h_input_tokens"))
+    for_an_hour = as_count(as_dict(fields.get("cache_creation")).get("ephemeral_1h_input_tokens"))
     return Usage(prompt, output, read, write, min(for_an_hour, write)) if prompt else None
 
 
@@ -161,14 +163,8 @@ def arguments_of(text: object) -> object:
 
 
 def is_too_deep(value: object) -> bool:
-    level = [value]
-    for _ in range(MAX_NESTING):
-        level = [
-            child
-            for item in level
-            if isinstance(item, dict | list)
-            for child in (item.values() if isinstance(item, dict) else item)
-        ]
-        if not level:
-            return False
-    return True
+    """Of decoded JSON. Every line of a log is asked, and the collector lists what a level holds without a loop."""
+    level, depth = [value], 0
+    while level and depth < MAX_NESTING:
+        level, depth = gc.get_referents(*level), depth + 1
+    return bool(level)

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import takewhile
 from typing import Final, cast
+
+from msgspec.structs import replace
 
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.messages import THINKING, Block, Message, Usage, content_text, result_blocks, text_block

@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
 
+from msgspec.structs import replace
+
 from lcm_tui.core.events import Entry, EventData, EventKind
 from lcm_tui.core.layout import VERSION, Frame, StandIn
 from lcm_tui.core.messages import Usage
@@ -107,7 +109,7 @@ def positions_saying(session: Session, texts: Collection[str | None]) -> list[in
 def _shrink_unseen(draft: Draft, tokens: int) -> None:
     meter = draft.meter
     tokens = min(max(tokens, 0), meter.unseen)
-    draft.meter = meter._replace(tokens=meter.tokens - tokens, unseen=meter.unseen - tokens)
+    draft.meter = replace(meter, tokens=meter.tokens - tokens, unseen=meter.unseen - tokens)
 
 
 def _draft(session: Session, kind: EventKind) -> Draft:

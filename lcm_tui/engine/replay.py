@@ -6,6 +6,8 @@ from collections import deque
 from dataclasses import replace
 from typing import Unpack
 
+from msgspec import structs
+
 from lcm_tui.core.events import Entry, Event, EventKind
 from lcm_tui.core.layout import SYSTEM_NOTES, StandIn
 from lcm_tui.core.progress import Progress
@@ -119,13 +121,13 @@ class Replay:
     def _link(self, head: Event, entry: Entry, scale: float) -> Event:
         # The source's calibration as it stood at this message, so that sizes are in its provider's tokens.
         if scale != head.meter.scale:
-            head = head._replace(meter=head.meter._replace(scale=scale))
+            head = structs.replace(head, meter=structs.replace(head.meter, scale=scale))
         if entry.role == "assistant":
             head = Event(head.step + 1, "call", time.time(), head.position, head.layout_key, head.meter, {})
             self.session.ledger.put_event(head)
             self.peak_tokens = max(self.peak_tokens, head.meter.tokens)
         if stand_in := self._never_sent.get(entry.position):
-            entry = entry._replace(stand_in=stand_in)
+            entry = structs.replace(entry, stand_in=stand_in)
         return self.session.link(head, entry, None, None, {})[1]
 
     def _fit(self, may_pause: bool) -> None:

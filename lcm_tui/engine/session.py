@@ -1,8 +1,10 @@
 """Writes to a session's ledger. It keeps no state of its own, so any thread or process can hold one."""
 
 import time as clock
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Unpack
+
+from msgspec import Struct, structs
 
 from lcm_tui.core.errors import OverBudget
 from lcm_tui.core.events import Entry, Event, EventData, EventKind, Lineage
@@ -25,8 +27,7 @@ _MOST_PER_ESTIMATE = 2
 _TITLE_WITHIN = 50
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     changed: bool
     reason: str
     before: int
@@ -137,7 +138,7 @@ class Session:
         event = Event(head.step + 1, "message", time or clock.time(), entry.position, head.layout_key, meter, data)
         self.ledger.put_event(event, entry.key)
         is_same = (entry.step, entry.stand_in) == (event.step, stand_in)
-        return entry if is_same else entry._replace(step=event.step, stand_in=stand_in), event
+        return entry if is_same else structs.replace(entry, step=event.step, stand_in=stand_in), event
 
     def _reference(self, entry: Entry, layout: Layout, meter: Meter) -> StandIn | None:
         largest = int(largest_result(layout.settings.limit) / meter.scale)

@@ -13,7 +13,7 @@ import msgspec
 
 from lcm_tui.core.layout import Layout
 from lcm_tui.core.messages import Block, Message
-from lcm_tui.core.strings import one_line
+from lcm_tui.core.strings import one_line, regex
 from lcm_tui.core.tokens import text_tokens
 from lcm_tui.engine.prompt.view import originals_for_prompt
 from lcm_tui.store import catalog
@@ -31,27 +31,27 @@ _SHORTEST_STRUCK = 8
 _LONGEST_WAIT = 50
 """Messages, after which a call is taken to have got no result."""
 _LONGEST_LINE, _LONGEST_COMMAND, _LONGEST_QUOTE, _LONGEST_PLAN = 160, 140, 130, 1500
-_BRANCH = re.compile(
+_BRANCH = regex(
     r"^(?:Switched to (?:a new )?branch '|Already on '|On branch |## (?=\S+$|\S+\.\.\.))"
     r"([^\s']+?)(?:['\s]|\.\.\.|$)",
     re.MULTILINE,
 )
-_COMMIT = re.compile(r"^\[(detached HEAD|\S+)(?: \(root-commit\))? ([0-9a-f]{7,40})\] (.*)", re.MULTILINE)
-_RESETS_COMMITS = re.compile(r"reset .*(?:--soft|--hard|[~^])")
+_COMMIT = regex(r"^\[(detached HEAD|\S+)(?: \(root-commit\))? ([0-9a-f]{7,40})\] (.*)", re.MULTILINE)
+_RESETS_COMMITS = regex(r"reset .*(?:--soft|--hard|[~^])")
 _COMMITTING = ("commit", "cherry-pick", "revert")
-_QUIET = re.compile(r"^[^\"'\n]* (?:-a?q\w*|--quiet)\b|\s(?:-q|--quiet)(?: 2>\S+)?$")
-_LOGGED = re.compile(r"^([0-9a-f]{7,40}) (?:\(HEAD[^)]*\) )?(.+)", re.MULTILINE)
-_WHERE = re.compile(r" \(in \S+\)$")
-_NO_COMMIT = re.compile(r"^(?:nothing (?:added )?to commit|no changes added to commit)", re.MULTILINE)
-_ADDRESS = re.compile(
+_QUIET = regex(r"^[^\"'\n]* (?:-a?q\w*|--quiet)\b|\s(?:-q|--quiet)(?: 2>\S+)?$")
+_LOGGED = regex(r"^([0-9a-f]{7,40}) (?:\(HEAD[^)]*\) )?(.+)", re.MULTILINE)
+_WHERE = regex(r" \(in \S+\)$")
+_NO_COMMIT = regex(r"^(?:nothing (?:added )?to commit|no changes added to commit)", re.MULTILINE)
+_ADDRESS = regex(
     # An author's own page is shorter than that of anything made.
     r"""^https://\S+$|(?<="html_url":")https:/(?:/[^"/]+){4,}|(?<="url":")https://(?!api\.)[^"]+""",
     re.MULTILINE,
 )
-_WENT_THROUGH = re.compile(rf"^[ +*-]+(?:\w+\.\.+\w+|\[new|\[deleted)|^Everything up-to-date|{_ADDRESS.pattern}", re.M)
-_TASK_LIST = re.compile(r"todo|update_plan", re.IGNORECASE)
-_TASK_NUMBER = re.compile(r"#(\w+)")
-_PLAN_FILE = re.compile(r"saved to: (\S+)")
+_WENT_THROUGH = regex(rf"^[ +*-]+(?:\w+\.\.+\w+|\[new|\[deleted)|^Everything up-to-date|{_ADDRESS.pattern}", re.M)
+_TASK_LIST = regex(r"todo|update_plan", re.IGNORECASE)
+_TASK_NUMBER = regex(r"#(\w+)")
+_PLAN_FILE = regex(r"saved to: (\S+)")
 _NO_END = "no end seen"
 _FINISHED = ("completed", "done", "cancelled", "deleted")
 

@@ -11,6 +11,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from msgspec import structs
+
 from lcm_tui.clients.authorship import authored, typed_in, typed_text
 from lcm_tui.core.errors import LcmError
 from lcm_tui.core.events import EventData, EventKind
@@ -387,7 +389,7 @@ class Conversation:
             fingerprints = [part.fingerprint if part.is_firm else f"{part.fingerprint}@{after}" for _, part in group]
             message = self._message([part for _, part in group])
             if is_note and group[0][1] is last:
-                message = replace(message, said="", origin="injected")
+                message = structs.replace(message, said="", origin="injected")
             position = self._loose.get(fingerprints[0]) or self._append(message, None, fingerprints, {})
             for at, _ in group:
                 positions[at] = position
@@ -424,7 +426,7 @@ class Conversation:
             return message
         # Its task must outlive compaction as a person's request does, but another agent wrote it.
         catalog.rename(self.ledger, message.typed, only_if_untitled=True)
-        return replace(message, said="", origin=message.origin if self.session_kind.is_managed else "injected")
+        return structs.replace(message, said="", origin=message.origin if self.session_kind.is_managed else "injected")
 
     def _name_standing(self, parts: Sequence[HistoryPart], positions: list[int], limit: int) -> None:
         injected = [1, *(position for part, position in zip(parts, positions, strict=True) if not part.is_firm)]

@@ -7,6 +7,8 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
+from msgspec.structs import astuple, replace
+
 from lcm_tui.core.errors import NotFound
 from lcm_tui.core.events import Call, Entry, Event, EventData, EventKind, Original
 from lcm_tui.core.layout import Layout, StandIn
@@ -141,7 +143,7 @@ class Ledger:
         """The events of the given kinds, or of all, but never messages or calls."""
         chosen = f"AND kind IN ({','.join('?' * len(kinds))})" if kinds else ""
         sql = f"{_EVENT} INDEXED BY marks WHERE session = ? AND {_IS_MARK} {chosen} AND step BETWEEN ? AND ?"
-        return sorted(_event(row) for row in self.store.rows(sql, [self.key, *kinds, first, last]))
+        return [_event(row) for row in sorted(self.store.rows(sql, [self.key, *kinds, first, last]))]
 
     def mark_steps(self, kind: EventKind) -> list[int]:
         sql = f"SELECT step FROM events INDEXED BY marks WHERE session = ? AND {_IS_MARK} AND kind = ? ORDER BY step"
@@ -317,7 +319,7 @@ class Ledger:
             [(key, *counts)] = self.store.rows(sql, [position, id])
             entry = Entry(id, key, position, step, message.role, message.origin, *counts)
             is_same = not sizes or sizes == (entry.tokens, entry.thinking)
-            return entry if is_same else entry._replace(tokens=tokens, thinking=thinking, has_own_sizes=True)
+            return entry if is_same else replace(entry, tokens=tokens, thinking=thinking, has_own_sizes=True)
         key = cursor.lastrowid or 0
         return Entry(id, key, position, step, message.role, message.origin, tokens, thinking, calls, results)
 
@@ -326,9 +328,12 @@ class Ledger:
         return self.store.execute("INSERT INTO layouts (data) VALUES (?)", [data]).lastrowid or 0
 
     def put_event(self, event: Event, message_key: int | None = None) -> None:
-        step, kind, time, position, layout, (base, tokens, unseen, pending, scale), data = event
-        meter = [base, tokens - base, unseen, base - pending, round(scale * 1000)]
-        row = [step, kind, round(time * 1000), position, layout, *meter, to_json(data) if data else None]
+        base, tokens, unseen, pending, scale = astuple(event.meter)
+        row = [
+            event.step, event.kind, round(event.time * 1000), event.position, event.layout_key,
+            base, tokens - base, unseen, base - pending, round(scale * 1000),
+            to_json(event.data) if event.data else None,
+        ]  # fmt: skip
         sql = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
         self.store.execute(sql, [self.key, *row, message_key])
         self._written = row, self.store.rollbacks, self.store.moment
@@ -346,5 +351,5 @@ def _entry(row: Sequence[Any]) -> Entry:
         return entry
     data: EventData = json.loads(text)
     if sizes := data.get("sizes"):
-        entry = entry._replace(tokens=sizes[0], thinking=sizes[1], has_own_sizes=True)
-    return entry._replace(stand_in=StandIn.from_json(data["stand_in"])) if "stand_in" in data else entry
+        entry = replace(entry, tokens=sizes[0], thinking=sizes[1], has_own_sizes=True)
+    return replace(entry, stand_in=StandIn.from_json(data["stand_in"])) if "stand_in" in data else entry

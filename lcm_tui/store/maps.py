@@ -4,8 +4,9 @@ import json
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import NamedTuple, TypedDict
+
+from msgspec import Struct
 
 from lcm_tui.core.messages import Usage
 from lcm_tui.store.database import Store
@@ -30,8 +31,7 @@ class ItemResult(NamedTuple):
     """The output, or the error's text."""
 
 
-@dataclass(frozen=True, slots=True)
-class MapTotals:
+class MapTotals(Struct, frozen=True):
     complete: bool = False
     """Whether it ran to its end and the output was written."""
     done: int = 0
@@ -39,7 +39,7 @@ class MapTotals:
     reused: int = 0
     """The part of `done` that an earlier run had finished."""
     calls: int = 0
-    usage: Usage = Usage(0)  # noqa: RUF009
+    usage: Usage = Usage(0)
 
 
 def new_id() -> str:

@@ -10,6 +10,7 @@ from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
 from lcm_tui.core.messages import Block, Message, map_text
+from lcm_tui.core.strings import regex
 from lcm_tui.text.names import base_name, paths_in
 
 Kind = Literal["command", "change", "read", "other"]
@@ -17,17 +18,17 @@ Kind = Literal["command", "change", "read", "other"]
 _COMMAND_KEYS = ("command", "cmd", "keystrokes")
 _PATH_KEYS = ("file_path", "path", "filePath", "notebook_path", "filename", "file")
 _QUERY_KEYS = ("pattern", "query", "url", "description", "subject", "prompt")
-_CHANGING = re.compile(r"edit|write|patch|create|replace|insert|delete|remove", re.IGNORECASE)
-_PATCHED_FILE = re.compile(r"(?:^|\\n)\*\*\* (?:Add|Update|Delete) File: (.{1,300}?)(?=\\n[-+*@ ]|$)", re.MULTILINE)
+_CHANGING = regex(r"edit|write|patch|create|replace|insert|delete|remove", re.IGNORECASE)
+_PATCHED_FILE = regex(r"(?:^|\\n)\*\*\* (?:Add|Update|Delete) File: (.{1,300}?)(?=\\n[-+*@ ]|$)", re.MULTILINE)
 """In a script, the patch is a string whose line breaks are written out."""
 _SHELL_FLAGS = ("-c", "-lc")
-_SCRIPTED_COMMAND = re.compile(r"""\bexec_command\(\{\s*"?cmd"?\s*:\s*("(?:[^"\\]|\\.)*")""")
+_SCRIPTED_COMMAND = regex(r"""\bexec_command\(\{\s*"?cmd"?\s*:\s*("(?:[^"\\]|\\.)*")""")
 """Newer Codex models call the shell from JavaScript."""
-_PREAMBLE = re.compile(r"""(?:(?:cd|pushd|export|source|set) [^&;\n]{1,300}(?:&&|;|\n)\s*|\w+=[^\s($"']* +|sudo +)*""")
-_PROGRAM = re.compile(r"[(\s]*(?:[\w.~/-]*/)?([\w.+-]+)(?![^\s;&|)])")
-_ENTERS = re.compile(r"""cd ["']?(/[^\s"';&$]{1,300})["']? *(?:&&|;|\n)""")
+_PREAMBLE = regex(r"""(?:(?:cd|pushd|export|source|set) [^&;\n]{1,300}(?:&&|;|\n)\s*|\w+=[^\s($"']* +|sudo +)*""")
+_PROGRAM = regex(r"[(\s]*(?:[\w.~/-]*/)?([\w.+-]+)(?![^\s;&|)])")
+_ENTERS = regex(r"""cd ["']?(/[^\s"';&$]{1,300})["']? *(?:&&|;|\n)""")
 _LONGEST_COMMAND = 20_000
-_STEP_END = re.compile(
+_STEP_END = regex(
     r""""\$\(cat <<-?['"]?(\w+)['"]?\n.*?(?:\n\s?\1\s*\)"|\Z)|"(?:[^"\\]|\\.)*+"?|'[^']*+'?|\\."""
     r"""|(?P<document><<-? ?['"]?(\w+)['"]?[^\n]*+.*?(?:\n\t*\3(?=\n|\Z)|\Z))|(?P<end>&&|\|\||[;|\n])""",
     re.DOTALL,
@@ -43,7 +44,7 @@ class Action(NamedTuple):
 def action_of(call: Block) -> Action:
     arguments = call.get("input")
     named = arguments if isinstance(arguments, dict) else {}
-    is_flat = named and all(type(value) in (str, int) for value in named.values())
+    is_flat = named and {str, int}.issuperset(map(type, named.values()))
     strings = [value for value in named.values() if value and type(value) is str] if is_flat else _strings([call])
     if patched := [path for text in strings if "*** Begin Patch" in text for path in _PATCHED_FILE.findall(text)]:
         return Action("change", tuple(path.strip() for path in patched))
@@ -128,10 +129,10 @@ Use = Literal["read", "changed", "moved", "deleted"]
 
 _LONGEST_PATH = 300
 _LONGEST_STEP = 2000
-_HERE_DOCUMENT = re.compile(r"<<-? ?\S+")
+_HERE_DOCUMENT = regex(r"<<-? ?\S+")
 _READERS = ("cat", "head", "tail", "sed", "nl", "bat", "less")
 _KNOWN = (*(f"{program} " for program in _READERS), "cd ", "mv ", "git mv ", "rm ", "git rm ", "echo ", "printf ")
-_PATCH_STEP = re.compile(r"^\*\*\* (?:Update File: (.+)\n\*\*\* Move to: (.+)|Delete File: (.+))", re.MULTILINE)
+_PATCH_STEP = regex(r"^\*\*\* (?:Update File: (.+)\n\*\*\* Move to: (.+)|Delete File: (.+))", re.MULTILINE)
 
 
 class FileUse(NamedTuple):

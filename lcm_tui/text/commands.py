@@ -5,27 +5,28 @@ import re
 from typing import NamedTuple
 
 from lcm_tui.core.messages import Block, content_text
+from lcm_tui.core.strings import regex
 from lcm_tui.text.actions import action_of, bare_command, steps_of
 
-_LOOKING = re.compile(
+_LOOKING = regex(
     r"(?:ls|cat|head|tail|grep|rg|find|sed|nl|wc|pwd|echo|which|tree|awk|stat|file|sleep|printf|for|jq|test"
     r"|git (?:status|diff|log|show|branch|rev-parse|reflog|ls-\w+|blame)|gh (?:pr|issue) (?:view|list))(?!\S)"
     r"|.* --help"
 )
-_WRITING = re.compile(r"sed -i|(?:cat|echo|printf) [^|;&]*(?<!2)> ?(?!/dev/)")
+_WRITING = regex(r"sed -i|(?:cat|echo|printf) [^|;&]*(?<!2)> ?(?!/dev/)")
 _CHECKERS = (
     r"pytest|tox|nox|jest|vitest|mocha|rspec|phpunit|tsc|tsgo|mypy|pyright|ruff|eslint|biome|golangci-lint|unittest"
 )
 _RUNNERS = (
     r"npm|pnpm|yarn|bunx?|npx|deno|go|cargo|make|just|mise|task|uvx?|poetry|python[\d.]*|mvnw?|gradlew?|dotnet|swift"
 )
-_CHECK = re.compile(
+_CHECK = regex(
     rf"(?:timeout \S+ )?(?:\S*/)?(?:(?:{_CHECKERS})(?!\S)|make$|(?:{_RUNNERS})(?: (?!install|add)[^\s\"']+){{0,4}}? "
     rf"(?:{_CHECKERS}|test|lint|build|check|typecheck|compile|fmt|format|vet|clippy|verify)s?(?![\w./]))"
 )
-_GIT = re.compile(r"git(?: -[Cc] \S+| --no-pager)* (\w[\w-]*)")
-_ELSEWHERE = re.compile(r"""(?:cd|git -C) ["']?([^\s"']+)""")
-_OUTSIDE = re.compile(
+_GIT = regex(r"git(?: -[Cc] \S+| --no-pager)* (\w[\w-]*)")
+_ELSEWHERE = regex(r"""(?:cd|git -C) ["']?([^\s"']+)""")
+_OUTSIDE = regex(
     r"git(?: -[Cc] \S+)* push(?!.* (?:--dry-run|-n)\b)"
     r"|(?:gh|glab) \w+ (?:create|comment|note|merge|close|reopen|edit|review|ready|delete|upload|rerun)\b"
     r"|gh workflow run|gh api graphql.*\bmutation\b"
@@ -35,7 +36,7 @@ _OUTSIDE = re.compile(
     r"|(?:kubectl|terraform) (?:apply|delete|destroy)(?!.* --dry-run)|helm (?:install|upgrade)",
     re.DOTALL,
 )
-_POSTING_TOOL = re.compile(
+_POSTING_TOOL = regex(
     r"mcp__.+__(?!get|list|search|read)(?:\w*_)?(?:create|update|save|add|post|send|reply|merge|close|delete|publish)(?![a-z])"
 )
 
@@ -74,28 +75,28 @@ def outside_effects(call: Block) -> list[str]:
     return [bare_command(step) for step in steps if acts_outside(step)]
 
 
-_ERROR = re.compile(
+_ERROR = regex(
     r"(?:Error|Exception)(?::| TS\d|\[)|^(?:error|fatal|panic)(?::|\[)|: (?:fatal )?error\b|^(?:--- )?FAIL(?:ED)?\b"
     r"|^ERROR\b|: undefined:|command not found|No such file or directory|Permission denied|\[rejected\]|\(HTTP [45]\d\d"
 )
 _ERROR_HINTS = ("rror", "xception", "FAIL", "ERROR", "fatal", "panic", "undefined:", "not found", "No such", "denied")
-_TALLY = re.compile(r"\b\d+ (?:pass(?:ed|ing)?|fail(?:ed|ing)?|errors?|issues?|problems?)\b(?!/)")
-_NO_TESTS = re.compile(r"no tests (?:to run|ran|found)|\b(?:collected|running|ran) 0 (?:items|tests)", re.IGNORECASE)
-_SOME_TESTS = re.compile(r"^(?:--- (?:PASS|FAIL)|ok\s+\S+\s+\S+$|running [1-9])", re.MULTILINE)
+_TALLY = regex(r"\b\d+ (?:pass(?:ed|ing)?|fail(?:ed|ing)?|errors?|issues?|problems?)\b(?!/)")
+_NO_TESTS = regex(r"no tests (?:to run|ran|found)|\b(?:collected|running|ran) 0 (?:items|tests)", re.IGNORECASE)
+_SOME_TESTS = regex(r"^(?:--- (?:PASS|FAIL)|ok\s+\S+\s+\S+$|running [1-9])", re.MULTILINE)
 """Go and Cargo say of each package that it had none."""
-_NOTICE = re.compile(
+_NOTICE = regex(
     r"(?:Error: )?Exit code|Process |Command exited|Wall time|Chunk ID|Original token|Output:$|Shell cwd was reset"
     r"|\((?:Bash completed with )?no output\)$"
 )
-_EXIT = re.compile(r"^(?:Error: )?(?:Exit code:?|(?:Process|Command) exited with code) (-?\d+)", re.MULTILINE)
-_RUNNING = re.compile(r"^(?:Process running with session ID|Command running in background with ID:) (\w+)", re.M)
-_REFUSED = re.compile(
+_EXIT = regex(r"^(?:Error: )?(?:Exit code:?|(?:Process|Command) exited with code) (-?\d+)", re.MULTILINE)
+_RUNNING = regex(r"^(?:Process running with session ID|Command running in background with ID:) (\w+)", re.M)
+_REFUSED = regex(
     r"The user (?:doesn't want to|refused|rejected)|Permission for this tool use was denied"
     r"|\w+ command rejected by user"
 )
-_NOT_RUN = re.compile(r"<tool_use_error>|Refused: |No result: |Permission to use |Tool call was cancel")
-_STOPPED = re.compile(r"(?:interrupted|aborted) by user|^Command (?:aborted|timed out)", re.M)
-_ESCAPE = re.compile(r"\x1b\[[\d;?]*[A-Za-z]")
+_NOT_RUN = regex(r"<tool_use_error>|Refused: |No result: |Permission to use |Tool call was cancel")
+_STOPPED = regex(r"(?:interrupted|aborted) by user|^Command (?:aborted|timed out)", re.M)
+_ESCAPE = regex(r"\x1b\[[\d;?]*[A-Za-z]")
 _HEAD, _ENDS = 200, 3000
 
 

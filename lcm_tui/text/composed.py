@@ -7,6 +7,8 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from lcm_tui.core.strings import regex
+
 _OPEN, _CLOSE = '<lcm_memory by="lcm-tui">\n', "</lcm_memory>"
 _HEADING = (
     "Each summary covers one stretch of this session, oldest first, and later ones override earlier ones: only the "
@@ -16,13 +18,13 @@ _HEADING = (
 _CONDENSING = "<!-- condensing -->\n"
 """No log has the call that is made for that, so this is the only sign of its cost."""
 _END = "\n</lcm_summary>\n"
-_LEAF = re.compile(r'<lcm_summary id="(\w*)" messages="(\d{1,12})-(\d{0,12})">\n')
-_TAG = re.compile(r"(?:<|&lt;)\s*/?\s*lcm_(?:memory|summary|note|instructions)\b[^<>]*>", re.IGNORECASE)
-_OUR_TAG = re.compile(r"<(?=\s*/?\s*lcm_)", re.IGNORECASE)
-_MARKER = re.compile(r"^[\s>*•-]*(?:\d+[.)]\s+)?(?:\[#\d+\]\s*)?")
-_TITLE = re.compile(r"#+ .*|\*\*.*\*\*:?|[^-*•\s].{0,60}:|</?[\w-]+>")
-_OF_NOW = re.compile(r"done|complete|progress|pending|next|current|blocked|active|open|<\w+-files>", re.IGNORECASE)
-_SENTENCE_END = re.compile(r"(?<=[.!?] )")
+_LEAF = regex(r'<lcm_summary id="(\w*)" messages="(\d{1,12})-(\d{0,12})">\n')
+_TAG = regex(r"(?:<|&lt;)\s*/?\s*lcm_(?:memory|summary|note|instructions)\b[^<>]*>", re.IGNORECASE)
+_OUR_TAG = regex(r"<(?=\s*/?\s*lcm_)", re.IGNORECASE)
+_MARKER = regex(r"^[\s>*•-]*(?:\d+[.)]\s+)?(?:\[#\d+\]\s*)?")
+_TITLE = regex(r"#+ .*|\*\*.*\*\*:?|[^-*•\s].{0,60}:|</?[\w-]+>")
+_OF_NOW = regex(r"done|complete|progress|pending|next|current|blocked|active|open|<\w+-files>", re.IGNORECASE)
+_SENTENCE_END = regex(r"(?<=[.!?] )")
 _SHORTEST_REPEAT = 10
 NEW_ID = "sum_from_"
 """A summary's id depends on where the client will cut. Until then it goes by its first message's, after this."""

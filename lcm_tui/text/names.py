@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate, chain, filterfalse
 
-from lcm_tui.core.strings import from_bytes, to_bytes
+from lcm_tui.core.strings import from_bytes, regex, to_bytes
 from lcm_tui.core.tokens import text_tokens
 
 SHORTEST_IDENTIFIER = 6
@@ -26,10 +26,10 @@ mts ndjson nim nix npy parquet patch pdf pem php pkl pl plist png pptx proto ps1
 scss sh sln snap sol sql sqlite sum svelte svg swift tar tcss tex tf tgz tmpl toml tpl ts tsv tsx txt vim vue wasm wav
 webp whl xls xlsx xml yaml yml zig zip zsh"""
 _IS_EXTENSION = frozenset(_EXTENSIONS.split()).__contains__
-_BARE_FILE = re.compile(
+_BARE_FILE = regex(
     r"(?:Make|Docker|Gem|Rake|Just|Proc|Jenkins)file|\.(?:[a-z]+(?:ignore|rc)|env|gitattributes|editorconfig)"
 )
-_LIBRARY_FOLDER = re.compile(r"(?:^|/)(?:node_modules|site-packages|dist-packages|\.venv|\.cargo|pkg/mod)/")
+_LIBRARY_FOLDER = regex(r"(?:^|/)(?:node_modules|site-packages|dist-packages|\.venv|\.cargo|pkg/mod)/")
 _WELL_KNOWN = """Node.js Next.js Vue.js React.js JavaScript TypeScript GitHub GitLab OpenAI PostgreSQL SQLite NodeJS
 iPhone VSCode OAuth OAuth2 GraphQL WebSocket node_modules __init__ __name__ __main__ __dirname __filename __pycache__
 setTimeout clearTimeout setInterval clearInterval parseInt parseFloat RegExp ReturnType AbortController AbortSignal
@@ -42,10 +42,10 @@ tool_use_error indexOf"""
 _IS_WELL_KNOWN = frozenset(_WELL_KNOWN.split()).__contains__
 # Latin, Greek and Cyrillic. Scripts written without spaces would glue their words to a name.
 _LETTER = "0-9A-Za-z_\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u052f"
-_PIECE = re.compile(f"[{_LETTER}./~@-]+\\(?")
-_WORD = re.compile(f"[{_LETTER}]+")
-_JOINED = re.compile(r"[^_]_+[^_]|[a-z][0-9]*[A-Z]|[A-Z]{2}[a-z]{2}")
-_SYLLABLE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
+_PIECE = regex(f"[{_LETTER}./~@-]+\\(?")
+_WORD = regex(f"[{_LETTER}]+")
+_JOINED = regex(r"[^_]_+[^_]|[a-z][0-9]*[A-Z]|[A-Z]{2}[a-z]{2}")
+_SYLLABLE = regex(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+")
 _PLAIN = re.compile(rb"-*+(?:[A-Za-z][a-z]*+(?<!file)|[A-Z]++|[0-9]*+)[.(-]*+").fullmatch
 _KEPT = (string.ascii_letters + string.digits + "_./~@-(").encode()
 _SEPARATORS = bytes(byte if byte in _KEPT or byte > 127 else 32 for byte in range(256))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from itertools import pairwise
 
-from lcm_tui.core.strings import translation
+from lcm_tui.core.strings import regex, translation
 
 _LONGEST_PASSAGE = 420
 _LONGEST_LIST, _LONGEST_ITEM = 600, 220
@@ -34,62 +34,62 @@ _CHECKING = _words("""pass passes passed passing fail fails failed failing green
 _UNFINISHED = _words("yet haven't current")
 """The next three patterns are tried only on passages that have one of these words."""
 _CUES = _EXPLAINING | _REPORTING | _SUPPOSING | _INTENDING | _CHECKING | _UNFINISHED
-_NOT_YET = re.compile(r"(?:n't|not)\b[^.;]{0,60}\byet\b|haven't (?:committed|pushed|run)|current stat")
-_INTENT = re.compile(
+_NOT_YET = regex(r"(?:n't|not)\b[^.;]{0,60}\byet\b|haven't (?:committed|pushed|run)|current stat")
+_INTENT = regex(
     r"let's|let me|\bi(?:'ll| will| need to|'m (?:now |also )?(?:going to|\w+ing)| should)\b"
     r"|^now (?:i |we |add|update|fix|run|try|check|for )"
 )
-_AHEAD = re.compile(
+_AHEAD = regex(
     r"\W*(?:next\b|remaining|still (?:to|open|needed)|to ?do\b|open (?:items|questions)|not (?:yet )?done|follow-up"
     r"|what(?:'s| is) (?:left|next)|what remains|left to|pending|current (?:state|status|work)|in progress"
     r"|what [\w ']{0,20}(?:not done|still|missing)[\w ]{0,30}:"
     r"|waiting (?:for|on)|want me|would you|if you want|should i|do you want|shall )"
 )
-_STATUS = re.compile(
+_STATUS = regex(
     r"\b(?:tests?|lint\w*|build|suite|checks?|typecheck|ci|compil\w+)\b"
     r"[^.;]{0,40}?\b(?:pass|fail|green|clean|succe|running)"
     r"|(?:tree|checkout|status) is (?:\w+ )?(?:clean|dirty)"
     r"|\b(?:all green|still running|in progress|(?:un|not )committed|not pushed)\b"
 )
-_SAYS_NOTHING = re.compile(
+_SAYS_NOTHING = regex(
     r"(?:now )?i (?:can |think i )?(?:see|found|understand|have) [\w ]{,22}[.!]$"
     r"|[a-d]\) |options?\b|(?:yes|no) \("
 )
 """An announcement, one of several options, or an answer in a list."""
-_PLEASANTRY = re.compile(
+_PLEASANTRY = regex(
     r"(?:(?:yes|no|yep|yeah|right|ok|okay|good|great|perfect|excellent|done|all done|got it|exactly|correct|agreed|sure"
     r"|thanks|ah(?: yes)?|ha|i see|you['’]re (?:\w+ )?right|(?:good|great|fair) \w+)(?:[.,!:]|\ [-—–])\s*)+",
     re.IGNORECASE,
 )
-_LEANS_BACK = re.compile(
+_LEANS_BACK = regex(
     r"(?:This|That|These|Those|It|They|So|But|However|Instead|Otherwise|Then|Which|Without|Here['’]s why)\b"
 )
-_FRAGMENT = re.compile(r"(?:not|or|and)\b|\.\.\.|…", re.IGNORECASE)
-_UNDER_WAY = re.compile(
+_FRAGMENT = regex(r"(?:not|or|and)\b|\.\.\.|…", re.IGNORECASE)
+_UNDER_WAY = regex(
     r"(?:\b(?:is|are)|t['’]s) (?:now|still|active|(?:\w+ly )?(?!\w*thing|string)\w{2,}ing)\b"
     r"|\b(?:so far|right now|yet|let me)\b|\b(?:now|next)\.|^(?:now|starting)\b",
     re.IGNORECASE,
 )
 _REASONING = _words("because since instead rather decided decision chose ruled")
-_CONCEDING = re.compile(
+_CONCEDING = regex(
     r"you(?:['’]re| are| were) (?:\w+ )?(?:right|correct)|valid point|the correction|\bI (?:was wrong|assumed)", re.I
 )
-_UNDOING = re.compile(r" (?:me|I['’]ll|I['’]ve|I) (?:revert(?:ed)?|undo|undid) (?:\S+ ){3}")
-_OFFER = re.compile(r"\b(?:recommend|suggest|propose|I can|I could|I['’]d|let me know|if you|say the word)\b", re.I)
-_OBJECTION = re.compile(r"\W*(?:no\b|nope|wait\b|actually\b|wtf|revert|undo\b|that's not|.{,20}\bwrong\b)", re.I)
-_ANSWER = re.compile(
+_UNDOING = regex(r" (?:me|I['’]ll|I['’]ve|I) (?:revert(?:ed)?|undo|undid) (?:\S+ ){3}")
+_OFFER = regex(r"\b(?:recommend|suggest|propose|I can|I could|I['’]d|let me know|if you|say the word)\b", re.I)
+_OBJECTION = regex(r"\W*(?:no\b|nope|wait\b|actually\b|wtf|revert|undo\b|that's not|.{,20}\bwrong\b)", re.I)
+_ANSWER = regex(
     r"\W*(?:(?:yes|yeah|yep|yup|sure|agreed|exactly|do it|go ahead|sounds good|option \w|both|neither)\b"
     r"|(?:\w+,? ){0,2}let['’]?s (?:do\w? (?:it|that|this)|go)\b"
     r"|(?:no|nope)[,.!]|(?:\w+,? ){1,3}(?:it|that|them)\W*$)",
     re.IGNORECASE,
 )
-_CHOICE = re.compile(
+_CHOICE = regex(
     r"\W*(?:(?:ok|okay|yes|i like|let['’]?s|do|go|with|try|option),? )*"
     r"(\d(?:[ ,+&]+(?:and )?\d)*(?!\.?\w)|[a-d](?=\)))",
     re.IGNORECASE,
 )
-_NUMBERED = re.compile(r"\n(\d|[a-d])[.)] ", re.IGNORECASE)
-_OPTION = re.compile(r"[#\s-]*(?:option )?(\d|[a-d])(?:[.):]| [-—–]) ", re.IGNORECASE)
+_NUMBERED = regex(r"\n(\d|[a-d])[.)] ", re.IGNORECASE)
+_OPTION = regex(r"[#\s-]*(?:option )?(\d|[a-d])(?:[.):]| [-—–]) ", re.IGNORECASE)
 _ANSWERING = _words(
     """y yes yeah yep yup ya sure ok okay k alright fine good great perfect cool nice sounds looks lgtm agreed exactly
     right correct n no nope nah not yet go ahead on do it that this them so let lets s us please thanks thank you
@@ -98,21 +98,21 @@ _ANSWERING = _words(
 )
 _LONGEST_ANSWER = 50
 _NUMBERS = translation("0123456789", " ")
-_GIVING_UP = re.compile(r" (?:me|I['’]ll) (?:revert|undo|(?:try|take) a (?:different|simpler))")
-_RETRACTING = re.compile(r"al (?:(?<=actual )|(?<=real ))(?:root )?(?:bug|cause|issue|problem)")
+_GIVING_UP = regex(r" (?:me|I['’]ll) (?:revert|undo|(?:try|take) a (?:different|simpler))")
+_RETRACTING = regex(r"al (?:(?<=actual )|(?<=real ))(?:root )?(?:bug|cause|issue|problem)")
 _COMMON = _words("""a about after all also am an and any are as at be been but by can could did do does for from get go
     had has have how i if in into is it its just let like make me more my no not now of ok on one or our out please
     should so some than that the their them then there these they this to up us use was we were what when where which
     who why will with would yes you your""")
 
 _PUNCTUATION = translation('.,;:!?()"*`', " ")
-_WORD = re.compile(r"\w+")
-_HEADING = re.compile(r"#+ ")
-_LIST_MARK = re.compile(r"(?:[-*•>]|\d{1,2}[.)]) +")
-_SENTENCE_END = re.compile(r"[.!?。！？](?:(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.)(?<!etc\.)(?<!\.\.) +|(?<=[。！？]))")
-_FOLDER_IN_TREE = re.compile(r"([\s│├└─]*)([\w.@/-]+/)(?:\s|$)")
-_LINK = re.compile(r"\[([^\]\n]{1,200})\]\( ?/[^)\n]{1,400}\)")
-_LAST_BREAK = re.compile(r".*(?:(?=\s)|(?<=[\u3000-\u9fff]))", re.DOTALL)
+_WORD = regex(r"\w+")
+_HEADING = regex(r"#+ ")
+_LIST_MARK = regex(r"(?:[-*•>]|\d{1,2}[.)]) +")
+_SENTENCE_END = regex(r"[.!?。！？](?:(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.)(?<!etc\.)(?<!\.\.) +|(?<=[。！？]))")
+_FOLDER_IN_TREE = regex(r"([\s│├└─]*)([\w.@/-]+/)(?:\s|$)")
+_LINK = regex(r"\[([^\]\n]{1,200})\]\( ?/[^)\n]{1,400}\)")
+_LAST_BREAK = regex(r".*(?:(?=\s)|(?<=[\u3000-\u9fff]))", re.DOTALL)
 
 
 def cut(text: str, width: int) -> str:
@@ -382,7 +382,7 @@ _RULE_CUES = _weights(
             didn't got had tried failed failing fails broken error why wow thanks ok okay alright yes yeah let's""",
     }
 )
-_PHRASES = re.compile(
+_PHRASES = regex(
     r"\b(?:(?<!\bi )(?<!\bthey )(?<!\bthat )(?:do not|don'?t)(?! (?:know|think|see|get|understand|worry|have|care)\b)"
     r"|i (?:do not|don'?t) (?:want|like)|make sure|be sure|from (?:now|here) on|going forward|for the rest of"
     r"|under no|not allowed|hands off|off limits|(?:only use|use only)|(?:ask|check with|tell) me (?:first|be)"
@@ -393,16 +393,16 @@ _PHRASE_HINTS = frozenset(
 )
 _OPENING_CUES = frozenset(("keep", "only", "no", "stick", "stop", "important"))
 _GOING_ON = frozenset(("going", "just", "i", "it", "that", "this", "we", "you", "problem", "need", "idea"))
-_UNSPACED_CUES = re.compile(
+_UNSPACED_CUES = regex(
     "不要|不得|不准|不能|禁止|必须|必須|务必|始终|永远|一律|只能|ないで|必ず|絶対|常に|지 마|반드시|항상|절대"
 )
-_TOLD_OF = re.compile(
+_TOLD_OF = regex(
     r"\b(?:i|it|that|this|they|you)(?:'ve| have| has)? (?:never|always|remember)\b|never mind|must have been"
 )
 _ENGLISH = frozenset("the and is are to of it that this for with on you we i be not".split())  # noqa: SIM905
 _UNREAD = 1.0
 """In a language that the cues cannot read, their silence is no evidence."""
-_OBLIGING = re.compile(r", so (?!(?:i|it|the|that|this|we|they)\b)|\b(?:ha(?:s|ve) to|can't|(?:if|when|before) you)\b")
+_OBLIGING = regex(r", so (?!(?:i|it|the|that|this|we|they)\b)|\b(?:ha(?:s|ve) to|can't|(?:if|when|before) you)\b")
 _POLITE = ("can you", "could you", "would you", "will you", "can we", "could we", "please")
 _SIGNS = translation('.,;:!?()"*`', " ") | {ord("’"): ord("'")}
 

@@ -10,6 +10,8 @@ from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
+from lcm_tui.core.strings import regex
+
 SECRET, ADDRESS = "[secret]", "[e-mail]"
 Place = tuple[int, int]
 
@@ -66,7 +68,7 @@ _BY_CONTEXT = [
 ]  # fmt: skip
 """A login in a URL, on a command line, in SQL, in `.netrc`, in `.pgpass` or in a sentence; a PIN; a wallet's words."""
 
-_BY_SHAPE = re.compile(
+_BY_SHAPE = regex(
     r"""(?:(?<![A-Za-z0-9])|(?<=\\[nt]))(?:
         (?:sk-|[sr]k_(?:live|test)_|whsec_|github_pat_|gh[pousr]_|glpat-|glsa_|hf_|npm_|gsk_|xai-|r8_|pplx-|dop_v1_
           |shp(?:at|ss)_|lin_api_|sntry[su]_|dckr_pat_|sb_secret_|hvs\.|AIza|GOCSPX-|ya29\.|xox[a-z]-|xapp-|pypi-|SG\.)
@@ -76,13 +78,13 @@ _BY_SHAPE = re.compile(
     )""",
     re.VERBOSE | re.ASCII,
 )
-_LONG_WORD = re.compile(r"(?<![\w+/-])[\w+/-]{24,}={0,2}", re.ASCII)
-_PUBLIC_ID = re.compile(r"(?:srv)?toolu_|msg_|req_|call_|chatcmpl-|sha\d+-")
-_CAPITALIZED = re.compile("[A-Z][a-z]{2,}")
+_LONG_WORD = regex(r"(?<![\w+/-])[\w+/-]{24,}={0,2}", re.ASCII)
+_PUBLIC_ID = regex(r"(?:srv)?toolu_|msg_|req_|call_|chatcmpl-|sha\d+-")
+_CAPITALIZED = regex("[A-Z][a-z]{2,}")
 _RANDOM_ENOUGH = 0.42
 """The share of neighbours that differ in being upper case, lower case or a digit: 0.6 in a key, 0.3 in camelCase."""
 
-_NAMED = re.compile(
+_NAMED = regex(
     rf"""(?<![\w.-])(?P<name>[\w.-]{{0,60}}?(?:pass|pw|psk|secret|token|key|cred|auth|salt|sig|pepper|otp|code)
         [\w.-]{{0,40}})
     (?P<sign>\\?["']?\]?(?::\ ?(?:&?str|string)\??)?[ \t]{{0,40}}
@@ -93,30 +95,30 @@ _NAMED = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 """A name and what it is given: in a shell, in settings, in code, in XML, in a table or as a flag."""
-_NAME_PARTS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_PASSWORD = re.compile(r"\b(?:\w*pass(?:word|wd|phrase|code)|(?:db|pg|ssh|key|store|require)?pass|pwd?|psk)\b")
-_KEY = re.compile(
+_NAME_PARTS = regex(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_PASSWORD = regex(r"\b(?:\w*pass(?:word|wd|phrase|code)|(?:db|pg|ssh|key|store|require)?pass|pwd?|psk)\b")
+_KEY = regex(
     r"\b(?:\w*(?:secret|token)|creds|credentials?|salt|pepper|totp(?: seed)?$|(?:recovery|backup|access|unlock) ?codes?"
     r"|(?:api|access|secret|private|signing|encryption|master|license|account|auth|app|client|service|admin) ?key)\b"
 )
-_PERHAPS_KEY = re.compile(r"\b(?:key|auth|sig|signature)\b")
-_NOT_THE_SECRET = re.compile(
+_PERHAPS_KEY = regex(r"\b(?:key|auth|sig|signature)\b")
+_NOT_THE_SECRET = regex(
     r"\b(?:file|path|dir|ur[li]|name|type|count|len|length|limit|size|id|env|var|field|header|prefix|endpoint|ttl|at"
     r"|expiry|label|error|rate|policy|budget|usage|re|regex|pattern|prompt|hint|placeholder)$|^(?:max|min|is|has) "
 )
-_PLACEHOLDER = re.compile(r"\$[A-Z_{(]|\$[a-z_]+$|[{<\[(]|%[s(]|\*+$|\.\.\.|(?i:true|false|null|none|nil|yes|no)\b")
-_CODE = re.compile(r"[&*!-]?[A-Za-z_$]\w*(?:[(\[<]|(?:\??\.|::|->)[A-Za-z_])|[A-Za-z_?!&*-]+$|[\d_.]{1,7}$")
-_TYPE_OR_PROSE = re.compile(r"(?i).*(?:pass|pwd|secret|str)|text|varchar|required|optional|undefined|await|.{0,5}$")
+_PLACEHOLDER = regex(r"\$[A-Z_{(]|\$[a-z_]+$|[{<\[(]|%[s(]|\*+$|\.\.\.|(?i:true|false|null|none|nil|yes|no)\b")
+_CODE = regex(r"[&*!-]?[A-Za-z_$]\w*(?:[(\[<]|(?:\??\.|::|->)[A-Za-z_])|[A-Za-z_?!&*-]+$|[\d_.]{1,7}$")
+_TYPE_OR_PROSE = regex(r"(?i).*(?:pass|pwd|secret|str)|text|varchar|required|optional|undefined|await|.{0,5}$")
 
-_MAIL = re.compile(r"(?<![\w.%+-])(?!git@)[\w.%+-]{1,64}@(?!\d+x\.)[\w-]{1,63}(?:\.[\w-]{1,63}){0,6}\.[^\W\d_]{2,24}")
-_HOME = re.compile(
+_MAIL = regex(r"(?<![\w.%+-])(?!git@)[\w.%+-]{1,64}@(?!\d+x\.)[\w-]{1,63}(?:\.[\w-]{1,63}){0,6}\.[^\W\d_]{2,24}")
+_HOME = regex(
     r"""(?:(?:/mnt)?/[a-z](?=/Users/)|/var(?=/home/)|(?<![\w.]))(?:/(?:home|Users)/[^\s/\\"'`:;,)<>]+|/root(?![\w.-]))
     |\b[A-Za-z]:(?:\\+|/)Users(?:\\+|/)(?:[^\s/\\"'`]+(?:\ [^\s/\\"'`]+){1,2}(?=[\\/])|[^\s/\\"'`]+)""",
     re.VERBOSE,
 )
-_HOME_IN_A_NAME = re.compile(r"(?<![^\s/\\\"'`])(?:[A-Z]-)?-{1,2}(?:home|Users)-[^\s/\\-]+")
+_HOME_IN_A_NAME = regex(r"(?<![^\s/\\\"'`])(?:[A-Z]-)?-{1,2}(?:home|Users)-[^\s/\\-]+")
 """Agents name a project's folder of logs by its path, with dashes."""
-_DISTINCT = re.compile(r"(?=.*[A-Za-z])(?=.*[\d!@#%^&*]).{6,}|.{10,}")
+_DISTINCT = regex(r"(?=.*[A-Za-z])(?=.*[\d!@#%^&*]).{6,}|.{10,}")
 """A secret that is unlikely to be an ordinary word or number as well."""
 
 

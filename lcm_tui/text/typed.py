@@ -7,7 +7,7 @@ from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import Literal, NamedTuple
 
-from lcm_tui.core.strings import counted, translation
+from lcm_tui.core.strings import counted, regex, translation
 from lcm_tui.core.tokens import text_tokens
 from lcm_tui.text.passages import RULE, is_rule, standing
 
@@ -51,12 +51,12 @@ _MOST_SENTENCES = 1500
 _WORTH_OF_PASTE, _WORTH_OF_MIDDLE, _WORTH_OF_CRUMB = -6.0, -4.0, -2.5
 _LABELLED_LINES, _NUMBERED_LINES, _LINES_BRIDGED = 3, 12, 4
 
-_SENTENCE_END = re.compile(
+_SENTENCE_END = regex(
     r"""[.!?。！？।؟](?:(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.)(?<!\.\.)["')*]{0,2}(?=\s)"""
     r"|(?<![.!?])[。！？।؟]*[」』）]?)"
 )
-_LIST_MARK = re.compile(r"\s*(?:(?:[-*•]|\d{1,2}[.)]) +)?")
-_MACHINE = re.compile(
+_LIST_MARK = regex(r"\s*(?:(?:[-*•]|\d{1,2}[.)]) +)?")
+_MACHINE = regex(
     r"""\s*(?:[$❯➜│├└┌╭╰⎿⏺✻✓✗✕×{}\]]|>>>|@@|\+\+\+|[+-](?:\t|\ {3})|</?[a-zA-Z][\w:-]*[\s>/]|"[^"]{1,80}":|//|/\*
     |\[?\d{4}[-/]\d\d[-/]\d\d[T\ ]\d|\[?\d\d:\d\d:\d\d|\[?(?:DEBUG|INFO|WARN|WARNING|ERROR|FATAL|FAIL|FAILED|PASS)\b
     |at\ \S+(?:\ \S+)?\ \(|at\ \S+:\d|File\ ".*",\ line|Traceback\ \(|diff\ --git|npm\ (?:ERR|WARN|error)
@@ -65,8 +65,8 @@ _MACHINE = re.compile(
     |\w+=\S+\ \w+=|[=_*~^-]{5}|exit\ (?:status|code)\ \d|[\w.]+\ =\ \S*[(\["])""",
     re.VERBOSE,
 )
-_NESTED_ITEM = re.compile(r"\s+(?:[-*•]|\d{1,2}[.)])(?: \S+){5}")
-_LABEL = re.compile(r"[a-z][\w-]{1,20}:(?= |$)")
+_NESTED_ITEM = regex(r"\s+(?:[-*•]|\d{1,2}[.)])(?: \S+){5}")
+_LABEL = regex(r"[a-z][\w-]{1,20}:(?= |$)")
 _CODE_ENDS = ("{", "}", ");", "):", " \\", "],", "},")
 _NOT_OF_WORDS = translation('0123456789{}[]()<>=|\\/_:;"$%&*+#@^~\t', "")
 _DIGITS = translation("0123456789", "")

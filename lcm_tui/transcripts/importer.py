@@ -2,9 +2,10 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO
+
+from msgspec import Struct
 
 from lcm_tui.clients.sources.opening import opened, real_path
 from lcm_tui.clients.sources.records import Lines, is_document, read_document
@@ -13,17 +14,15 @@ from lcm_tui.core.progress import Progress
 from lcm_tui.store import originals
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
-from lcm_tui.transcripts import native
 from lcm_tui.transcripts.mirror import Mirror
-from lcm_tui.transcripts.transcript import IsExport
+from lcm_tui.transcripts.transcript import EXPORT_FORMAT, IsExport
 
 _QUIET_MS = 20
 _LONGEST_BURST_MS = 80
 _RECHECK_MS = 500
 
 
-@dataclass(frozen=True)
-class ImportReport:
+class ImportReport(Struct, frozen=True):
     """Counts what the named file holds, on all its branches, without sub-agent files."""
 
     session: str
@@ -32,7 +31,7 @@ class ImportReport:
     tool_calls: int
     tool_results: int
     compactions: int
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[str] = []
     unknown_records: int = 0
 
 
@@ -43,6 +42,8 @@ def import_file(store: Store, path: Path | str, progress: Progress | None = None
     try:
         mirror.sync(progress=progress)
     except IsExport:
+        from lcm_tui.transcripts import native
+
         with opened(path) as file:
             return _restored(native.restore(store, _whole_records(file)))
     transcript, ledger = mirror.transcript, mirror.ledger
@@ -86,14 +87,13 @@ def _whole_records(file: BinaryIO) -> Iterator[object]:
 def _restored(ledger: Ledger) -> ImportReport:
     entries = ledger.entries()
     calls, results = sum(entry.calls for entry in entries), sum(entry.results for entry in entries)
-    return ImportReport(ledger.id, native.FORMAT, len(entries), calls, results, len(ledger.mark_steps("compaction")))
+    return ImportReport(ledger.id, EXPORT_FORMAT, len(entries), calls, results, len(ledger.mark_steps("compaction")))
 
 
-@dataclass
-class Batch:
-    reports: dict[str, ImportReport] = field(default_factory=dict)
+class Batch(Struct):
+    reports: dict[str, ImportReport] = {}
     """By the sessions' paths."""
-    problems: list[str] = field(default_factory=list)
+    problems: list[str] = []
 
 
 def import_all(store: Store, paths: Iterable[Path], progress: Progress) -> Batch:

@@ -13,10 +13,12 @@ from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
+
+from msgspec import Struct
 
 from lcm_tui import __version__
 from lcm_tui.clients.reader import Paid, Said, SubagentFile
@@ -84,8 +86,7 @@ _BYTES_BETWEEN_BOOKMARKS = 1 << 18
 """While a file is followed."""
 
 
-@dataclass(frozen=True)
-class Host:
+class Host(Struct, frozen=True):
     """The session whose sub-agent wrote a file."""
 
     mirror: "Mirror"

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
+from msgspec.structs import asdict
+
 from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.core.events import Event, SessionInfo
 from lcm_tui.core.ids import digest
@@ -20,8 +22,8 @@ from lcm_tui.dialects.fields import as_dict
 from lcm_tui.store import catalog, corrections, files, maps, requests, reruns
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import END, Ledger
+from lcm_tui.transcripts.transcript import EXPORT_FORMAT, is_export
 
-FORMAT = "lcm-tui"
 VERSION = 3
 Record = dict[str, Any]
 
@@ -33,10 +35,6 @@ _ATTACHED: dict[str, Callable[..., None]] = {
     files.RECORD: files.restore_record,
     maps.RECORD: maps.restore_record,
 }
-
-
-def is_native(first_record: object) -> bool:
-    return isinstance(first_record, dict) and first_record.get("format") == FORMAT and "version" in first_record
 
 
 def export_lines(ledger: Ledger) -> Iterator[str]:
@@ -67,7 +65,7 @@ def restore(store: Store, records: Iterable[object]) -> Ledger:
 
 
 def _records(root: Ledger) -> Iterator[Mapping[str, object]]:
-    yield {"format": FORMAT, "version": VERSION}
+    yield {"format": EXPORT_FORMAT, "version": VERSION}
     family = [root]
     for ledger in family:
         info = catalog.info(ledger)
@@ -89,7 +87,7 @@ def _event_records(ledger: Ledger, first: int, last: int) -> Iterator[Record]:
     for event, entry in ledger.history(first, last):
         record: Record = {"type": "event", "step": event.step, "kind": event.kind, "time": event.time}
         record |= {
-            "meter": event.meter._asdict(),
+            "meter": asdict(event.meter),
             "data": {name: value for name, value in event.data.items() if name != "sizes"},
         }
         if entry:
@@ -129,7 +127,7 @@ def _checked(records: Iterable[object]) -> Iterator[tuple[int, Record]]:
 
 
 def _check_version(header: object) -> None:
-    if not is_native(header) or not isinstance(version := as_dict(header)["version"], int):
+    if not is_export(header) or not isinstance(version := as_dict(header)["version"], int):
         raise _damaged("its header is missing")
     if version > VERSION:
         raise BadInput(f"This export has format {version}, from a newer lcm-tui; upgrade to import it.")

@@ -22,9 +22,9 @@ from lcm_tui.core.settings import DEFAULT_WINDOW, MAX_WINDOW, MIN_WINDOW, Settin
 from lcm_tui.core.strings import counted, one_line, to_bytes
 from lcm_tui.core.tokens import message_tokens
 from lcm_tui.dialects.fields import as_dict, as_text
-from lcm_tui.transcripts.native import is_native
 from lcm_tui.transcripts.tree import Tree
 
+EXPORT_FORMAT = "lcm-tui"
 _FIRST_INHERITED = -(1 << 40)
 """Records from other files are numbered before the file's own."""
 _HEAD = 50
@@ -41,6 +41,10 @@ Numbered = tuple[int, Record | None]
 
 class IsExport(BadInput):
     """The file is our own export, which is restored rather than read."""
+
+
+def is_export(first_record: object) -> bool:
+    return isinstance(first_record, dict) and first_record.get("format") == EXPORT_FORMAT and "version" in first_record
 
 
 class Behind(Exception):
@@ -306,7 +310,7 @@ def _hashed(keys: Iterable[str]) -> Iterator[int]:
 
 
 def _reader(records: list[Record], envelope: Record | None = None) -> Reader | None:
-    if records and is_native(records[0]):
+    if records and is_export(records[0]):
         raise IsExport("This is an lcm-tui export, which does not grow; open it without --follow.")
     return reader_for(records, envelope)
 

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import takewhile
 
+from msgspec import structs
+
 from lcm_tui.clients.authorship import typed_text
 from lcm_tui.clients.reader import Compacted, Configured, Edited, Masked, Paid, Rewound, Said, Spent
 from lcm_tui.core.events import Event, EventData, Lineage
@@ -93,7 +95,7 @@ def _write(session: Session, head: Event, step: Step, time: float) -> Event:
         is_call = act.reply is not None and not step.resumes
         head = _write_call(ledger, head, act, time) if is_call else head
         entry = ledger.put_message(act.message, head.position + 1, head.step + 1)
-        entry = entry._replace(stand_in=stand_in) if (stand_in := act.stand_in) else entry
+        entry = structs.replace(entry, stand_in=stand_in) if (stand_in := act.stand_in) else entry
         return session.link(head, entry, act.usage if is_call else None, time, {})[1]
     if isinstance(act, Spent):
         recorded.record_late_usage(session, act.usage, time)
@@ -120,7 +122,7 @@ def _write_call(ledger: Ledger, head: Event, reply: Said, time: float) -> Event:
     meter = head.meter
     if meter.scale == 1 and meter.pending >= meter.base and not meter.unseen:
         scale = expected_scale(reply.model)
-        meter = meter._replace(scale=scale, tokens=round(meter.base * scale))
+        meter = structs.replace(meter, scale=scale, tokens=round(meter.base * scale))
     call = Event(head.step + 1, "call", time, head.position, head.layout_key, meter, data)
     ledger.put_event(call)
     return call

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 from lcm_tui.core.layout import Note, Quote, StandIn
 from lcm_tui.core.messages import Message, content_text
@@ -106,7 +107,7 @@ def test_a_whole_request_with_every_repair(store, version):
         stand_ins={4: StandIn("prune", (None, None, None, "gone", None), 9), 6: StandIn("mask", ("masked",), 9)},
     )
     context = [replace(summary(), first=1, last=1), *view.context[1:]]
-    request = build_request(replace(view, layout=layout, context=context), for_call=True)
+    request = build_request(structs.replace(view, layout=layout, context=context), for_call=True)
     assert request["system"] == [text("Be brief."), text(f"<lcm_memory {BY}>\nUse tabs.\n</lcm_memory>", cached=True)]
     assert [turn["role"] for turn in request["messages"]] == ["user", "assistant"] * 3 + ["user"]
     heading = "Next is the user's latest message up to this point, word for word."

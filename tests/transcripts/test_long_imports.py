@@ -3,6 +3,7 @@
 import threading
 
 import pytest
+from msgspec.structs import asdict
 
 from lcm_tui.engine.verify import verify
 from lcm_tui.store import catalog, originals
@@ -95,7 +96,7 @@ def test_reading_on_from_a_bookmark_gives_what_reading_from_the_start_does(tmp_p
     for end in range(6, len(log) + 1):
         path.write_bytes(lines(log[:end]))
         plain.execute("DELETE FROM bookmarks")
-        first, second = (vars(import_file(store, path)) | {"session": ""} for store in (marked, plain))
+        first, second = (asdict(import_file(store, path)) | {"session": ""} for store in (marked, plain))
         assert first == second
     assert contents(marked) == contents(plain) and originals.grown(marked) == {path}
 

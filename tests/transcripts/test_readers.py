@@ -122,7 +122,7 @@ def test_our_own_export_is_restored(store, tmp_path, as_array):
     if as_array:
         export = json.dumps([json.loads(line) for line in export.splitlines()], indent=1).encode()
     report, restored = imported(Store(tmp_path / "other.db"), tmp_path / "export", export)
-    assert (report.format, report.compactions) == (native.FORMAT, 1)
+    assert (report.format, report.compactions) == ("lcm-tui", 1)
     assert said(restored) == said(ledger)
 
 

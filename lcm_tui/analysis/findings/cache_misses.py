@@ -3,7 +3,9 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
-from typing import NamedTuple
+from itertools import pairwise
+
+from msgspec import Struct
 
 from lcm_tui.analysis import prices
 from lcm_tui.analysis.costs import Tariff
@@ -47,7 +49,7 @@ _REMEDIES = {
 }
 
 
-class _Metered(NamedTuple):
+class _Metered(Struct, frozen=True):
     call: Call
     usage: Usage
     position: int
@@ -69,11 +71,12 @@ def _savings(
     steps = [each.call.step for each in metered]
     after_compactions = [bisect_left(steps, cut.step) for cut in history.cuts if cut.is_compaction]
     restart = RestartSizes.of([each.usage.prompt for each in metered], after_compactions) if idle else None
-    for index, (call, usage, _, asked) in enumerate(metered):
+    for index, now in enumerate(metered):
+        call, usage = now.call, now.usage
         could_be_longer = usage.cache_write and not usage.cache_write_1h and "claude" in call.model
         if (could_be_longer or index in idle) and not usage.copied and (rates := tariff.price(call.model, usage)):
             missed = idle.get(index, 0)
-            found = missed if asked - metered[index - 1].asked <= HOUR else 0
+            found = missed if now.asked - metered[index - 1].asked <= HOUR else 0
             longer = one_hour_saving(usage, rates, found) if could_be_longer else 0
             others = restart_savings(usage, rates, missed, restart) if restart and missed else (0, 0)
             yield call.number, Savings(longer, *others)
@@ -82,8 +85,7 @@ def _savings(
 def _misses(history: History, tariff: Tariff, metered: list[_Metered]) -> Iterator[tuple[int, Finding | None]]:
     cached = {each.call.model for each in metered if each.usage.cache_read or each.usage.cache_write}
     life, longest_hit = _SHORT_LIFE, 0.0
-    for index in range(1, len(metered)):
-        before, now = metered[index - 1 : index + 1]
+    for index, (before, now) in enumerate(pairwise(metered), 1):
         if before.usage.cache_write:
             life = HOUR if before.usage.cache_write_1h else _SHORT_LIFE
         if now.usage.copied or before.call.model not in cached:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
+from msgspec import structs
+
 from lcm_tui.analysis.activity import maps_at
 from lcm_tui.analysis.bill import BillItem, PromptContents, bill_of, contents_of
 from lcm_tui.analysis.costs import Charge, Tally, Tariff, side_calls
@@ -96,7 +98,7 @@ class Review:
     def with_calls(self, charges: Iterable[Charge]) -> "Review":
         """With more spending, less what repeats a call that it has already."""
         own, others = {charge.key for charge in self.calls}, dict[object, Charge]()
-        more = (charge._replace(number=0, step=0, savings=None) for charge in charges if charge.is_paid)
+        more = (structs.replace(charge, number=0, step=0, savings=None) for charge in charges if charge.is_paid)
         for index, charge in enumerate([*self.other_calls, *more]):
             key = charge.key if charge.usage and charge.usage.id else (index,)
             # A parent's log may show a sub-agent's call from before its reply was whole.
@@ -136,7 +138,7 @@ def _review(ledger: Ledger, tariff: Tariff, progress: Progress | None) -> Review
         for run in maps_at(host):
             if run.step > shared and run.calls:
                 charge = tariff.charge(Call(0, 0, 0, run.usage, run.model, host.event(run.step).time))
-                charges.append(charge._replace(cost=run.cost))
+                charges.append(structs.replace(charge, cost=run.cost))
         if host is not ledger:
             aside = (call for event, _ in host.history() for call in side_calls(event))
             charges += [tariff.charge(call) for call in [*host.calls(), *aside] if call.step > shared]
@@ -156,7 +158,7 @@ def review_of(history: History, tariff: Tariff) -> Review:
     short = {call.number for call in history.calls if _is_undercounted(history, call)}
     is_habit = len(short) >= len(history.calls) * _LEAST_UNDERCOUNTED
     calls = [tariff.charge(call, is_habit and call.number in short) for call in history.calls]
-    calls = [call._replace(savings=savings[call.number]) if call.number in savings else call for call in calls]
+    calls = [structs.replace(call, savings=savings[call.number]) if call.number in savings else call for call in calls]
     remedy = advice(Savings.sum(savings.values()), sum(call.cost or 0 for call in calls))
     messages = [(message.step, message.time) for message in history.messages]
     compacted = (cut.step for cut in history.cuts if cut.is_compaction and messages)

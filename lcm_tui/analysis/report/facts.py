@@ -3,7 +3,6 @@
 import io
 import json
 import tempfile
-import zlib
 from array import array
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
@@ -26,7 +25,7 @@ from lcm_tui.analysis.why.wishes import wishes_in
 from lcm_tui.clients.sources.opening import opened, stamp_of
 from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.core.strings import counted, sendable
-from lcm_tui.store import catalog
+from lcm_tui.store import catalog, packing
 from lcm_tui.store.database import Store
 from lcm_tui.store.ledger import Ledger
 from lcm_tui.transcripts.transcript import IsExport, Transcript
@@ -140,7 +139,7 @@ class Facts:
         return _KEY_BYTES * (1 + int.from_bytes(self.packed[:_KEY_BYTES]))
 
     def details(self) -> Details:
-        return msgspec.json.decode(zlib.decompress(self.packed[self._keys_end :]), type=Details)
+        return msgspec.json.decode(packing.unpacked(self.packed[self._keys_end :]), type=Details)
 
     def pack(self) -> bytes:
         """All but `packed`."""
@@ -148,7 +147,7 @@ class Facts:
 
     @classmethod
     def unpack(cls, data: bytes, packed: bytes) -> "Facts":
-        return replace(msgspec.json.decode(zlib.decompress(data), type=cls), packed=packed)
+        return replace(msgspec.json.decode(packing.unpacked(data), type=cls), packed=packed)
 
 
 def _quarters(charges: Iterable[Charge]) -> list[QuarterHour]:
@@ -170,7 +169,7 @@ def _packed(value: object) -> bytes:
         data = msgspec.json.encode(value)
     except UnicodeEncodeError:  # Half an emoji, which a log's JSON can hold and UTF-8 cannot.
         data = sendable(json.dumps(msgspec.to_builtins(value), ensure_ascii=False)).encode()
-    return zlib.compress(data, 1)
+    return packing.packed(data)
 
 
 def facts_of_ledger(ledger: Ledger) -> Facts:

@@ -162,7 +162,7 @@ class _FactsCache:
     def get(self, source: str) -> Facts | None:
         if not (cached := reports.get(self._store, source)):
             return None
-        with suppress(msgspec.DecodeError, zlib.error):
+        with suppress(msgspec.DecodeError, ValueError):
             facts = Facts.unpack(cached.data, cached.calls)
             if cached.stamp == self._seal(self.stamp(source), facts, cached.data):
                 return facts if self._takes_brief or not facts.is_brief else None

@@ -4,7 +4,6 @@ import json
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
@@ -69,13 +68,12 @@ class _Row(Struct):
     """The number of the nearest message at or above it."""
 
 
-@dataclass
-class _Replacement:
+class _Replacement(Struct):
     """A plugin's compaction. After the boundary come copies of the rows that stay, and rows of the plugin's own."""
 
     before: set[int]
     """The rows that the prompt had."""
-    kept: set[int] = field(default_factory=set)
+    kept: set[int] = set()
     has_begun: bool = False
 
 

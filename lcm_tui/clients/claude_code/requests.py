@@ -9,9 +9,10 @@ import hashlib
 import json
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from itertools import chain, groupby
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from lcm_tui.clients.sources.records import Record
 from lcm_tui.core.requests import ChainLink, Mark, Part, Sent
@@ -29,8 +30,7 @@ class _History(NamedTuple):
     length: int
 
 
-@dataclass(slots=True, eq=False)
-class LoggedRequest:
+class LoggedRequest(Struct, eq=False):
     record: Record
     shape: Record
     rows: list[Record]
@@ -38,7 +38,7 @@ class LoggedRequest:
     is_grounded: bool
     """Whether its shape and all the requests that it builds on have been read."""
     is_rebuilt: bool = False
-    history: _History | None = field(default=None, repr=False)
+    history: _History | None = None
 
 
 class RequestLog:

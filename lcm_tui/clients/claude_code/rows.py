@@ -3,7 +3,8 @@
 import re
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from lcm_tui.clients.authorship import authored, typed_in
 from lcm_tui.clients.sources.records import Record
@@ -126,8 +127,7 @@ def _without_choices(answer: str, labels: list[str]) -> str:
     return answer
 
 
-@dataclass(slots=True, eq=False)
-class _Queued:
+class _Queued(Struct, eq=False):
     message: Message
     is_logged: bool = False
     """Whether a row or an attachment holds it too."""

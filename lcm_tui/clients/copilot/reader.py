@@ -3,7 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from lcm_tui.clients.authorship import authored, typed_text
 from lcm_tui.clients.reader import ROOT, Act, Compacted, Header, Paid, Reader, Reading, Said, Standing

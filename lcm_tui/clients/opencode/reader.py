@@ -6,7 +6,8 @@ Version 2's messages are first put in the shape of version 1's.
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from lcm_tui.clients.authorship import authored, typed_text
 from lcm_tui.clients.opencode.database import SETTLING, title_of

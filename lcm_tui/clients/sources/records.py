@@ -4,11 +4,11 @@ import codecs
 import json
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any, BinaryIO, NamedTuple, TypedDict
 
 import msgspec
+from msgspec import Struct
 
 from lcm_tui.clients.client import Feature
 from lcm_tui.core.errors import BadInput
@@ -21,7 +21,7 @@ MAX_RECORD = 64 << 20
 Record = Json
 
 _BLANK = codecs.BOM_UTF8 + b" \t\r\n"
-_QUICK_TO_COUNT = 10_000
+_NEWLINE = ord("\n")
 _SHORT_LINE = 1 << 20
 _LISTS = ("messages", "history", "steps")
 _OPENS_LIST = re.compile(rb'\A\W{0,8}\[|"(?:messages|history|steps)"\s*:\s*\[')
@@ -43,17 +43,9 @@ def parsed(line: bytes, where: str) -> object:
         return None
     except RecursionError:
         raise _too_deep(where) from None
-    if _is_too_deep(line, value):
+    if is_too_deep(value):
         raise _too_deep(where)
     return value
-
-
-def _is_too_deep(line: bytes, value: object) -> bool:
-    """Counting is quicker in a short line, and walking in a long one, which is mostly a few long texts."""
-    if len(line) > _QUICK_TO_COUNT:
-        return is_too_deep(value)
-    brackets = len(line) - len(line.replace(b"{", b"").replace(b"[", b""))  # A third of the time that `count` takes.
-    return brackets >= MAX_NESTING and is_too_deep(value)
 
 
 def _too_deep(where: str) -> OverLimit:
@@ -84,10 +76,10 @@ class Lines:
         """Each further line's number and record, or None if it is damaged. A half-written line is left unread."""
         file.seek(self.offset)
         while line := file.readline(MAX_RECORD + 1):
-            number, ended = self.number, line.endswith(b"\n")
-            if len(line) > MAX_RECORD:
+            number, size, ended = self.number, len(line), line[-1] == _NEWLINE
+            if size > MAX_RECORD:
                 raise OverLimit(f"line {number:,} is longer than the limit of {MAX_RECORD >> 20} MB")
-            self.seen = self.offset + len(line)
+            self.seen = self.offset + size
             record = self._record(line)
             blank = record is None and not line.strip(_BLANK)
             if not (ended or blank or record is not None):
@@ -103,13 +95,12 @@ class Lines:
         except (msgspec.MsgspecError, ValueError, RecursionError):
             value = parsed(line, f"line {self.number}")  # It also takes half an emoji, which JavaScript writes.
         else:
-            if _is_too_deep(line, value):
+            if is_too_deep(value):
                 raise _too_deep(f"line {self.number}")
         return value if isinstance(value, dict) else None
 
 
-@dataclass(frozen=True)
-class JsonDocument:
+class JsonDocument(Struct, frozen=True):
     envelope: Record
     """What surrounds the records, such as a request's `system`."""
     records: list[object]

@@ -9,6 +9,8 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import TypedDict, Unpack
 
+from msgspec import structs
+
 from lcm_tui.core.errors import NotFound
 from lcm_tui.core.events import Entry, EventData, EventKind, Original
 from lcm_tui.core.layout import STRATEGY_NOTES, SYSTEM_NOTES, VERSION, Layout, Note, Quote, StandIn
@@ -261,7 +263,7 @@ class Draft:
         target = min(target, (freed - WRAPPER_TOKENS) * fifths_kept // 5)
         written = self.write(items, target, summarizer) if target >= _SHORTEST_SUMMARY else self.pointer
         wasted = (f"{written.method}: it was no shorter than its sources",) if written.usage else ()
-        for choice in (written, replace(self.pointer, failures=written.failures + wasted)):
+        for choice in (written, Written(self.pointer.text, POINTER, written.failures + wasted)):
             if (summary := self.make_summary(items, choice)).tokens < freed:
                 self.put(summary)
                 return True
@@ -378,7 +380,9 @@ class Draft:
 
     def preview(self) -> View:
         """The state that applying the draft would give."""
-        event = self.basis.event._replace(step=self.basis.step + 1, kind=self.kind, meter=self.new_meter(), data={})
+        event = structs.replace(
+            self.basis.event, step=self.basis.step + 1, kind=self.kind, meter=self.new_meter(), data={}
+        )
         return View(self.dag, event, self.new_layout(), list(self.context))
 
 

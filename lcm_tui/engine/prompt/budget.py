@@ -1,6 +1,6 @@
 """How a window is shared out, and the stand-ins for content that is too large for its share."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from lcm_tui.core.layout import Layout, StandIn
 from lcm_tui.core.messages import Message, content_text
@@ -20,8 +20,7 @@ _MOST_WORDS = 12_000
 """Four times the most typed in a public session. More would be paid for in every call, and stored with each epoch."""
 
 
-@dataclass(frozen=True, slots=True)
-class Budget:
+class Budget(Struct, frozen=True):
     limit: int
     fixed: int
     """System prompt and tools, which no compaction can shrink."""

@@ -1,6 +1,6 @@
 """Explicit state: exact values that the agent records by key. They are ledger events, so they follow forks."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from lcm_tui.core.errors import BadInput, NotFound
 from lcm_tui.core.ids import make_id
@@ -12,8 +12,7 @@ from lcm_tui.store.ledger import END, Ledger
 _KEYS_LISTED = 30
 
 
-@dataclass(frozen=True, slots=True)
-class Version:
+class Version(Struct, frozen=True):
     key: str
     value: str
     reason: str
@@ -24,8 +23,7 @@ class Version:
         return make_id("state", self.key, self.value)
 
 
-@dataclass(frozen=True, slots=True)
-class State:
+class State(Struct, frozen=True):
     versions: list[Version]
     """Oldest first."""
     swapped_in: list[Version]

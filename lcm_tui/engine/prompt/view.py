@@ -2,9 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from lcm_tui.core.events import Entry, Event, Original
 from lcm_tui.core.layout import SYSTEM_NOTES, Layout, Note, StandIn
@@ -66,8 +67,7 @@ def originals_for_prompt(ledger: Ledger, layout: Layout, entries: Sequence[Entry
             yield Original(entry, message)
 
 
-@dataclass(frozen=True)
-class View:
+class View(Struct, frozen=True, dict=True):
     dag: Dag
     event: Event
     layout: Layout

@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from lcm_tui.core.messages import THINKING, Usage, content_text, text_block
 from lcm_tui.core.settings import DEFAULT_WINDOW, OFFLINE, PROVIDERS, Settings

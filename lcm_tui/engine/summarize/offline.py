@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from lcm_tui.core.events import Original
 from lcm_tui.core.settings import OFFLINE
-from lcm_tui.core.strings import one_line, span_label
+from lcm_tui.core.strings import one_line, regex, span_label
 from lcm_tui.core.summaries import OPAQUE, POINTER, Summary
 from lcm_tui.core.tokens import text_tokens
 from lcm_tui.engine.summarize.protocol import Brief, Written
@@ -27,12 +27,12 @@ NOTHING = "(Nothing to quote.)"
 _GAP = " … "
 """Between passages of one message."""
 _USER, _REPLY, _ASIDE, _CALL, _OUTPUT = "user", "agent's reply", "agent, while working", "tool call", "tool output"
-_OWN_LINE = re.compile(
+_OWN_LINE = regex(
     rf"- (#(\d{{1,12}})(?:–\d+)? ({_USER}|{_REPLY}|{_ASIDE}|{_CALL}|{_OUTPUT}|summary)[^:]{{0,90}}): (.+)"
 )
-_HEADING = re.compile(r"#+ .{1,60}|(?:\d+\. )?\*\*[^*]{1,60}\*\*:?|(?:\d+\. )?[A-Z][\w ,&/-]{1,40}:")
-_GOES_STALE = re.compile(r"\b(?:next|open|pending|remaining|current|in progress|state)\b|^commands|^errors$", re.I)
-_OF_THE_USER = re.compile(r"constraint|request|intent|preference|user|instruction|goal", re.IGNORECASE)
+_HEADING = regex(r"#+ .{1,60}|(?:\d+\. )?\*\*[^*]{1,60}\*\*:?|(?:\d+\. )?[A-Z][\w ,&/-]{1,40}:")
+_GOES_STALE = regex(r"\b(?:next|open|pending|remaining|current|in progress|state)\b|^commands|^errors$", re.I)
+_OF_THE_USER = regex(r"constraint|request|intent|preference|user|instruction|goal", re.IGNORECASE)
 _LONGEST_REPLY, _LONGEST_REQUEST, _LONGEST_CALL = 8000, 300, 100
 _MOST_FOCUS_WORDS, _FOCUS_LINES = 24, 6
 _WORTHWHILE, _WORTH_OF_UNDOING = 1.0, 4.0

@@ -1,8 +1,9 @@
 """What a summarizer is asked, and what it gives back."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Protocol
+
+from msgspec import Struct
 
 from lcm_tui.core.events import Original
 from lcm_tui.core.messages import Usage
@@ -11,8 +12,7 @@ from lcm_tui.core.summaries import Summary
 Source = Summary | Original
 
 
-@dataclass(frozen=True, slots=True)
-class Brief:
+class Brief(Struct, frozen=True):
     sources: Sequence[Source]
     target: int
     """The length to aim for, in base tokens. Half as much again is the most that is accepted."""
@@ -29,8 +29,7 @@ class Brief:
     """The next few messages, if the person speaks where the sources end. They show whether the last reply stood."""
 
 
-@dataclass(frozen=True, slots=True)
-class Written:
+class Written(Struct, frozen=True):
     text: str
     method: str
     failures: tuple[str, ...] = ()

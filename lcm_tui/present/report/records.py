@@ -3,6 +3,8 @@
 from pathlib import Path
 from typing import TypedDict
 
+from msgspec.structs import replace
+
 from lcm_tui.analysis.costs import Tally
 from lcm_tui.analysis.findings.finding import SUBJECT, Kind
 from lcm_tui.analysis.report.report import Covered, Placed, Report
@@ -117,7 +119,7 @@ def write_tables(report: Report, privacy: Privacy, path: Path) -> None:
             "session": row["session"],
             "call": call.number or None,
             "step": call.step or None,
-            **shapes.charge(call._replace(model=privacy.masked(call.model))),
+            **shapes.charge(replace(call, model=privacy.masked(call.model))),
         }
         for session, row in zip(report.sessions, records["sessions"], strict=True)
         for call in session.calls()
