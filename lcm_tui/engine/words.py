@@ -78,6 +78,7 @@ _SOME_LEFT_OUT = " Some are left out for lack of room."
 _FRAME = Note.of(KIND, f"{_HEADING}{_SOME_LEFT_OUT}\n\n").tokens
 _MOST_PLACES = 2000
 _NOTICES_BETWEEN = 5
+_INTERRUPTED = ("[Request interrupted", "<turn_aborted>")
 _NO_REPLY, _LONGEST_NO_REPLY = ("", "No response requested."), 30
 
 Span = tuple[int, int]
@@ -229,8 +230,10 @@ def in_context(
 
 
 def _is_reply(ledger: Ledger, position: int) -> bool:
-    """A turn that was cut short ends in thinking alone, or in a stock line of the client's."""
-    entry = ledger.entry(position)
+    """A turn that was cut short ends in thinking alone, in a stock line of the client's, or before its notice."""
+    entry, *after = ledger.entries(position, position + 1)
+    if after and after[0].origin == "injected" and ledger.message(after[0]).prose.startswith(_INTERRUPTED):
+        return False
     return entry.tokens - entry.thinking > _LONGEST_NO_REPLY or ledger.message(entry).prose.strip() not in _NO_REPLY
 
 

@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 
 import msgspec
 
+from lcm_tui.core.events import Entry
 from lcm_tui.core.layout import Layout
 from lcm_tui.core.messages import Block, Message
 from lcm_tui.core.strings import one_line, regex
@@ -52,6 +53,8 @@ _WENT_THROUGH = regex(rf"^[ +*-]+(?:\w+\.\.+\w+|\[new|\[deleted)|^Everything up-
 _TASK_LIST = regex(r"todo|update_plan", re.IGNORECASE)
 _TASK_NUMBER = regex(r"#(\w+)")
 _PLAN_FILE = regex(r"saved to: (\S+)")
+_PLAN_HANDED_OVER = "Implement the following plan:"
+"""How Claude Code opens a fresh context once a plan is approved."""
 _NO_END = "no end seen"
 _FINISHED = ("completed", "done", "cancelled", "deleted")
 
@@ -106,6 +109,8 @@ class WorkingState(msgspec.Struct, omit_defaults=True):
     def read(self, messages: Iterable[tuple[int, Message]]) -> "WorkingState":
         """Take in the next messages, each with its position."""
         for self.position, message in messages:
+            if message.origin == "human" and message.prose.startswith(_PLAN_HANDED_OVER):
+                self.plan = Fact(self.position, _outline(message.prose.removeprefix(_PLAN_HANDED_OVER)))
             for block in message.content:
                 if block["type"] == "tool_use":
                     self.waiting[block["id"]] = self.position, block
@@ -120,7 +125,7 @@ class WorkingState(msgspec.Struct, omit_defaults=True):
 
     def catch_up(self, ledger: Ledger, layout: Layout, last: int) -> None:
         """Take in a session's messages up to a position."""
-        entries = [entry for entry in ledger.entries(self.position + 1, last) if entry.calls or entry.results]
+        entries = list(filter(draws_on, ledger.entries(self.position + 1, last)))
         self.read((entry.position, message) for entry, message in originals_for_prompt(ledger, layout, entries))
         self.position = last
 
@@ -308,6 +313,10 @@ class WorkingState(msgspec.Struct, omit_defaults=True):
             if count
         ]
         return "\n".join([heading, *parts]) if parts else ""
+
+
+def draws_on(entry: Entry) -> bool:
+    return bool(entry.calls or entry.results) or entry.origin == "human"
 
 
 def by_folder(files: dict[str, str], per_line: int = 6) -> list[str]:

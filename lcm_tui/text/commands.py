@@ -56,8 +56,11 @@ def git_verb(step: str) -> str:
 
 def git_folder(steps: list[str]) -> str:
     """Where a script goes to run git, if it says."""
-    named = dict.fromkeys(found[1] for step in steps if (found := _ELSEWHERE.match(step)))
-    return posixpath.normpath(posixpath.join(*named)) if named else ""
+    entered = folder = ""
+    for found in filter(None, map(_ELSEWHERE.match, steps)):
+        folder = posixpath.normpath(found[1] if found[1][0] in "~$" else posixpath.join(entered, found[1]))
+        entered = folder if found[0].startswith("cd") else entered
+    return folder
 
 
 def acts_outside(step: str) -> bool:
@@ -82,7 +85,7 @@ _ERROR = regex(
 _ERROR_HINTS = ("rror", "xception", "FAIL", "ERROR", "fatal", "panic", "undefined:", "not found", "No such", "denied")
 _TALLY = regex(r"\b\d+ (?:pass(?:ed|ing)?|fail(?:ed|ing)?|errors?|issues?|problems?)\b(?!/)")
 _NO_TESTS = regex(r"no tests (?:to run|ran|found)|\b(?:collected|running|ran) 0 (?:items|tests)", re.IGNORECASE)
-_SOME_TESTS = regex(r"^(?:--- (?:PASS|FAIL)|ok\s+\S+\s+\S+$|running [1-9])", re.MULTILINE)
+_SOME_TESTS = regex(r"^(?:--- (?:PASS|FAIL).*|ok\s+\S+\s+\S+$|running [1-9].*)", re.MULTILINE)
 """Go and Cargo say of each package that it had none."""
 _NOTICE = regex(
     r"(?:Error: )?Exit code|Process |Command exited|Wall time|Chunk ID|Original token|Output:$|Shell cwd was reset"
@@ -102,6 +105,11 @@ _HEAD, _ENDS = 200, 3000
 
 def is_error(line: str) -> bool:
     return _ERROR.search(line) is not None
+
+
+def _is_complaint(line: str) -> bool:
+    """Go's compiler never says "error"."""
+    return is_error(line) or re.match(r"\S+\.go:\d+:\d+: ", line) is not None
 
 
 def may_have_error(output: str) -> bool:
@@ -158,10 +166,12 @@ class Output(NamedTuple):
         return next(filter(is_error, self.lines()), "")
 
     def telling_lines(self) -> list[str]:
-        """That no test ran, the first error, and the closing tally."""
+        """Whether any test ran if some output says not, the first error, and the closing tally."""
         lines = self.lines()
-        empty = [] if _SOME_TESTS.search(self.text) else [line for line in lines if _NO_TESTS.search(line)]
+        empty = [line for line in lines if _NO_TESTS.search(line)]
+        if empty and (some := _SOME_TESTS.search(self.text)):
+            empty = [some[0]]
         # A passing suite may print the errors that it provokes.
-        errors = [] if self.exit_code == 0 and not self.is_flagged else list(filter(is_error, lines))
+        errors = [] if self.exit_code == 0 and not self.is_flagged else list(filter(_is_complaint, lines))
         tally = [line for line in lines[-8:] if _TALLY.search(line)]
         return list(dict.fromkeys(empty[:1] + errors[:1] + tally[-2:]))

@@ -43,6 +43,7 @@ _AHEAD = regex(
     r"\W*(?:next\b|remaining|still (?:to|open|needed)|to ?do\b|open (?:items|questions)|not (?:yet )?done|follow-up"
     r"|what(?:'s| is) (?:left|next)|what remains|left to|pending|current (?:state|status|work)|in progress"
     r"|what [\w ']{0,20}(?:not done|still|missing)[\w ]{0,30}:"
+    r"|ready to|the next (?:\w+ )?(?:task|step)"
     r"|waiting (?:for|on)|want me|would you|if you want|should i|do you want|shall )"
 )
 _STATUS = regex(
@@ -53,7 +54,7 @@ _STATUS = regex(
 )
 _SAYS_NOTHING = regex(
     r"(?:now )?i (?:can |think i )?(?:see|found|understand|have) [\w ]{,22}[.!]$"
-    r"|[a-d]\) |options?\b|(?:yes|no) \("
+    r"|[a-d]\) |(?:options?|pros|cons)\b|(?:yes|no) \(|[^.:]* might [^.:]*:"
 )
 """An announcement, one of several options, or an answer in a list."""
 _PLEASANTRY = regex(
@@ -62,14 +63,18 @@ _PLEASANTRY = regex(
     re.IGNORECASE,
 )
 _LEANS_BACK = regex(
-    r"(?:This|That|These|Those|It|They|So|But|However|Instead|Otherwise|Then|Which|Without|Here['’]s why)\b"
+    r"(?:This|That|These|Those|It|They|So|But|However|Instead|Otherwise|Then|Which|Without|Both|Here['’]s why)\b"
 )
 _FRAGMENT = regex(r"(?:not|or|and)\b|\.\.\.|…", re.IGNORECASE)
 _UNDER_WAY = regex(
     r"(?:\b(?:is|are)|t['’]s) (?:now|still|active|(?:\w+ly )?(?!\w*thing|string)\w{2,}ing)\b"
-    r"|\b(?:so far|right now|yet|let me)\b|\b(?:now|next)\.|^(?:now|starting)\b",
+    r"|\b(?:so far|right now|yet|let me)\b|\b(?:now|next)\.|^(?:now|starting|continuing)\b|m about to"
+    r"|\b(?:cause|problem|issue|bug) is (?:likely|probably)|likely cause",
     re.IGNORECASE,
 )
+_TRAILING_INTENT = regex(r"[,;] (?:(?:so|but|and|then|which) )?I(?:['’]ll |['’]m (?:\w+ )?\w+ing ).*")
+_SECOND_THOUGHT = regex(r"(?:Actually|Wait|But wait)\b")
+_PROPOSAL = regex(r"\bI['’]d\b|\b[Rr]ecommend|^Either\b|\b(?:[Ww]e|I) could\b|\bcould be\b")
 _REASONING = _words("because since instead rather decided decision chose ruled")
 _CONCEDING = regex(
     r"you(?:['’]re| are| were) (?:\w+ )?(?:right|correct)|valid point|the correction|\bI (?:was wrong|assumed)", re.I
@@ -155,7 +160,8 @@ def passages_of(text: str) -> list[str]:
 def _standing_alone(sentences: list[str]) -> list[str]:
     joined: list[str] = []
     for sentence in filter(None, sentences):
-        belongs = joined and (_LEANS_BACK.match(sentence) or (len(joined[-1]) < 40 and retracts(joined[-1])))
+        leans = _LEANS_BACK.match(sentence) or " though," in sentence
+        belongs = joined and (leans or (len(joined[-1]) < 40 and retracts(joined[-1])))
         if belongs and len(joined[-1]) + len(sentence) < _LONGEST_PASSAGE:
             joined[-1] += f" {sentence}"
         else:
@@ -223,7 +229,8 @@ def worth_of(passage: str) -> float:
     lowered = passage.lower().replace("’", "'")
     words = lowered.translate(_PUNCTUATION).split()
     is_layout, has_name = "/{" in passage, "`" in passage or "_" in passage
-    is_crumb = len(words) < 5 and passage.isascii() and not (is_layout or (has_name and _REPORTING & {*words}))
+    is_short = len(words) < 5 and passage.replace("→", "").isascii()
+    is_crumb = is_short and not (is_layout or (has_name and not _REPORTING.isdisjoint(words)))
     is_partial = passage.endswith(("?", ":")) or "?;" in passage or _FRAGMENT.match(passage)
     if is_partial or is_crumb or _AHEAD.match(lowered) or _SAYS_NOTHING.match(lowered):
         return -1
@@ -246,8 +253,24 @@ def leans_back(passage: str) -> bool:
 
 
 def is_under_way(passage: str) -> bool:
-    """Whether, said between tool calls, it tells how far the work has got."""
+    """Whether, said between tool calls, it tells how far the work or a guess has got."""
     return _UNDER_WAY.search(passage) is not None
+
+
+def without_intent(passage: str) -> str:
+    """Without a closing "…, so I'm reading the log". Nothing, if the rest only led up to that."""
+    if not (found := _TRAILING_INTENT.search(passage)):
+        return passage
+    return "" if passage.startswith(("Because", "Since", "If")) else passage[: found.start()] + "…"
+
+
+def after_second_thoughts(passages: list[str]) -> list[str]:
+    """Those from the last "Actually" or "Wait" on."""
+    return passages[max((at for at, text in enumerate(passages) if _SECOND_THOUGHT.match(text)), default=0) :]
+
+
+def proposes(passage: str) -> bool:
+    return _PROPOSAL.search(passage) is not None
 
 
 def gives_reason(passage: str) -> bool:

@@ -60,6 +60,13 @@ def test_only_an_approved_plan_is_in_force():
     assert sections(refused, approved) == {"Plan approved in #3": ["Saved in /p.md", "Patch it", "Add a test"]}
 
 
+def test_a_plan_that_opens_a_fresh_context_is_in_force(store):
+    session = session_with(store, [human("Implement the following plan:\n\n# Patch it"), *turns(6)])
+    assert dict(working_state_at(session.ledger).sections()) == {"Plan approved in #1": ["Patch it"]}
+    steering.compact(session)
+    assert "Patch it" in session.layout.note("working").text
+
+
 def test_files_are_listed_where_they_are_now():
     patch = "*** Begin Patch\n*** Update File: a/index.ts\n*** Move to: c/index.ts\n+x\n*** End Patch"
     assert sections(
@@ -128,6 +135,7 @@ def test_folders_are_followed_as_the_shell_does():
     assert sections(ran("cd /tmp && cd try && git status", output)) == {
         "Branch, as last seen": ["#1 main (in /tmp/try)"]
     }
+    assert sections(ran("git -C a log; git -C b status", output)) == {"Branch, as last seen": ["#1 main (in b)"]}
 
 
 def test_a_check_that_ran_again_among_others_has_one_last_run():
@@ -208,7 +216,8 @@ def test_outside_effects(command, is_outside):
         ("pytest && rm x", "Exit code 1\nrm: no", True, "#3 pytest && rm x → exit code 1; last line “rm: no”"),
         ("pytest | tail", "Exit code: 0\nFAILED a", False, "#3 pytest | tail → printed “FAILED a”"),
         ("pytest", "warning: no tests to run\nPASS", False, "#3 pytest → printed “warning: no tests to run”"),
-        ("pytest", "ok a 1s [no tests to run]\nok b 2s", False, "#3 pytest → last line “ok b 2s”"),
+        ("pytest", "ok a 1s [no tests to run]\nok b 2s", False, "#3 pytest → printed “ok b 2s”"),
+        ("pytest | head", "a.go:5:9: too few\nwant (int)", False, "#3 pytest | head → printed “a.go:5:9: too few”"),
         ("pytest", "Exit code 1\n[Request interrupted by user]", True, "#3 pytest → stopped before its end"),
         ("pytest", "Process running with session ID 7\n3 passed", False, "#3 pytest → no end seen"),
         ("pytest", "<tool_use_error>Sibling tool call errored</tool_use_error>", True, "#1 pytest → no output"),

@@ -111,6 +111,8 @@ def test_a_layout_outlasts_condensing(store):
         ("Tell me these:\n- Is `vscode` gone?\n- And the `docs` issues", ""),
         ("```\nsleep(9)\n```\nThat is the reason why `fetch` hangs.", ""),
         ("Options:\n- Go back to `worktree.Add`\n- Keep it", ""),
+        ("Pros:\n- Exact, because it counts only `this_turn`", ""),
+        ("Ready to start on the `AgentSession` class.", ""),
         ("I can see the issue now.", ""),
         ("All 52 tests pass on my machine now.", ""),
         ("Next, the `parser` has to move because it is slow.", ""),
@@ -154,12 +156,31 @@ def test_a_conclusion_goes_if_the_agent_gives_in(store, folded):
     [
         ("The `worker` is waiting on the build to end.", False),
         ("Now rewrite `main.py` to use the new module.", False),
+        ("The problem is likely a wrong `parent` commit.", False),
+        ("The best place is `common.go` for this helper. Actually, it can stay.", False),
         ("The `worker` found that the lock file is old.", True),
         ("Now let me revert my change to `detect`, since it hides the fault.", True),
     ],
 )
 def test_progress_is_left_out_and_an_undoing_is_not(store, said, is_quoted):
     assert (said in summarize(store, turn("Go.", said, report="")[:-1])) == is_quoted
+
+
+def test_an_intent_stays_only_before_an_edit(store):
+    said = "The `pool` has no limit of its own on the number of open connections, so I'm counting its users."
+    assert summarize(store, [call("a", text=said, path="a.py")]).endswith("of open connections…")
+    assert said in summarize(store, [call("a", "edit", said, path="a.py")])
+
+
+@pytest.mark.parametrize(("answer", "stands"), [("yes, do that", True), ("What does `paths` hold?", False)])
+def test_a_proposal_stands_if_it_was_taken_up(store, answer, stands):
+    said = "We could move `session_id` to the `paths` package."
+    assert (said in summarize(store, [human("Where?"), reply(said), human(answer)])) == stands
+
+
+def test_a_second_reply_is_not_to_the_same_request(store):
+    text = summarize(store, [*WORK, reply("The plan is saved in `docs/plan.md` for later.")])
+    assert "- #11 agent's reply: The plan" in text
 
 
 def test_where_nothing_was_said_it_lists_the_calls_without_a_verdict(store):

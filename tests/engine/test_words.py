@@ -4,7 +4,7 @@ import pytest
 
 from lcm_tui.analysis.trace import trace
 from lcm_tui.core.errors import BadInput, NotFound, OverBudget
-from lcm_tui.core.messages import Message
+from lcm_tui.core.messages import Message, text_block
 from lcm_tui.core.summaries import MODEL
 from lcm_tui.engine import steering
 from lcm_tui.engine.driver import Driver
@@ -261,9 +261,18 @@ def test_prose_does_not_stand_in_for_the_code_that_was_meant(store, said, questi
     assert in_context(session_with(store, [reply(said), human("run it")]).ledger)[2][0].question == question
 
 
-@pytest.mark.parametrize(("said", "is_answered"), [("Done.", True), ("No response requested.", False), (" ", False)])
-def test_a_turn_that_was_cut_short_answers_nothing(store, said, is_answered):
-    ledger = session_with(store, [human("Tidy up."), reply(said)], "recorded").ledger
+@pytest.mark.parametrize(
+    ("said", "notice", "is_answered"),
+    [
+        ("Done.", "Saved.", True),
+        ("No response requested.", "Saved.", False),
+        (" ", "Saved.", False),
+        ("I will start with the docs:", "[Request interrupted by user]", False),
+    ],
+)
+def test_a_turn_that_was_cut_short_answers_nothing(store, said, notice, is_answered):
+    talk = [human("Tidy up."), reply(said), Message("user", [text_block(notice)], "injected")]
+    ledger = session_with(store, talk, "recorded").ledger
     assert in_context(ledger)[1][0].was_answered == is_answered
 
 

@@ -280,6 +280,7 @@ class Draft:
         first, last = items[0].first, items[-1].last
         end = self.basis.position
         following = self.ledger.entries(last + 1, min(last + 3, end)) if self.ledger.typed(last, last + 1) else []
+        request = asked.position if (asked := self.ledger.newest_human(first)) else 0
         return Brief(
             [item if isinstance(item, Summary) else next(read) for item in items],
             target,
@@ -287,7 +288,7 @@ class Draft:
             self.meter.ratio,
             has_words=self.layout.settings.keeps_words,
             beside=[other.text for other in self.summaries if other.last < first or other.first > last],
-            request=request.position if (request := self.ledger.newest_human(first)) else 0,
+            request=request if self.ledger.answered(request, request).get(request, first) >= first else 0,
             after=self.originals([entry for entry in following if entry.position not in self.layout.dropped]),
         )
 

@@ -86,7 +86,7 @@ def _state(draft: Draft) -> WorkingState:
         items = [item for item in group if item.last > state.position]
         if is_recent:
             originals = draft.originals(
-                [item for item in items if isinstance(item, Entry) and (item.calls or item.results)]
+                [item for item in items if isinstance(item, Entry) and working_state.draws_on(item)]
             )
             state.read((entry.position, message) for entry, message in originals)
             state.position = items[-1].last if items else state.position

@@ -90,24 +90,40 @@ def _of_messages(messages: Sequence[Original], brief: Brief, focus: frozenset[st
             if not brief.has_words:
                 yield from _of_typed(typed, at)
         elif entry.origin == "agent" and (prose := message.prose):
-            label = f"#{at} {_ASIDE}" if entry.calls else f"#{at} {_REPLY}{request}"
-            texts = passages_of(cut(prose, _LONGEST_REPLY))
-            if not entry.calls and _was_disputed(known[index + 1 : index + 4]):
-                # What was done stands; what was proposed or concluded does not.
-                texts = list(filter(passages.reports, texts))
-                yield Excerpt(at, -1, label, "", -1)  # It still ends its turn.
             yield from () if passages.gives_up(prose) else aside
-            said = list(_of_agent(at, label, texts))
-            if said and entry.calls and (edit := _next_edit(known[index : index + _EDIT_REACH])):
-                said = [excerpt._replace(label=label + edit) for excerpt in said]
-            aside = said if entry.calls else []
-            yield from () if entry.calls else said
+            texts, aside = passages_of(cut(prose, _LONGEST_REPLY)), []
+            if entry.calls:
+                aside = _of_aside(at, passages.after_second_thoughts(texts), known[index : index + _EDIT_REACH])
+            else:
+                yield from _of_reply(at, f"#{at} {_REPLY}{request}", texts, known[index + 1 : index + 4])
+                request = ""  # A further reply is to a command or a notice.
         elif focus and entry.results:
             lines = (cut(line.strip(), _LONGEST_REQUEST) for line in message.text.split("\n"))
             hits = [(passages.relevance(line, focus), rank, line) for rank, line in enumerate(lines)]
             best = sorted((hit for hit in hits if hit[0]), key=lambda hit: -hit[0])[:_FOCUS_LINES]
             yield from (Excerpt(at, rank, f"#{at} {_OUTPUT}", line, 0) for _, rank, line in best)
     yield from aside
+
+
+def _of_reply(position: int, label: str, texts: list[str], following: Sequence[Original]) -> Iterator[Excerpt]:
+    """What was done stands. A conclusion stands unless the person disputed it, and a proposal if they took it up."""
+    answer = following[0].message.typed if following else ""
+    replies = (message.prose for entry, message in following if entry.origin == "agent")
+    if answer and (passages.objects(answer) or any(map(passages.concedes, replies))):
+        texts = [text if passages.reports(text) else "" for text in texts]
+        yield Excerpt(position, -1, label, "", -1)  # It still ends its turn.
+    elif answer and not passages.opens_with_answer(answer):
+        texts = ["" if passages.proposes(text) else text for text in texts]
+    yield from _of_agent(position, label, texts)
+
+
+def _of_aside(position: int, texts: list[str], onwards: Sequence[Original]) -> list[Excerpt]:
+    """What the agent sets out to do is a decision if an edit follows, and else soon over."""
+    if not any(worth_of(text) > -1 or passages.undoes(text) for text in texts):
+        return []
+    edit = _next_edit(onwards)
+    texts = texts if edit else list(map(passages.without_intent, texts))
+    return list(_of_agent(position, f"#{position} {_ASIDE}{edit}", texts))
 
 
 def _failed_calls(messages: Sequence[Original]) -> set[str]:
@@ -123,13 +139,6 @@ def _next_edit(messages: Sequence[Original]) -> str:
             if call["id"] not in failed and (action := action_of(call)).kind == "change":
                 return f", before an edit to {one_line(base_name(action.subjects[0]), 60).replace(':', ' ')}"
     return ""
-
-
-def _was_disputed(following: Sequence[Original]) -> bool:
-    """Whether the person turned a reply down, or said something to which the agent gave in."""
-    answer = following[0].message.typed if following else ""
-    replies = (message.prose for entry, message in following if entry.origin == "agent")
-    return bool(answer) and (passages.objects(answer) or any(map(passages.concedes, replies)))
 
 
 def _of_typed(typed: str, position: int) -> Iterator[Excerpt]:
@@ -152,7 +161,8 @@ def _of_agent(position: int, label: str, texts: list[str]) -> Iterator[Excerpt]:
     taken = 0
     for rank, whole in enumerate(texts):
         text = passages.without_pleasantry(whole)
-        if passages.undoes(text):  # What it takes back may stand in an earlier summary.
+        if passages.undoes(text) and (_ASIDE in label or passages.reports(text)):
+            # What it takes back may stand in an earlier summary.
             yield Excerpt(position, rank, label, text, _WORTH_OF_UNDOING)
         elif text and (worth := worth_of(text)) > -1 and not (_ASIDE in label and passages.is_under_way(text)):
             taken += 1

@@ -24,7 +24,7 @@ class Brief(Struct, frozen=True):
     beside: Sequence[str] = ()
     """The other summaries in the prompt."""
     request: int = 0
-    """The position of the person's last message before the sources."""
+    """The position of the person's last message before the sources, unless it has had its reply."""
     after: Sequence[Original] = ()
     """The next few messages, if the person speaks where the sources end. They show whether the last reply stood."""
 
