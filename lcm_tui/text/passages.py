@@ -67,14 +67,16 @@ _LEANS_BACK = regex(
 )
 _FRAGMENT = regex(r"(?:not|or|and)\b|\.\.\.|…", re.IGNORECASE)
 _UNDER_WAY = regex(
-    r"(?:\b(?:is|are)|t['’]s) (?:now|still|active|(?:\w+ly )?(?!\w*thing|string)\w{2,}ing)\b"
-    r"|\b(?:so far|right now|yet|let me)\b|\b(?:now|next)\.|^(?:now|starting|continuing)\b|m about to"
-    r"|\b(?:cause|problem|issue|bug) is (?:likely|probably)|likely cause",
+    r"\b(?:(?:is|are|(?<=t)['’]s) (?:now|still|active|(?:\w+ly )?(?!\w*thing|string)\w{2,}ing)\b"
+    r"|(?:so far|right now|yet|let me)\b|(?:now|next)\.|^(?:now|starting|continuing)\b|(?<=m) about to"
+    r"|(?:cause|problem|issue|bug) is (?:likely|probably)|(?<=likely) cause)",
     re.IGNORECASE,
 )
+"""All behind one `\\b`, so that nothing is tried inside words."""
 _TRAILING_INTENT = regex(r"[,;] (?:(?:so|but|and|then|which) )?I(?:['’]ll |['’]m (?:\w+ )?\w+ing ).*")
 _SECOND_THOUGHT = regex(r"(?:Actually|Wait|But wait)\b")
-_PROPOSAL = regex(r"\bI['’]d\b|\b[Rr]ecommend|^Either\b|\b(?:[Ww]e|I) could\b|\bcould be\b")
+_PROPOSAL = regex(r"\b(?:I['’]d\b|[Rr]ecommend|^Either\b|(?:[Ww]e|I) could\b|could be\b)")
+_PROPOSAL_HINTS = regex("'d|’d|ecommend|Either|could")
 _REASONING = _words("because since instead rather decided decision chose ruled")
 _CONCEDING = regex(
     r"you(?:['’]re| are| were) (?:\w+ )?(?:right|correct)|valid point|the correction|\bI (?:was wrong|assumed)", re.I
@@ -270,7 +272,7 @@ def after_second_thoughts(passages: list[str]) -> list[str]:
 
 
 def proposes(passage: str) -> bool:
-    return _PROPOSAL.search(passage) is not None
+    return bool(_PROPOSAL_HINTS.search(passage) and _PROPOSAL.search(passage))
 
 
 def gives_reason(passage: str) -> bool:
@@ -298,7 +300,7 @@ def gives_up(text: str) -> bool:
 
 def undoes(passage: str) -> bool:
     """Whether it says which earlier work the agent takes back."""
-    return _UNDOING.search(f" {passage}") is not None
+    return ("revert" in passage or " und" in passage) and _UNDOING.search(f" {passage}") is not None
 
 
 def concedes(reply: str) -> bool:

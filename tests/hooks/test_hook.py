@@ -19,7 +19,7 @@ def log(tmp_path):
 
 def test_claude_code_gets_all_its_words_although_its_log_has_no_summary_yet(store, log):
     receipts.record(store.path, receipts.Receipt(time.time(), "claude-code", str(log), error="An earlier one."))
-    others = "cli.program", "engine.driver", "engine.search", "text.outlines"
+    others = "cli.program", "engine.driver", "engine.search", "text.outlines", "transcripts.native"
     unimportable = f"import sys; sys.modules.update(dict.fromkeys('lcm_tui.' + name for name in {others}))"
     note = note_from(command(store.path, before=f"{unimportable}\n{PATIENT}"), event(log))
     assert f"[#1] {RULE}\n[#5] Now the parser." in note and "file_4.py, file_0.py" in note
