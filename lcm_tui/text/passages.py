@@ -12,7 +12,7 @@ from lcm_tui.core.strings import regex, translation
 
 _LONGEST_PASSAGE = 420
 _LONGEST_LIST, _LONGEST_ITEM = 600, 220
-_LONGEST_HEADING = 60
+_LONGEST_HEADING, _LONGEST_REMARK = 60, 100
 _FEWEST_FOLDERS = 3
 
 
@@ -25,7 +25,8 @@ _EXPLAINING = _CONCLUDING | _words(
     """because instead found turns means bug reason missing confirmed confirms problem issue why since rather
     doesn't don't isn't can't cannot won't never only"""
 )
-_REPORTING = _words("fix fixed fixes added removed renamed moved changed implemented created replaced split reverted")
+_DONE = _words("fixed added removed renamed moved changed implemented created replaced split reverted updated")
+_REPORTING = _DONE | _words("fix fixes")
 _DIAGNOSING = _words("cause caused culprit bug issue problem")
 _SUPPOSING = _words("would could should might maybe probably perhaps option options pros cons")
 _INTENDING = _words("let let's i i'll i'm now")
@@ -54,9 +55,9 @@ _STATUS = regex(
 )
 _SAYS_NOTHING = regex(
     r"(?:now )?i (?:can |think i )?(?:see|found|understand|have) [\w ]{,22}[.!]$"
-    r"|[a-d]\) |(?:options?|pros|cons)\b|(?:yes|no) \(|[^.:]* might [^.:]*:"
+    r"|[a-d]\) |(?:options?|pros|cons)\b|(?:yes|no) \(|[^.:]* (?:might|options|whether|would you)\b[^.:]*:|api error"
 )
-"""An announcement, one of several options, or an answer in a list."""
+"""An announcement, one of several options, an answer in a list, or the client's own error."""
 _PLEASANTRY = regex(
     r"(?:(?:yes|no|yep|yeah|right|ok|okay|good|great|perfect|excellent|done|all done|got it|exactly|correct|agreed|sure"
     r"|thanks|ah(?: yes)?|ha|i see|you['’]re (?:\w+ )?right|(?:good|great|fair) \w+)(?:[.,!:]|\ [-—–])\s*)+",
@@ -74,9 +75,9 @@ _UNDER_WAY = regex(
 )
 """All behind one `\\b`, so that nothing is tried inside words."""
 _TRAILING_INTENT = regex(r"[,;] (?:(?:so|but|and|then|which) )?I(?:['’]ll |['’]m (?:\w+ )?\w+ing ).*")
-_SECOND_THOUGHT = regex(r"(?:Actually|Wait|But wait)\b")
-_PROPOSAL = regex(r"\b(?:I['’]d\b|[Rr]ecommend|^Either\b|(?:[Ww]e|I) could\b|could be\b)")
-_PROPOSAL_HINTS = regex("'d|’d|ecommend|Either|could")
+SECOND_THOUGHT = regex(r"\s(?=(?:Actually|Wait|But wait)\b)")
+_PROPOSAL = regex(r"\b(?:I['’]d\b|[Rr]ecommend|^Either\b|(?:[Ww]e|I) could\b|I can\b|could be\b)")
+_PROPOSAL_HINTS = regex("'d|’d|ecommend|Either|could|I can")
 _REASONING = _words("because since instead rather decided decision chose ruled")
 _CONCEDING = regex(
     r"you(?:['’]re| are| were) (?:\w+ )?(?:right|correct)|valid point|the correction|\bI (?:was wrong|assumed)", re.I
@@ -115,6 +116,8 @@ _COMMON = _words("""a about after all also am an and any are as at be been but b
 _PUNCTUATION = translation('.,;:!?()"*`', " ")
 _WORD = regex(r"\w+")
 _HEADING = regex(r"#+ ")
+_BOLD_TITLE = regex(r"^\*\*(?=[^*\n]{1,60}[^*.!?:\n]\*\*$)", re.MULTILINE)
+CODE_NAME = regex(r"`(?:[^`\s]*/)?([\w.]{4,})[^`]*`")
 _LIST_MARK = regex(r"(?:[-*•>]|\d{1,2}[.)]) +")
 _SENTENCE_END = regex(r"[.!?。！？](?:(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.)(?<!etc\.)(?<!\.\.) +|(?<=[。！？]))")
 _FOLDER_IN_TREE = regex(r"([\s│├└─]*)([\w.@/-]+/)(?:\s|$)")
@@ -131,19 +134,17 @@ def cut(text: str, width: int) -> str:
 
 
 def passages_of(text: str) -> list[str]:
-    """The sentences of prose, without code blocks and tables.
-
-    A list is one passage with the line that leads to it, and so is a sentence with the one that it leans on.
-    """
+    """The paragraphs of prose, without code blocks and tables. A list is one passage with the line that leads to it."""
     found: list[str] = []
-    lead = ""
+    lead = title = ""
     items: list[str] = []
-    for line in [*_prose_lines(text), ""]:
+    for line, below in pairwise([*_prose_lines(text), "", ""]):
         if mark := _LIST_MARK.match(line):
-            if lead:
+            if lead := lead or title:
                 items.append(cut(line[mark.end() :].rstrip(".:"), _LONGEST_ITEM))
                 continue
             line = line[mark.end() :]
+        title = "" if line or items else title  # It reaches over code to a list.
         if items:
             found.append(_listed(lead, items))
         elif lead and line and len(lead) < _LONGEST_HEADING and not _HEADING.match(line):
@@ -152,22 +153,26 @@ def passages_of(text: str) -> list[str]:
             found.append(lead)
         lead, items = "", []
         if _HEADING.match(line):
-            lead = line.strip("#: ") + ":"
+            lead = title = line.strip("#: ") + ":"
         elif line:
             found += _standing_alone(split_sentences(line))
             lead = found.pop() if line.endswith(":") and not mark else ""
+            # A list also belongs to a line that is no sentence, such as "Files: a.py".
+            if not (lead or mark or _SENTENCE_END.search(f"{line} ")) and _LIST_MARK.match(below):
+                lead = found.pop() + ":"
     return list(filter(None, found))
 
 
 def _standing_alone(sentences: list[str]) -> list[str]:
+    """A sentence often takes its subject from the one before, so a paragraph is parted only at what is never quoted."""
     joined: list[str] = []
-    for sentence in filter(None, sentences):
-        leans = _LEANS_BACK.match(sentence) or " though," in sentence
-        belongs = joined and (leans or (len(joined[-1]) < 40 and retracts(joined[-1])))
-        if belongs and len(joined[-1]) + len(sentence) < _LONGEST_PASSAGE:
+    for before, sentence in pairwise(["", *filter(None, sentences)]):
+        if not (before and (leans_back(sentence) or retracts(before) or min(map(worth_of, (before, sentence))) > -1)):
+            joined.append(cut(sentence, _LONGEST_PASSAGE))
+        elif len(joined[-1]) + len(sentence) < _LONGEST_PASSAGE and not joined[-1].endswith("…"):
             joined[-1] += f" {sentence}"
         else:
-            joined.append(cut(sentence, _LONGEST_PASSAGE))
+            joined[-1] = joined[-1].rstrip(".…") + "…"
     return joined
 
 
@@ -181,6 +186,7 @@ def _listed(lead: str, items: list[str]) -> str:
 def _prose_lines(text: str) -> Iterator[str]:
     """Without Markdown's emphasis and links to files. A table or code is an empty line; a tree, a list item."""
     code: list[str] | None = None
+    text = _BOLD_TITLE.sub("# ", text) if "**" in text else text
     for whole in (_LINK.sub(r"\1", text) if "](" in text else text).replace("**", "").split("\n"):
         if (line := whole.strip()).startswith("```"):
             if code is not None:
@@ -231,7 +237,7 @@ def worth_of(passage: str) -> float:
     lowered = passage.lower().replace("’", "'")
     words = lowered.translate(_PUNCTUATION).split()
     is_layout, has_name = "/{" in passage, "`" in passage or "_" in passage
-    is_short = len(words) < 5 and passage.replace("→", "").isascii()
+    is_short = len(words) < 5 and max(filter(str.isalpha, passage), default="") < "\u0e00"
     is_crumb = is_short and not (is_layout or (has_name and not _REPORTING.isdisjoint(words)))
     is_partial = passage.endswith(("?", ":")) or "?;" in passage or _FRAGMENT.match(passage)
     if is_partial or is_crumb or _AHEAD.match(lowered) or _SAYS_NOTHING.match(lowered):
@@ -255,8 +261,9 @@ def leans_back(passage: str) -> bool:
 
 
 def is_under_way(passage: str) -> bool:
-    """Whether, said between tool calls, it tells how far the work or a guess has got."""
-    return _UNDER_WAY.search(passage) is not None
+    """Whether, said between tool calls, it tells how far the work or a guess has got. A bare remark does no more."""
+    is_remark = len(passage.encode(errors="replace")) < _LONGEST_REMARK and worth_of(passage) <= 0
+    return is_remark or _UNDER_WAY.search(passage) is not None
 
 
 def without_intent(passage: str) -> str:
@@ -264,11 +271,6 @@ def without_intent(passage: str) -> str:
     if not (found := _TRAILING_INTENT.search(passage)):
         return passage
     return "" if passage.startswith(("Because", "Since", "If")) else passage[: found.start()] + "…"
-
-
-def after_second_thoughts(passages: list[str]) -> list[str]:
-    """Those from the last "Actually" or "Wait" on."""
-    return passages[max((at for at, text in enumerate(passages) if _SECOND_THOUGHT.match(text)), default=0) :]
 
 
 def proposes(passage: str) -> bool:
@@ -279,9 +281,9 @@ def gives_reason(passage: str) -> bool:
     return not _REASONING.isdisjoint(_plain_words(passage))
 
 
-def reports(passage: str) -> bool:
-    """Whether it opens with work that was done."""
-    return not _REPORTING.isdisjoint(set(_plain_words(passage)[:4]) - {"fix", "fixes"})
+def reports(passage: str, within: int | None = 4) -> bool:
+    """Whether it tells of work that was done, within so many words of its start."""
+    return not _DONE.isdisjoint(_plain_words(passage)[:within])
 
 
 def diagnoses(passage: str) -> bool:

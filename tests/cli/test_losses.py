@@ -9,7 +9,7 @@ BURIED = "the vault code is 4471"
 @pytest.fixture
 def forgetful(store):
     start = [human("Read the notes."), call("c", path="notes.txt"), result("c", f"{'filler ' * 200}\n{BURIED}\nend")]
-    return replayed(store, [*start, *turns(20)], window=4000)
+    return replayed(store, [*start, *turns(16)], window=4000)
 
 
 def test_audit_covers_each_summary_or_the_one_named(cli, forgetful):

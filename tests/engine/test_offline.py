@@ -1,6 +1,7 @@
 import random
 
 import pytest
+from msgspec.structs import replace
 
 from lcm_tui.core.summaries import MODEL, POINTER, Summary
 from lcm_tui.core.tokens import text_tokens
@@ -246,3 +247,46 @@ def test_calls_are_understood_whichever_agent_made_them(name, arguments, action)
 def test_a_finding_that_is_said_again_in_other_words_is_quoted_once():
     findings = ["We chose SQLite because the database is local.", "Because the database is local, we chose SQLite."]
     assert condense([f"Decisions\n- {finding}" for finding in findings], method=MODEL).count("SQLite") == 1
+
+
+@pytest.mark.parametrize(
+    ("said", "quoted"),
+    [
+        ("`connect` sets up a client. Assumes that a server runs, because it starts none.", None),
+        (
+            "**Check the tree**\n```\nx\n```\n- Fails on `stash`, because that hides the files",
+            "Check the tree: Fails on `stash`, because that hides the files",
+        ),
+        (
+            "Issue 12 in Gradle\n- Root cause: it ignores `HTTP_PROXY`",
+            "Issue 12 in Gradle: Root cause: it ignores `HTTP_PROXY`",
+        ),
+    ],
+)
+def test_a_passage_comes_with_its_subject(store, said, quoted):
+    assert summarize(store, [reply(said)]) == f"- #1 agent's reply: {quoted or said}"
+
+
+@pytest.mark.parametrize("folded", [2, 4])
+def test_what_was_said_of_code_goes_once_it_has_changed(store, folded):
+    gap, other = "No test covers `load()` here.", "No code calls `save` here."
+    reason = "We chose `load` because it streams."
+    talk = [human("Tests?"), reply(f"{gap}\n\n{reason}\n\n{other}")]
+    talk += [human("Add one."), reply("Added a test of `load`.")]
+    originals = list(session_with(store, talk, "recorded").ledger.originals())
+    text = OfflineSummarizer().write(Brief(originals[:folded], 300, has_words=True, after=originals[folded:])).text
+    assert gap not in text and reason in text and other in text
+
+
+def test_a_guess_goes_if_its_turn_ended_beyond_the_sources(store):
+    work = turn(
+        "Why is it slow?", guess := "The bug is in the `cache` layer.", report="The `orders` table has no index."
+    )
+    *sources, last = session_with(store, work, "recorded").ledger.originals()
+    assert guess not in OfflineSummarizer().write(Brief(sources, 300, after=[last])).text
+
+
+def test_a_reply_that_only_waits_for_a_notice_goes(store):
+    waiting, notice = reply("A helper has started on the list page."), replace(human("Finished."), origin="injected")
+    assert "helper" in summarize(store, [waiting, human("Good to hear.")])
+    assert "helper" not in summarize(store, [waiting, notice])

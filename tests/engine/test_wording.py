@@ -30,6 +30,12 @@ def summary(text="Done.", files=()):
     return Summary("sum_1", 0, 3, 9, (), text, "model", 0, 0, files=files)
 
 
+def test_only_the_new_version_says_that_quotations_may_be_outdated(wording):
+    quotations = replace(summary("- #4 agent's reply: It has no index."), method="offline")
+    assert "Said at the time." in WORDINGS[3].summary_text(quotations)
+    assert "Said" not in wording.summary_text(quotations) + WORDINGS[3].summary_text(summary())
+
+
 def test_summaries_and_notes(wording):
     head = f'<lcm_summary id="sum_1" messages="3-9" {BY}>'
     assert wording.summary_text(summary()) == f"{head}\nDone.\n</lcm_summary>"

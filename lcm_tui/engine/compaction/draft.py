@@ -47,6 +47,7 @@ def being_summarized(session: str) -> tuple[int, int] | None:
     return _spans.get(session)
 
 
+_LOOK_AHEAD = 60
 WRAPPER_TOKENS = 60
 OWN_QUOTES = ("task", "pin", "standing")
 """Kinds of quote that every draft works out afresh."""
@@ -278,8 +279,8 @@ class Draft:
     def _brief(self, items: Sequence[Item], target: int) -> Brief:
         read = iter(self.originals([item for item in items if isinstance(item, Entry)]))
         first, last = items[0].first, items[-1].last
-        end = self.basis.position
-        following = self.ledger.entries(last + 1, min(last + 3, end)) if self.ledger.typed(last, last + 1) else []
+        later = self.ledger.entries(last + 1, min(last + _LOOK_AHEAD, self.basis.position))
+        following = [*later[:3], *(entry for entry in later[3:] if not (entry.calls or entry.results))]
         request = asked.position if (asked := self.ledger.newest_human(first)) else 0
         return Brief(
             [item if isinstance(item, Summary) else next(read) for item in items],

@@ -6,9 +6,11 @@ changes. To reword something, override it in the newest version if that is unrel
 
 import json
 from collections.abc import Mapping
+from dataclasses import replace
 
 from lcm_tui.core.layout import Layout, Note
 from lcm_tui.core.messages import THINKING, Block, Message, result_blocks, text_block
+from lcm_tui.core.settings import OFFLINE
 from lcm_tui.core.summaries import Summary
 from lcm_tui.text.composed import inert
 
@@ -82,6 +84,11 @@ class Wording3(Wording):
         **Wording.quote_titles,
         "task": "the user's latest message up to this point (not a new one: some or all of it may be done already)",
     }
+
+    def summary_text(self, summary: Summary) -> str:
+        if summary.method == OFFLINE and summary.text.startswith("- #"):
+            summary = replace(summary, text=f"Said at the time. Later work may have changed any of it.\n{summary.text}")
+        return super().summary_text(summary)
 
 
 WORDINGS: dict[int, Wording] = {1: Wording(), 2: Wording(), 3: Wording3()}

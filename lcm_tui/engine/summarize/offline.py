@@ -20,7 +20,7 @@ from lcm_tui.text import passages
 from lcm_tui.text.actions import action_of, bare_command
 from lcm_tui.text.composed import inert
 from lcm_tui.text.names import base_name
-from lcm_tui.text.passages import cut, passages_of, worth_of
+from lcm_tui.text.passages import CODE_NAME, SECOND_THOUGHT, cut, passages_of, worth_of
 from lcm_tui.text.typed import sentences_of
 
 NOTHING = "(Nothing to quote.)"
@@ -34,6 +34,7 @@ _HEADING = regex(r"#+ .{1,60}|(?:\d+\. )?\*\*[^*]{1,60}\*\*:?|(?:\d+\. )?[A-Z][\
 _GOES_STALE = regex(r"\b(?:next|open|pending|remaining|current|in progress|state)\b|^commands|^errors$", re.I)
 _OF_THE_USER = regex(r"constraint|request|intent|preference|user|instruction|goal", re.IGNORECASE)
 _LONGEST_REPLY, _LONGEST_REQUEST, _LONGEST_CALL = 8000, 300, 100
+_LONGEST_WAITING = 600
 _MOST_FOCUS_WORDS, _FOCUS_LINES = 24, 6
 _WORTHWHILE, _WORTH_OF_UNDOING = 1.0, 4.0
 _RECENCY = 0.6
@@ -68,7 +69,7 @@ class OfflineSummarizer:
         for source in brief.sources:
             if isinstance(source, Summary) and source.method not in (POINTER, OPAQUE):
                 found += _of_summary(source, brief.has_words)
-        ranked = _ranked(found, focus)
+        ranked = _ranked(found, focus, brief.after)
         chosen = _in_context(_choose(ranked, brief.target, brief.beside))
         if not chosen:
             chosen = _choose(list(_of_calls(messages)), brief.target, ())
@@ -91,11 +92,13 @@ def _of_messages(messages: Sequence[Original], brief: Brief, focus: frozenset[st
                 yield from _of_typed(typed, at)
         elif entry.origin == "agent" and (prose := message.prose):
             yield from () if passages.gives_up(prose) else aside
-            texts, aside = passages_of(cut(prose, _LONGEST_REPLY)), []
-            if entry.calls:
-                aside = _of_aside(at, passages.after_second_thoughts(texts), known[index : index + _EDIT_REACH])
+            prose, following = cut(prose, _LONGEST_REPLY), known[index + 1 : index + 4]
+            # A short reply that a notice follows is said while a job or a sub-agent runs.
+            if entry.calls or (len(prose) < _LONGEST_WAITING and following and following[0].entry.origin == "injected"):
+                aside = _of_aside(at, passages_of(SECOND_THOUGHT.split(prose)[-1]), known[index : index + _EDIT_REACH])
             else:
-                yield from _of_reply(at, f"#{at} {_REPLY}{request}", texts, known[index + 1 : index + 4])
+                aside = []
+                yield from _of_reply(at, f"#{at} {_REPLY}{request}", passages_of(prose), following)
                 request = ""  # A further reply is to a command or a notice.
         elif focus and entry.results:
             lines = (cut(line.strip(), _LONGEST_REQUEST) for line in message.text.split("\n"))
@@ -209,15 +212,23 @@ def _kept_worth(source: str, label: str, text: str, rank: int, position: int) ->
     return 2 + worth_of(text) if source == "summary" else 0
 
 
-def _ranked(found: list[Excerpt], focus: frozenset[str]) -> list[Excerpt]:
-    """Best first. Without diagnoses that the agent later took back, or guesses on the way to a reply."""
+def _ranked(found: list[Excerpt], focus: frozenset[str], after: Sequence[Original]) -> list[Excerpt]:
+    """Best first. Without what was later taken back or changed, or guesses on the way to a reply."""
     positions = [excerpt.position for excerpt in found]
     first, last = min(positions, default=0), max(positions, default=0)
     retractions = [(one.position, passages.telling_words(one.text)) for one in found if passages.retracts(one.text)]
-    last_reply = max((one.position for one in found if _REPLY in one.label), default=0)
+    replies = [(e.position, one.prose[:_LONGEST_REPLY]) for e, one in after if e.origin == "agent" and not e.calls]
+    said = sorted((one.position, one.text) for one in found if _REPLY in one.label)
+    said += [(at, line) for at, prose in replies for line in prose.split("\n") if worth_of(line) > -1]
+    asked = [entry.position for entry, _ in after if entry.origin == "human"]
+    last_reply = max((at for at, _ in said if not asked or at < asked[0]), default=0)
+    changed = {name: at for at, text in said if passages.reports(text, None) for name in CODE_NAME.findall(text)}
     ranked = []
     for position, rank, label, text, worth in found:
         if position < last_reply and _ASIDE in label and not (focus or _outlasts_its_turn(text)):
+            continue
+        is_outdated = " agent" in label and any(changed.get(name, 0) > position for name in CODE_NAME.findall(text))
+        if is_outdated and not (passages.reports(text, None) or passages.gives_reason(text)):
             continue
         if worth >= 0 and not (retractions and " agent" in label and _is_taken_back(position, text, retractions)):
             worth += 4 * passages.relevance(text, focus) if focus else 0

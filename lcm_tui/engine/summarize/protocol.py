@@ -26,7 +26,7 @@ class Brief(Struct, frozen=True):
     request: int = 0
     """The position of the person's last message before the sources, unless it has had its reply."""
     after: Sequence[Original] = ()
-    """The next few messages, if the person speaks where the sources end. They show whether the last reply stood."""
+    """The next three messages, and the requests and replies soon after. They show what no longer holds."""
 
 
 class Written(Struct, frozen=True):
