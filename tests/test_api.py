@@ -81,7 +81,7 @@ def test_the_manuals_framework_runs_through_the_proxy(tmp_path, monkeypatch, cap
         exec(examples("api.md", "python")[1], {})
         [ledger] = proxy.sessions()
     assert capsys.readouterr().out.endswith("Ada\n")
-    assert server.refusals == [] and ledger.marks("compaction")
+    assert server.refusals == [] and ledger.find_events("compaction")
 
 
 def test_the_manual_has_every_method():

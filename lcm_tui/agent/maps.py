@@ -469,7 +469,7 @@ def _resumable(session: Session, job: Job) -> str | None:
     if (id := maps.newest(session.store, job.recipe)) is None:
         return None
     tally = maps.tally(session.store, id)
-    is_own = any(event.data["id"] == id for event in session.ledger.marks("map"))
+    is_own = any(event.data["id"] == id for event in session.ledger.find_events("map"))
     return id if not tally.complete or tally.failed or (is_own and not job.is_agentic) else None
 
 

@@ -79,4 +79,4 @@ def calling_step(ledger: Ledger) -> int:
 def queued(ledger: Ledger) -> list[str]:
     """What was typed during the turn, and is not a message yet."""
     newest = ledger.newest_human()
-    return [event.data["text"] for event in ledger.marks("queued", first=newest.step if newest else 1)]
+    return [event.data["text"] for event in ledger.find_events("queued", first=newest.step if newest else 1)]

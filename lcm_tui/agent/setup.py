@@ -47,7 +47,7 @@ def open_chat(store: Store, options: ChatOptions, session: Session | None = None
 def _resumed(session: Session, options: ChatOptions, given: SettingChanges) -> Session:
     with driving(session.ledger):
         layout = session.layout
-        is_own = layout.truth.can_carry_on
+        is_own = layout.session_kind.can_carry_on
         Driver(session).go_live()
         if not is_own or not layout.settings.model:
             # Another agent's model may not be on this server, and its system prompt describes other tools.
@@ -59,7 +59,7 @@ def _resumed(session: Session, options: ChatOptions, given: SettingChanges) -> S
 
 def takeover_notice(session: Session, model: str | None = None) -> str:
     """What changes when our agent carries on in another agent's session, lest it be taken for that agent."""
-    if session.layout.truth.can_carry_on:
+    if session.layout.session_kind.can_carry_on:
         return ""
     theirs, ours = session.settings.model, model or DEFAULT_MODEL
     change = f", and {ours} in place of {one_line(theirs, 60)}" if theirs and theirs != ours else f", and {ours}"
@@ -72,7 +72,12 @@ def takeover_notice(session: Session, model: str | None = None) -> str:
 def chats_in(store: Store, folder: Path) -> Iterator[SessionInfo]:
     """The sessions in which the person has talked to our agent there, newest first."""
     for info in catalog.sessions(store):
-        if info.truth.can_carry_on and info.messages and not info.is_part and info.folder == str(folder.resolve()):
+        if (
+            info.session_kind.can_carry_on
+            and info.messages
+            and not info.is_part
+            and info.folder == str(folder.resolve())
+        ):
             yield info
 
 

@@ -54,7 +54,7 @@ class MeteredDriver(Driver):
     def count_manual_summaries(self) -> None:
         """A compaction by hand, in any process, has a summarizer of its own. Only the ledger tells what that spent."""
         first, self._read_to = self._read_to + 1, self.ledger.head().step
-        changes = self.ledger.marks("compaction", "rewrite", "discarded", first=first, last=self._read_to)
+        changes = self.ledger.find_events("compaction", "rewrite", "discarded", first=first, last=self._read_to)
         with self._counting:
             self._uncounted += sum(sum(usage[:2]) for event in changes for usage in event.data.get("spent", []))
             if self._uncounted > 0:

@@ -59,8 +59,8 @@ class FileHistory:
 
 def maps_at(ledger: Ledger, step: int = END) -> list[MapProgress]:
     """The maps begun by that step, oldest first, each with the progress that it has now."""
-    ended = {event.data["id"] for event in ledger.marks("map_end")}
-    return [_progress(ledger, start, start.data["id"] in ended) for start in ledger.marks("map", last=step)]
+    ended = {event.data["id"] for event in ledger.find_events("map_end")}
+    return [_progress(ledger, start, start.data["id"] in ended) for start in ledger.find_events("map", last=step)]
 
 
 def _progress(ledger: Ledger, start: Event, has_ended: bool) -> MapProgress:

@@ -125,7 +125,7 @@ def _recorded(source: Ledger, model: str) -> Iterator[tuple[int, _Recorded]]:
         if usage := call.usage:
             is_cold = before is not None and usage.cache_read < min(before[1].prompt, usage.prompt) * _MOSTLY_CACHED
             if before and before[0].layout_key != event.layout_key:  # Its own compaction may be why.
-                is_cold = is_cold and not source.marks(
+                is_cold = is_cold and not source.find_events(
                     "compaction", "microcompaction", first=before[0].step, last=event.step
                 )
             before = event, usage
@@ -160,7 +160,7 @@ def measure(ledger: Ledger, yardstick: Yardstick, tick: Tick, summarizer_tokens:
         mean_tokens=round(sum(curve) / max(1, len(curve))),
         peak_tokens=max(curve, default=0),
         compactions=len(
-            {e.step for e in ledger.marks("compaction") if e.data["trigger"] != "turn"} - undone_steps(ledger)
+            {e.step for e in ledger.find_events("compaction") if e.data["trigger"] != "turn"} - undone_steps(ledger)
         ),
         summarizer_tokens=summarizer_tokens or 0,
         cacheable=sum(call.cache_read for call in calls) / max(1, sum(curve)),
@@ -228,7 +228,7 @@ def _shared_prefix(ledger: Ledger, before: Event, after: Event) -> int:
 
 
 def _summarizer_cost(ledger: Ledger) -> float | None:
-    is_free = (layout := ledger.layout(ledger.head())).truth.is_replay and layout.settings.summarizer == OFFLINE
+    is_free = (layout := ledger.layout(ledger.head())).session_kind.is_replay and layout.settings.summarizer == OFFLINE
     summarizer = Tally() if is_free else spending(ledger).summarizer
     return None if summarizer.unpriced else summarizer.dollars
 

@@ -116,7 +116,7 @@ class Tariff:
     @classmethod
     def of(cls, ledger: Ledger) -> "Tariff":
         """A sub-agent is on its parent's bill."""
-        while not (stated := ledger.marks("bill")):
+        while not (stated := ledger.find_events("bill")):
             if not (info := catalog.info(ledger)).is_part or not info.parent:
                 return cls()
             ledger = catalog.find(ledger.store, info.parent)
@@ -215,14 +215,14 @@ def spending(ledger: Ledger, step: int | None = None) -> Spending:
             [delegated, own.agent, own.summarizer, own.side, _delegated(child, own, END), _maps(child, END)]
         )
     listed = Spending(running.agent, running.summarizer, running.side, delegated, running.last_call)
-    stated = [event.data["bills"].values() for event in ledger.marks("bill", last=last)[-1:]]
+    stated = [event.data["bills"].values() for event in ledger.find_events("bill", last=last)[-1:]]
     unlisted = sum(Usage(*bill).own_cost for bills in stated for bill in bills) - listed.total.dollars
     return replace(listed, side=Tally.sum([listed.side, Tally(1, dollars=unlisted)])) if unlisted > 1e-6 else listed
 
 
 def _delegated(ledger: Ledger, running: _Running, last: int) -> Tally:
     """What a log shows of sub-agents whose own logs are missing. It repeats a call while the reply grows."""
-    asides = ledger.marks("aside", last=last) if running.has_delegated else ()
+    asides = ledger.find_events("aside", last=last) if running.has_delegated else ()
     shown = (event for event in asides if event.data.get("reason") == "delegated")
     calls = [call for event in shown for call in side_calls(event)]
     newest = {(call.usage and call.usage.id) or call: call for call in calls}

@@ -215,7 +215,7 @@ def history_of_ledger(ledger: Ledger, progress: Progress | None = None) -> Histo
     read = lru_cache(maxsize=128)(lambda at: _shown(entries[at - 1], ledger.message(entries[at - 1])))
     history, originals = History(read), ledger.originals(1, head.position)
     calls = {call.step: call for call in ledger.calls(head.step)}
-    undone = {event.data.get("undone") for event in ledger.marks("undo")}
+    undone = {event.data.get("undone") for event in ledger.find_events("undo")}
     struck = [edit.text for edit in edits_at(ledger) if edit.mark == "struck"]
     preamble, layout_key, retyped = Preamble(), None, ledger.retyped()
     for event, entry in ledger.history(last=head.step):
@@ -228,7 +228,10 @@ def history_of_ledger(ledger: Ledger, progress: Progress | None = None) -> Histo
             is_steered = False
             if event.layout_key != layout_key:
                 layout, layout_key = ledger.layout(event), event.layout_key
-                preamble, is_steered = Preamble(layout.settings.system, layout.settings.tools), layout.truth.is_ours
+                preamble, is_steered = (
+                    Preamble(layout.settings.system, layout.settings.tools),
+                    layout.session_kind.is_ours,
+                )
             exact = partial(requests.get, ledger.store, sent) if (sent := event.data.get("request")) else None
             history.add_call(calls[event.step], CallSetup(preamble, exact, is_steered))
         elif event.kind in ("compaction", "microcompaction") and event.step not in undone:

@@ -141,7 +141,7 @@ def _pinned_messages(ledger: Ledger) -> list[Sentence]:
     """The app forks another agent's session to pin a message in its prompt, so the pins of its forks count too."""
     layout = ledger.layout(ledger.head())
     positions = set(layout.pins)
-    for info in catalog.children(ledger) if layout.truth.is_imported else ():
+    for info in catalog.children(ledger) if layout.session_kind.is_imported else ():
         if info.relation == "fork":
             fork, shared = catalog.find(ledger.store, info.id), ledger.event(info.parent_step).position
             positions |= {position for position in fork.layout(fork.head()).pins if position <= shared}

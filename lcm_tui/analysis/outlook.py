@@ -24,8 +24,8 @@ class Outlook(NamedTuple):
 
 def compaction_outlook(view: View) -> Outlook:
     layout, budget, tokens = view.layout, view.budget, view.tokens
-    if not layout.truth.is_ours:
-        return agent_outlook(layout.settings, tokens, view.ledger.marks("compaction", last=view.step))
+    if not layout.session_kind.is_ours:
+        return agent_outlook(layout.settings, tokens, view.ledger.find_events("compaction", last=view.step))
     if tokens > budget.limit:
         text = (
             f"Due now: {tokens:,} tokens is {tokens - budget.limit:,} over the limit of {budget.limit:,}, so the next "
@@ -80,7 +80,7 @@ def agent_outlook(settings: Settings, tokens: int, compactions: Sequence[Event])
 
 def thresholds(view: View) -> list[tuple[str, int]]:
     """The sizes at which something happens, each with its name."""
-    if view.layout.truth.is_ours:
+    if view.layout.session_kind.is_ours:
         return [("limit", view.budget.limit), ("compacts", view.budget.soft)]
     at, is_known = _agent_threshold(view.layout.settings, ())
     return [("window", view.layout.settings.window), *([("agent compacts", at)] if is_known else [])]

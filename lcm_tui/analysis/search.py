@@ -267,7 +267,9 @@ def _scores(ledger: Ledger, query: Query, limit: int, progress: Progress | None)
 
 def beside_messages(ledger: Ledger, place: Place, query: Query) -> Iterator[Match]:
     """In each system prompt that the session has had, and each summary that it has made."""
-    starts = {ledger.layout(event).settings.system: event for event in reversed(ledger.marks("start", "settings"))}
+    starts = {
+        ledger.layout(event).settings.system: event for event in reversed(ledger.find_events("start", "settings"))
+    }
     for text, event in reversed(starts.items()):
         if query.matches(text):
             match = Match("system", make_id("sys", text), event.time, *query.snippet(text), [place], step=event.step)

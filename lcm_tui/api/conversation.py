@@ -44,7 +44,7 @@ class DrivenSession:
     def __init__(self, session: Session) -> None:
         self.session = session
         self.ledger = session.ledger
-        self._is_live = catalog.info(session.ledger).truth.can_carry_on
+        self._is_live = catalog.info(session.ledger).session_kind.can_carry_on
         self._driver = _Driver(session)
         self._turn = threading.Lock()
         """The driver serves one thread at a time."""

@@ -44,7 +44,7 @@ def sessions(found: Sequence[SessionInfo]) -> Iterable[Line]:
         [
             (info.id, ID),
             _clock(info.last_active)[:-3],
-            info.relation or info.truth,
+            info.relation or info.session_kind,
             f"{info.messages:,}",
             info.title,
         ]
@@ -123,9 +123,13 @@ def summary_heading(view: View, summary: Summary) -> Line:
 def gauge(view: View) -> Iterator[Line]:
     limit = view.layout.settings.limit
     used = min(_GAUGE_CELLS, round(_GAUGE_CELLS * view.tokens / limit))
-    truth = view.layout.truth if view.layout.truth.is_ours else f"as recorded, {fidelity(view)}"
+    session_kind = view.layout.session_kind if view.layout.session_kind.is_ours else f"as recorded, {fidelity(view)}"
     bar: Line = [("█" * used, "blue" if view.tokens <= limit else "red"), ("░" * (_GAUGE_CELLS - used), "dim")]
-    yield [*bar, (f"  {view.tokens:,} / {limit:,} tokens", "bold"), (f" · after #{view.position} · {truth}", "dim")]
+    yield [
+        *bar,
+        (f"  {view.tokens:,} / {limit:,} tokens", "bold"),
+        (f" · after #{view.position} · {session_kind}", "dim"),
+    ]
     yield []
 
 

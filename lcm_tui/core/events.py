@@ -192,7 +192,7 @@ class Lineage(TypedDict, total=False):
 class SessionInfo:
     id: str
     title: str
-    truth: SessionKind
+    session_kind: SessionKind
     created: float
     folder: str = ""
     parent: str | None = None

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypedDict
 
 from lcm_tui.core.errors import BadInput
 from lcm_tui.core.messages import THINKING, Block, text_block
-from lcm_tui.core.session_kind import SessionKind
+from lcm_tui.core.session_kind import STORED_NAME, SessionKind, as_stored
 from lcm_tui.core.settings import Settings
 from lcm_tui.core.stored import added, checked, stored_fields
 from lcm_tui.core.tokens import MESSAGE_FRAME, content_tokens, text_tokens
@@ -132,7 +132,7 @@ class Frame(NamedTuple):
 @dataclass(frozen=True)
 class Layout:
     settings: Settings
-    truth: SessionKind
+    session_kind: SessionKind
     step: int = 1
     """The step that began the epoch."""
     position: int = 0
@@ -159,7 +159,7 @@ class Layout:
     @property
     def is_theirs(self) -> bool:
         """Whether the prompt is shown as another agent sent it. Version 1 dressed it as one of ours."""
-        return self.version >= 2 and not self.truth.is_ours
+        return self.version >= 2 and not self.session_kind.is_ours
 
     @property
     def dropped(self) -> dict[int, StandIn]:
@@ -176,7 +176,7 @@ class Layout:
 
     def to_json(self) -> dict[str, object]:
         return {
-            **stored_fields(self),
+            **as_stored(stored_fields(self)),
             "settings": self.settings.to_json(),
             "quotes": [stored_fields(quote) for quote in self.quotes],
             "stand_ins": {str(position): stand_in.to_json() for position, stand_in in self.stand_ins.items()},
@@ -186,4 +186,5 @@ class Layout:
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Layout":
         notes = [dict(zip(("kind", "text", "tokens", "data"), note, strict=False)) for note in data["notes"]]
-        return checked(data | {"settings": Settings.from_json(data["settings"]), "notes": notes}, cls, "layout")
+        read = {"settings": Settings.from_json(data["settings"]), "session_kind": data[STORED_NAME], "notes": notes}
+        return checked(data | read, cls, "layout")

@@ -3,6 +3,9 @@
 from enum import StrEnum
 from functools import cached_property
 
+STORED_NAME = "truth"
+"""Its key in the store, in exports and in `sessions --json`."""
+
 
 class SessionKind(StrEnum):
     LIVE = "live"
@@ -47,3 +50,7 @@ class SessionKind(StrEnum):
     @cached_property
     def is_replay(self) -> bool:
         return self is SessionKind.SIMULATED
+
+
+def as_stored(fields: dict[str, object]) -> dict[str, object]:
+    return {STORED_NAME if name == "session_kind" else name: value for name, value in fields.items()}

@@ -97,22 +97,24 @@ class Driver:
 
     def go_live(self) -> None:
         """Make the prompt our own, if it is still that of the session which this one was forked from."""
-        if self._is_inherited(self.session.layout.truth):
+        if self._is_inherited(self.session.layout.session_kind):
             self.new_epoch("the session went live")
 
-    def _is_inherited(self, truth: SessionKind) -> bool:
-        return not truth.is_sent or (truth.is_managed and catalog.info(self.ledger).truth.can_carry_on)
+    def _is_inherited(self, session_kind: SessionKind) -> bool:
+        return not session_kind.is_sent or (
+            session_kind.is_managed and catalog.info(self.ledger).session_kind.can_carry_on
+        )
 
     def new_epoch(self, reason: str) -> None:
         """Stop sending the thinking so far. A fork that is not live yet becomes so."""
         with self.ledger.store.transaction():
             draft = Draft(self.session.view(), "epoch")
-            if self._is_inherited(draft.layout.truth):
+            if self._is_inherited(draft.layout.session_kind):
                 settings = replace(draft.layout.settings, compacts_at=0, thinking_is_bound=True)
                 # What was learnt about another agent's tokenizer may be too generous for this model's.
                 draft.meter = Meter(scale=max(draft.meter.scale, expected_scale(settings.model)))
                 draft.standing = []
-                draft.change(truth=SessionKind.LIVE, settings=settings, position=draft.basis.position)
+                draft.change(session_kind=SessionKind.LIVE, settings=settings, position=draft.basis.position)
             draft.data["reason"] = reason
             self.session.apply(draft)
 

@@ -17,9 +17,9 @@ from lcm_tui.text.composed import Leaf, leaves_in
 
 def agents_own_view(ledger: Ledger) -> View:
     """Just after its last compaction. What we did by hand to another agent's session changed nothing for it."""
-    if ledger.layout(ledger.head()).truth.is_ours:
+    if ledger.layout(ledger.head()).session_kind.is_ours:
         return view_at(ledger, most_messages=1)
-    steps = [event.step for event in ledger.marks("compaction") if event.data.get("trigger") == "recorded"]
+    steps = [event.step for event in ledger.find_events("compaction") if event.data.get("trigger") == "recorded"]
     return view_at(ledger, max(steps, default=1), most_messages=1)
 
 

@@ -46,12 +46,12 @@ class Replay:
         head, info = source.head(), catalog.info(source)
         layout = source.layout(head)
         window = layout.settings.window
-        if info.truth.is_imported:
+        if info.session_kind.is_imported:
             window = min(window, DEFAULT_WINDOW)
         chosen: SettingChanges = {"summarizer": OFFLINE, "window": window, "compacts_at": 0}
         chosen |= changes
         settings, unsaved = replace(layout.settings, **chosen), _unsaved_tokens(source)
-        is_theirs = unsaved or not info.truth.is_ours
+        is_theirs = unsaved or not info.session_kind.is_ours
         session = Session.create(
             source.store,
             _with_room(settings, unsaved, head.meter.scale) if is_theirs else settings,
@@ -95,7 +95,7 @@ class Replay:
     def _feed(self, entries: list[Entry], may_block: bool) -> None:
         first = self.source.entry(entries[0].position - 1).step if entries[0].position > 1 else 1
         scales = self.source.scales(first, entries[-1].step)
-        marks = deque(self.source.marks(*_COPIED, first=first, last=entries[-1].step))
+        events = deque(self.source.find_events(*_COPIED, first=first, last=entries[-1].step))
         waiting = deque(entries)
         while waiting:
             # Compactions are planned outside any transaction, so that other writers are not kept waiting.
@@ -109,9 +109,9 @@ class Replay:
                     return  # Another process has fed them.
                 while True:
                     entry = waiting.popleft()
-                    while marks and marks[0].step < entry.step:
-                        mark = marks.popleft()
-                        head = self.session.record(mark.kind, None, None, **mark.data)
+                    while events and events[0].step < entry.step:
+                        event = events.popleft()
+                        head = self.session.record(event.kind, None, None, **event.data)
                     head = self._link(head, entry, scales[entry.step])
                     if not waiting or (waiting[0].role == "assistant" and (may_block or self.driver.may_be_due())):
                         break
@@ -151,7 +151,7 @@ def overhead_note(replay: Ledger) -> str:
 
 def _unsaved_tokens(source: Ledger) -> int:
     """What the provider counted in every prompt, and the log lacks."""
-    if not catalog.info(source).truth.is_imported:
+    if not catalog.info(source).session_kind.is_imported:
         return source.head().meter.unseen
     counted = (event.meter.unseen for event in source.events_with_usage())
     first = next(counted, 0)
@@ -175,10 +175,10 @@ def _edited_before_sending(source: Ledger) -> dict[int, StandIn]:
     Its later edits are its way of making room, for which a replay has its own.
     """
     edits: dict[int, StandIn] = {}
-    marks = source.marks("microcompaction")
-    calls = source.call_events() if marks else []
-    for mark in marks:
-        before = bisect_left(calls, mark.step, key=lambda call: call.step)
+    events = source.find_events("microcompaction")
+    calls = source.call_events() if events else []
+    for event in events:
+        before = bisect_left(calls, event.step, key=lambda call: call.step)
         sent = calls[before - 1].position if before else 0
-        edits |= {at: each for at, each in source.layout(mark).stand_ins.items() if at > sent and each.is_whole}
+        edits |= {at: each for at, each in source.layout(event).stand_ins.items() if at > sent and each.is_whole}
     return edits

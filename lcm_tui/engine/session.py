@@ -46,7 +46,7 @@ class Session:
         store: Store,
         settings: Settings,
         title: str = "",
-        truth: SessionKind = SessionKind.LIVE,
+        session_kind: SessionKind = SessionKind.LIVE,
         *,
         notes: tuple[Note, ...] = (),
         time: float | None = None,
@@ -55,11 +55,11 @@ class Session:
         **lineage: Unpack[Lineage],
     ) -> "Session":
         """`unseen` tokens count in every prompt without being in it. A replay may widen the window for them."""
-        layout = Layout(settings, truth, notes=notes, version=VERSION)
-        scale = expected_scale(settings.model) if truth.is_sent else 1.0
+        layout = Layout(settings, session_kind, notes=notes, version=VERSION)
+        scale = expected_scale(settings.model) if session_kind.is_sent else 1.0
         _check(layout, scale)
         with store.transaction():
-            ledger = catalog.create(store, catalog.new_info(title, truth, **lineage))
+            ledger = catalog.create(store, catalog.new_info(title, session_kind, **lineage))
             meter = Meter(unseen=unseen, scale=scale).rebased(layout.fixed_tokens)
             data: EventData = {"window": asked_window or settings.window, "strategy": settings.strategy}
             ledger.put_event(Event(1, "start", time or clock.time(), 0, ledger.put_layout(layout), meter, data))
@@ -106,7 +106,7 @@ class Session:
             return entry
 
     def _changed_since_call(self, head: Event) -> bool:
-        if head.kind == "call" or not self.ledger.layout(head).truth.is_sent:
+        if head.kind == "call" or not self.ledger.layout(head).session_kind.is_sent:
             return False
         call = self.ledger.open_call()
         return call is not None and (call.layout_key, call.position) != (head.layout_key, head.position)
@@ -116,21 +116,21 @@ class Session:
     ) -> tuple[Entry, Event]:
         """Make a stored message the next one. Call it inside the transaction in which `head` was read."""
         layout, meter = self.ledger.layout(head), head.meter
-        may_refer = entry.results and layout.truth.is_ours and not layout.truth.is_managed
+        may_refer = entry.results and layout.session_kind.is_ours and not layout.session_kind.is_managed
         stand_in = self._reference(entry, layout, meter) if may_refer else None
-        if not layout.truth.is_ours or (entry.stand_in and entry.stand_in.is_whole):
+        if not layout.session_kind.is_ours or (entry.stand_in and entry.stand_in.is_whole):
             stand_in = entry.stand_in  # Another agent's doing.
         if stand_in:
             data = {**data, "stand_in": stand_in.to_json()}
         if entry.has_own_sizes:
             data = {**data, "sizes": [entry.tokens, entry.thinking]}
-        size, ours = (stand_in or entry).tokens, layout.truth.is_ours
+        size, ours = (stand_in or entry).tokens, layout.session_kind.is_ours
         meter = meter.grown(size)
         if usage:
             data = {**data, "usage": usage.as_list()}
             usage = usage if size else Usage(usage.prompt)  # A reply that is not sent again adds nothing.
             is_exact = "request" in head.data and usage.prompt <= head.meter.base * _MOST_PER_ESTIMATE
-            is_whole = is_exact or not layout.truth.is_imported
+            is_whole = is_exact or not layout.session_kind.is_imported
             counted = head.meter.anchored(usage.prompt, whole=is_whole).grown(size, usage.output)
             # Such a count, say a total over a server's own tool loop, would refuse every call that could correct it.
             if not (ours and counted.is_hopeless(layout.fixed_tokens, layout.settings.limit)):
@@ -165,7 +165,7 @@ class Session:
             notes = tuple(note for note in notes if note.text != (old.text if (old := layout.note(note.kind)) else ""))
             if not changes and not notes:
                 return False
-            draft = Draft(self.view(), "settings", foreign=not layout.truth.is_ours)
+            draft = Draft(self.view(), "settings", foreign=not layout.session_kind.is_ours)
             draft.change(settings=replace(layout.settings, **changes))
             if "names" in changes:
                 draft.set_note(Note.of("names", ""))
@@ -219,7 +219,7 @@ def _spending(draft: Draft) -> EventData:
 def _check(layout: Layout, ratio: float) -> None:
     settings = layout.settings
     strategy_named(settings.strategy)
-    if layout.truth.is_ours and (fixed := round(layout.fixed_tokens * ratio)) >= settings.limit:
+    if layout.session_kind.is_ours and (fixed := round(layout.fixed_tokens * ratio)) >= settings.limit:
         raise OverBudget(
             f"A window of {settings.window:,} tokens is too small: it leaves {settings.limit:,} for the prompt, and "
             f"the system prompt and tools alone take {fixed:,}; use a larger window."

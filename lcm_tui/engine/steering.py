@@ -32,7 +32,7 @@ def plan_compaction(
     """A draft, or an Outcome that says why there is nothing to do."""
     view = session.view()
     settings = view.layout.settings
-    if view.layout.truth.is_proxied and not view.layout.truth.is_managed:
+    if view.layout.session_kind.is_proxied and not view.layout.session_kind.is_managed:
         return _unchanged(session, "The proxy only records this agent; run it with --manage, or compact a fork.")
     draft = Draft(view, "compaction", summarizer_for(settings, summarizer), focus)
     size = draft.size
@@ -97,7 +97,7 @@ def _write_again(draft: Draft, chosen: list[Summary]) -> None:
 def drop(session: Session, entry: Entry, text: str | None = None) -> Outcome:
     """Take a message out of the prompt, or put `text` in its place. Summaries that cover it are written again."""
     view, label = session.view(), f"message #{entry.position}"
-    if not (view.layout.truth.is_ours or catalog.info(session.ledger).truth.can_carry_on):
+    if not (view.layout.session_kind.is_ours or catalog.info(session.ledger).session_kind.can_carry_on):
         raise BadInput(
             f"This agent makes its own prompt, so {label} cannot leave it. Try it with `lcm-tui rerun --drop`, "
             "or run the agent with `lcm-tui wrap --manage`."
@@ -140,12 +140,12 @@ def undo(session: Session) -> Outcome:
         for kind in STRATEGY_NOTES:
             draft.set_note(old.note(kind) or Note.of(kind, ""))
         draft.extra_quotes = {q.position: q.kind for q in old.quotes if q.kind not in OWN_QUOTES}
-        if not (old.truth.is_ours or draft.layout.truth.is_ours) and old.undo_step is None:
+        if not (old.session_kind.is_ours or draft.layout.session_kind.is_ours) and old.undo_step is None:
             draft.foreign, draft.task = True, None
             draft.change(position=old.position, as_text_from=old.as_text_from, version=old.version)
-        if before.position == draft.basis.position and old.truth == draft.layout.truth:
+        if before.position == draft.basis.position and old.session_kind == draft.layout.session_kind:
             draft.meter = before.meter
-            if old.truth.is_replay:
+            if old.session_kind.is_replay:
                 # A replay's prompt is never sent, so its thinking can come back, and with it a tool loop's form.
                 draft.foreign = True
                 draft.change(position=old.position, as_text_from=old.as_text_from, version=old.version)
@@ -156,7 +156,7 @@ def undo(session: Session) -> Outcome:
 
 def undone_steps(ledger: Ledger, last: int = END) -> set[int]:
     """Those of the compactions and edits that have been taken back."""
-    return {event.data["undone"] for event in ledger.marks("undo", last=last)}
+    return {event.data["undone"] for event in ledger.find_events("undo", last=last)}
 
 
 def unfold(session: Session, summary: Summary) -> Outcome:
@@ -225,7 +225,7 @@ def _take_back(session: Session, event: Event) -> Outcome:
 
 def _set_words(session: Session, kind: EventKind, edit: Edit, data: EventData) -> Outcome:
     data["edit"] = words.to_json(edit)
-    if not session.layout.truth.is_ours:
+    if not session.layout.session_kind.is_ours:
         # Another agent's prompt is not ours to change. The edit shapes the note that it is given.
         tokens = session.record(kind, **data).meter.tokens
         return Outcome(True, data["reason"], tokens, tokens)
@@ -254,7 +254,7 @@ def fork(ledger: Ledger, step: int | None = None) -> Session:
 
 def live_session(ledger: Ledger) -> Session:
     """The session itself if an agent may carry on in it; a fork if it is a transcript or a replay."""
-    return Session(ledger) if catalog.info(ledger).truth.can_carry_on else fork(ledger)
+    return Session(ledger) if catalog.info(ledger).session_kind.can_carry_on else fork(ledger)
 
 
 def _at_once(session: Session, kind: EventKind, change: Callable[[Draft], None]) -> Outcome:
@@ -266,7 +266,7 @@ def _at_once(session: Session, kind: EventKind, change: Callable[[Draft], None])
 
 def _check_fits(draft: Draft) -> None:
     limit = draft.layout.settings.limit
-    if draft.layout.truth.is_ours and draft.after > max(limit, draft.before):
+    if draft.layout.session_kind.is_ours and draft.after > max(limit, draft.before):
         raise OverBudget(
             f"This {draft.kind} would take the prompt from {draft.before:,} to {draft.after:,} tokens, over the limit "
             f"of {limit:,}; compact first, or use a larger window."

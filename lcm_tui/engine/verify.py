@@ -58,7 +58,7 @@ class _Check:
         self._checked = checked
         self._made_at: dict[str, int] = {}
         self._cuts: set[int] = set()
-        self._truths: set[SessionKind] = set()
+        self._kinds: set[SessionKind] = set()
         self._assembly: Assembly | None = None
 
     def run(self, progress: Callable[[int], None] | None) -> list[str]:
@@ -78,8 +78,10 @@ class _Check:
                     progress(step)
             info = catalog.info(self._ledger)
             # A fork is live from its start, though its layouts are its source's until its first call.
-            if info.truth not in self._truths and not (info.relation == "fork" and info.truth.can_carry_on):
-                found.append(f"step 1: it is listed as {info.truth}, but its ledger is not")
+            if info.session_kind not in self._kinds and not (
+                info.relation == "fork" and info.session_kind.can_carry_on
+            ):
+                found.append(f"step 1: it is listed as {info.session_kind}, but its ledger is not")
         except _UNREADABLE as error:
             found.append(f"step {step}: the history cannot be read ({one_line(str(error)).rstrip('.')})")
         if progress:
@@ -119,7 +121,7 @@ class _Check:
         elif event.meter.base != base + (item_tokens(layout, entry) if entry else 0):
             yield "the meter is not the sum of the prompt's rows"
         if event.kind == "call":
-            if layout.truth.is_ours and event.meter.tokens > layout.settings.limit:
+            if layout.session_kind.is_ours and event.meter.tokens > layout.settings.limit:
                 yield f"a call of {event.meter.tokens:,} tokens is over the limit of {layout.settings.limit:,}"
             if "request" in event.data and not requests.exists(self._ledger.store, event.data["request"]):
                 yield "the request that was sent is missing"
@@ -142,7 +144,7 @@ class _Check:
 
     def _epoch(self, view: View) -> Iterator[str]:
         layout = view.layout
-        self._truths.add(layout.truth)
+        self._kinds.add(layout.session_kind)
         if layout.step != view.step:
             yield f"it has the layout of step {layout.step}"
         if not _is_tiling(list(view.context), 1, view.position):
@@ -154,7 +156,7 @@ class _Check:
         new = [self._dag.get(id) for id in view.event.data.get("summaries", ())]
         cuts = {cut for summary in new for cut in (summary.first - 1, summary.last)} - self._cuts
         self._cuts |= cuts
-        if not layout.truth.is_ours:
+        if not layout.session_kind.is_ours:
             return
         task = self._ledger.newest_human(view.position)
         quoted = {quote.position for quote in layout.quotes}

@@ -55,7 +55,7 @@ def to_json(edit: Edit) -> EditJson:
 
 
 def _events(ledger: Ledger, step: int = END) -> list[Event]:
-    return [event for event in ledger.marks("words", "undo", last=step) if "edit" in event.data]
+    return [event for event in ledger.find_events("words", "undo", last=step) if "edit" in event.data]
 
 
 def _other_branches(ledger: Ledger) -> list[Ledger]:

@@ -25,7 +25,10 @@ class Clock:
             while info.relation == "replay":
                 self._source = catalog.find(ledger.store, info.parent or "")
                 info = catalog.info(self._source)
-        self._is_known, self._can_be = info.truth.is_sent or info.truth.is_proxied, not info.truth.is_replay
+        self._is_known, self._can_be = (
+            info.session_kind.is_sent or info.session_kind.is_proxied,
+            not info.session_kind.is_replay,
+        )
         self._next_look = 0.0
 
     @property

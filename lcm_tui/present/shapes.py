@@ -45,7 +45,7 @@ def session(info: SessionInfo) -> SessionJson:
         "title": info.title,
         "messages": info.messages,
         "steps": info.steps,
-        "truth": info.truth,
+        "truth": info.session_kind,
         "parent": info.parent,
         "relation": info.relation or None,
         "updated": timestamp(info.last_active),

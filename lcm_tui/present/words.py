@@ -58,7 +58,7 @@ def headline(view: View, fates: Sequence[Fate]) -> str:
     kept, total = sum(fate.place != "out" for fate in compacted), counted(len(compacted), "sentence")
     if not compacted:
         return "Nothing that you typed has been lost to a compaction."
-    if not view.layout.truth.is_ours:
+    if not view.layout.session_kind.is_ours:
         return f"Of {total} in compacted messages, this agent's summary has {kept:,} word for word."
     if not view.layout.settings.keeps_words:
         return f"Of {total} in compacted messages, the prompt has {kept:,}. These settings do not keep your words."

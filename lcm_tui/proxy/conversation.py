@@ -140,11 +140,11 @@ def adopt_settings(session: Session, wanted: SettingChanges) -> None:
 
 def is_steered_since(session: Session, step: int) -> bool:
     """Whether the person has changed a managed prompt after that step."""
-    return session.layout.truth.is_managed and any(
+    return session.layout.session_kind.is_managed and any(
         event.kind not in ("compaction", "epoch")
         or event.data.get("trigger") == "manual"
         or event.data.get("reason") == _CARRIED_OVER
-        for event in session.ledger.marks(*_CHANGES, first=step + 1)
+        for event in session.ledger.find_events(*_CHANGES, first=step + 1)
     )
 
 
@@ -154,7 +154,7 @@ def adopt_steering(branch: Session, source: Session, step: int) -> None:
     Any draft has the strikes and rules of all branches. Summaries come along if they cover only what both share,
     even those that nobody asked for: a client that edits its last message in every call would pay for them each time.
     """
-    if not source.layout.truth.is_managed:
+    if not source.layout.session_kind.is_managed:
         return
     steered, shared = source.view(), source.ledger.event(step).position
     can_share = all(summary.last <= shared for summary in steered.summaries)
@@ -174,7 +174,7 @@ def adopt_steering(branch: Session, source: Session, step: int) -> None:
 
 def adopt_summary(session: Session, last: int, text: str, kept: Collection[int]) -> None:
     """The client's summary of the messages up to `last`, beside which those in `kept` stayed. 0 is its own place."""
-    if not session.layout.truth.is_managed:
+    if not session.layout.session_kind.is_managed:
         recorded.record_compaction(session, last, text or None, kept)
         return
     # The prompt is still ours to make, so the task, the pins and the person's words outlive this summary too.
@@ -223,7 +223,7 @@ class Conversation:
     def _load(self) -> None:
         self.name = self.agent = ""
         info = catalog.info(self.ledger)
-        self.session_kind, self.is_child = info.truth, info.relation == "subagent"
+        self.session_kind, self.is_child = info.session_kind, info.relation == "subagent"
         self.fingerprints: list[str] = []
         """Of the firm parts that the client holds, in its order."""
         self.positions: list[int] = []
@@ -394,7 +394,7 @@ class Conversation:
             for at, _ in group:
                 positions[at] = position
         layout = self.session.layout
-        if layout.truth.is_managed:
+        if layout.session_kind.is_managed:
             self._name_standing(parts, [position or NO_POSITION for position in positions], layout.settings.limit)
             is_foreign = any(at < last_reply or _has_thinking(part) for at, part in new)
             is_changed = layout.summaries or layout.stand_ins or layout.position
@@ -432,7 +432,7 @@ class Conversation:
         injected = [1, *(position for part, position in zip(parts, positions, strict=True) if not part.is_firm)]
         if injected != self._injected:
             self._injected, standing = injected, standing_positions(parts, positions, limit)
-            named = self.ledger.marks("standing")
+            named = self.ledger.find_events("standing")
             if standing != (named[-1].data["positions"] if named else []):
                 self.session.record("standing", positions=standing)
 

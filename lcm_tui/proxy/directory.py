@@ -152,7 +152,7 @@ class Directory:
 
     def branch(self, source: Conversation, step: int, history: ClientHistory, caller: Caller) -> Conversation:
         known = catalog.info(source.ledger)
-        info = catalog.new_info(known.title, known.truth, folder=known.folder, relation="branch")
+        info = catalog.new_info(known.title, known.session_kind, folder=known.folder, relation="branch")
         conversation = Conversation(catalog.branch(source.ledger, step, info))
         if source.call is None:
             source.withdraw()

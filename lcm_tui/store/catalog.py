@@ -24,13 +24,13 @@ _UNFINISHED = """(SELECT session FROM imports WHERE is_unfinished
     UNION SELECT session FROM placements WHERE root IN (SELECT session FROM imports WHERE is_unfinished))"""
 
 
-def new_info(title: str, truth: SessionKind, **lineage: Unpack[Lineage]) -> SessionInfo:
-    return SessionInfo(secrets.token_hex(6), title, truth, time.time(), **lineage)
+def new_info(title: str, session_kind: SessionKind, **lineage: Unpack[Lineage]) -> SessionInfo:
+    return SessionInfo(secrets.token_hex(6), title, session_kind, time.time(), **lineage)
 
 
 def create(store: Store, info: SessionInfo) -> Ledger:
     """Add a session with no events. The caller adds the first in the same transaction."""
-    row = [info.id, _clean(info.title), info.truth, info.created, sendable(info.folder)]
+    row = [info.id, _clean(info.title), info.session_kind, info.created, sendable(info.folder)]
     sql = "INSERT INTO sessions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)"
     key = store.execute(sql, [*row, info.parent, info.relation, info.parent_step]).lastrowid
     return Ledger(store, key or 0, info.id)
@@ -112,8 +112,8 @@ def rename(ledger: Ledger, title: str, *, only_if_untitled: bool = False) -> Non
 
 
 def _info(row: Sequence[Any]) -> SessionInfo:
-    id, title, truth, *rest = row
-    return SessionInfo(id, title, SessionKind(truth), *rest)
+    id, title, session_kind, *rest = row
+    return SessionInfo(id, title, SessionKind(session_kind), *rest)
 
 
 def _clean(title: str) -> str:
@@ -132,10 +132,10 @@ def conversation_key(id: str) -> str:
     return digest(id)[:16] if id else ""
 
 
-def named(store: Store, truth: SessionKind, conversation: str, most: int) -> list[str]:
+def named(store: Store, session_kind: SessionKind, conversation: str, most: int) -> list[str]:
     """The ids of the sessions that a client's headers called so, those used last first."""
-    return [id for (id,) in store.rows(_CLIENTS, [truth, "$.conversation", conversation, most])]
+    return [id for (id,) in store.rows(_CLIENTS, [session_kind, "$.conversation", conversation, most])]
 
 
-def opening_with(store: Store, truth: SessionKind, mark: str, most: int) -> list[str]:
-    return [id for (id,) in store.rows(_CLIENTS, [truth, "$.opening", mark, most])]
+def opening_with(store: Store, session_kind: SessionKind, mark: str, most: int) -> list[str]:
+    return [id for (id,) in store.rows(_CLIENTS, [session_kind, "$.opening", mark, most])]

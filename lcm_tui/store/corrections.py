@@ -20,7 +20,7 @@ class Applied(NamedTuple):
     file: str
     line: str
     """Its digest. The words are in the file, and the fix ends when they are taken out of it."""
-    marks: list[str]
+    signatures: list[str]
     """Digests by which the same complaint is known again."""
     time: float
 
@@ -43,13 +43,13 @@ def dismissed(store: Store) -> set[str]:
 
 
 def add_fix(store: Store, fix: Applied) -> None:
-    values = [os.fsencode(fix.file), fix.line, " ".join(fix.marks), fix.time]
+    values = [os.fsencode(fix.file), fix.line, " ".join(fix.signatures), fix.time]
     store.execute("INSERT OR REPLACE INTO fixes VALUES (?, ?, ?, ?)", values)
 
 
 def fixes(store: Store) -> list[Applied]:
-    rows = store.rows("SELECT file, line, marks, time FROM fixes ORDER BY time")
-    return [Applied(os.fsdecode(file), line, marks.split(), time) for file, line, marks, time in rows]
+    rows = store.rows("SELECT file, line, signatures, time FROM fixes ORDER BY time")
+    return [Applied(os.fsdecode(file), line, signatures.split(), time) for file, line, signatures, time in rows]
 
 
 def forget_undone(store: Store) -> None:

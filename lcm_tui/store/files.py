@@ -58,7 +58,7 @@ class FileVersion:
 
 def versions(ledger: Ledger, step: int = END) -> list[FileVersion]:
     """Oldest first."""
-    return [FileVersion.of(event) for event in ledger.marks("file", last=step)]
+    return [FileVersion.of(event) for event in ledger.find_events("file", last=step)]
 
 
 def put(store: Store, sha256: str, content: bytes) -> None:

@@ -80,7 +80,7 @@ def forget(store: Store, ledgers: Iterable[Ledger], *, with_derived: bool = Fals
 
 
 def _is_import(info: SessionInfo) -> bool:
-    return info.truth.is_imported and not info.is_part
+    return info.session_kind.is_imported and not info.is_part
 
 
 def _other_readings(store: Store, id: str) -> list[str]:

@@ -15,7 +15,7 @@ _DANGLING = {
     "messages are at another position than their own": """events e JOIN messages m ON m.key = e.message
         WHERE m.position != e.position""",
     "dismissed corrections belong to no session": "dismissed WHERE session NOT IN (SELECT key FROM sessions)",
-    "fixes are damaged": "fixes WHERE typeof(time) != 'real' OR line || marks GLOB '*[^0-9a-f ]*'",
+    "fixes are damaged": "fixes WHERE typeof(time) != 'real' OR line || signatures GLOB '*[^0-9a-f ]*'",
     "summaries are missing": "session_summaries WHERE summary NOT IN (SELECT id FROM summaries)",
 }
 

@@ -91,7 +91,7 @@ WORDS_JOIN = f"words CROSS JOIN messages m ON m.key = words.rowid {_EVENT_OF}"
 OWN = "e.session = ? AND e.message IS NOT NULL"
 SPAN = f"{_JOIN} WHERE {OWN} AND e.position BETWEEN ? AND ?"
 """A session's messages between two positions."""
-_IS_MARK = "kind NOT IN ('message', 'call')"
+_IS_RARE = "kind NOT IN ('message', 'call')"
 
 
 class Ledger:
@@ -139,14 +139,14 @@ class Ledger:
             yield from ((event, entries.get(event.step)) for event in events)
             first = events[-1].step + 1
 
-    def marks(self, *kinds: EventKind, first: int = 1, last: int = END) -> list[Event]:
+    def find_events(self, *kinds: EventKind, first: int = 1, last: int = END) -> list[Event]:
         """The events of the given kinds, or of all, but never messages or calls."""
         chosen = f"AND kind IN ({','.join('?' * len(kinds))})" if kinds else ""
-        sql = f"{_EVENT} INDEXED BY marks WHERE session = ? AND {_IS_MARK} {chosen} AND step BETWEEN ? AND ?"
+        sql = f"{_EVENT} INDEXED BY marks WHERE session = ? AND {_IS_RARE} {chosen} AND step BETWEEN ? AND ?"
         return [_event(row) for row in sorted(self.store.rows(sql, [self.key, *kinds, first, last]))]
 
-    def mark_steps(self, kind: EventKind) -> list[int]:
-        sql = f"SELECT step FROM events INDEXED BY marks WHERE session = ? AND {_IS_MARK} AND kind = ? ORDER BY step"
+    def steps_of_kind(self, kind: EventKind) -> list[int]:
+        sql = f"SELECT step FROM events INDEXED BY marks WHERE session = ? AND {_IS_RARE} AND kind = ? ORDER BY step"
         return [step for (step,) in self.store.rows(sql, [self.key, kind])]
 
     def sizes(self, steps: Iterable[int]) -> dict[int, int]:

@@ -153,7 +153,7 @@ class MapRecord(TypedDict, total=False):
 
 def export_records(ledger: Ledger) -> Iterator[MapRecord]:
     """A record for each map, then one for each page of its items."""
-    for event in ledger.marks("map"):
+    for event in ledger.find_events("map"):
         id = event.data["id"]
         for recipe, *counts in ledger.store.rows(f"SELECT recipe, {_COUNTS} FROM maps WHERE id = ?", [id]):
             yield {"type": RECORD, "id": id, "recipe": recipe, "counts": counts}

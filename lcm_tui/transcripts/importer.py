@@ -87,7 +87,7 @@ def _whole_records(file: BinaryIO) -> Iterator[object]:
 def _restored(ledger: Ledger) -> ImportReport:
     entries = ledger.entries()
     calls, results = sum(entry.calls for entry in entries), sum(entry.results for entry in entries)
-    return ImportReport(ledger.id, EXPORT_FORMAT, len(entries), calls, results, len(ledger.mark_steps("compaction")))
+    return ImportReport(ledger.id, EXPORT_FORMAT, len(entries), calls, results, len(ledger.steps_of_kind("compaction")))
 
 
 class Batch(Struct):

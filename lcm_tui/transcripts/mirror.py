@@ -354,7 +354,7 @@ class Mirror:
 def _record_bills(session: Session, bills: dict[str, Usage]) -> bool:
     """Returns whether the agent's account of the session's cost was news."""
     stated = {model: usage.as_list() for model, usage in bills.items()}
-    if not stated or stated in [event.data["bills"] for event in session.ledger.marks("bill")[-1:]]:
+    if not stated or stated in [event.data["bills"] for event in session.ledger.find_events("bill")[-1:]]:
         return False
     session.record("bill", session.ledger.head().time, bills=stated)
     return True

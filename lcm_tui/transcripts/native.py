@@ -14,7 +14,7 @@ from lcm_tui.core.ids import digest
 from lcm_tui.core.layout import Layout
 from lcm_tui.core.messages import Message
 from lcm_tui.core.meter import Meter
-from lcm_tui.core.session_kind import SessionKind
+from lcm_tui.core.session_kind import STORED_NAME, SessionKind, as_stored
 from lcm_tui.core.stored import checked, stored_fields
 from lcm_tui.core.strings import one_line
 from lcm_tui.core.summaries import Summary
@@ -27,7 +27,7 @@ from lcm_tui.transcripts.transcript import EXPORT_FORMAT, is_export
 VERSION = 3
 Record = dict[str, Any]
 
-_INFO_FIELDS = ("id", "title", "truth", "created", "folder", "parent", "relation", "parent_step")
+_INFO_FIELDS = ("id", "title", "session_kind", "created", "folder", "parent", "relation", "parent_step")
 _SESSION_ID = re.compile(r"[0-9a-f]{12}")
 """An id also names a lock file."""
 _ATTACHED: dict[str, Callable[..., None]] = {
@@ -69,7 +69,7 @@ def _records(root: Ledger) -> Iterator[Mapping[str, object]]:
     family = [root]
     for ledger in family:
         info = catalog.info(ledger)
-        yield {"type": "session"} | {name: getattr(info, name) for name in _INFO_FIELDS}
+        yield {"type": "session"} | as_stored({name: getattr(info, name) for name in _INFO_FIELDS})
         yield from requests.export_records(ledger, info.steps)
         yield from _event_records(ledger, 1, info.steps)
         yield from files.export_records(ledger)
@@ -139,8 +139,8 @@ def _damaged(cause: str) -> BadInput:
 
 def _restore_record(store: Store, record: Record, sessions: dict[str, "_Restoring"]) -> None:
     if record["type"] == "session":
-        info = SessionInfo(**{name: record[name] for name in _INFO_FIELDS})
-        info = replace(info, truth=SessionKind(info.truth))
+        given: dict[str, Any] = record | {"session_kind": SessionKind(record[STORED_NAME])}
+        info = SessionInfo(**{name: given[name] for name in _INFO_FIELDS})
         if not _SESSION_ID.fullmatch(info.id):
             raise ValueError("its id is not a session's")
         if info.parent in sessions:

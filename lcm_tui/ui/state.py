@@ -249,7 +249,7 @@ class SessionState:
         for child in catalog.children(self.ledger):
             if child.is_part and child.relation != "map" and 0 < child.parent_step <= self.newest.step:
                 children.setdefault(self.ledger.event(child.parent_step).position or 1, []).append(child)
-        new = self.ledger.marks(*COMPACTIONS, "undo", first=first, last=self.newest.step)
+        new = self.ledger.find_events(*COMPACTIONS, "undo", first=first, last=self.newest.step)
         if not new and children == known.children:
             return known
         compactions = [*known.compactions, *(event for event in new if event.kind != "undo")]

@@ -39,7 +39,7 @@ def test_a_transcript_is_forked(store, folder):
     recorded = session_with(store, turns(1), "recorded", model="gpt", system="Use apply_patch.")
     live = open_chat(store, ChatOptions(folder), recorded)
     assert catalog.info(live.ledger).parent == recorded.id
-    assert (live.layout.truth, live.settings.model, live.settings.system) == ("live", DEFAULT_MODEL, SYSTEM)
+    assert (live.layout.session_kind, live.settings.model, live.settings.system) == ("live", DEFAULT_MODEL, SYSTEM)
     assert recorded.settings.model == "gpt"
 
 
@@ -83,12 +83,12 @@ async def test_memory_has_a_row_and_its_changes_are_events(make_agent, folder):
         agent = make_agent()
         await agent.turn("First")
         await agent.turn("Second")
-        assert agent.session.ledger.marks("settings") == []
+        assert agent.session.ledger.find_events("settings") == []
         (folder / "AGENTS.md").write_text("Use spaces. " + "More words. " * 20_000)
         await agent.turn("Third")
     assert ["Use tabs." in request.system_text for request in server.calls] == [True, True, False]
     assert "Use spaces." in server.calls[2].system_text
-    assert [event.data["changed"] for event in agent.session.ledger.marks("settings")] == [["memory"]]
+    assert [event.data["changed"] for event in agent.session.ledger.find_events("settings")] == [["memory"]]
     assert 0 < agent.session.view().totals["memory"] < 4000
     assert server.refusals == []
 

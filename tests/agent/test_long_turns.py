@@ -63,7 +63,7 @@ async def test_a_long_turn_in_16k(make_agent, folder, thinks, rounds, words):
     assert "model" in {summary.method for summary in summaries(agent.session)}
     assert max(summary.depth for summary in summaries(agent.session)) >= 1
     rewrites = sum(b["messages"][: len(a["messages"])] != a["messages"] for a, b in itertools.pairwise(server.calls))
-    assert 3 < rewrites <= len(agent.session.ledger.marks("compaction")) < 40
+    assert 3 < rewrites <= len(agent.session.ledger.find_events("compaction")) < 40
     assert all((r["system"], r["tools"]) == (server.calls[0]["system"], server.calls[0]["tools"]) for r in server.calls)
 
 
@@ -187,7 +187,7 @@ async def test_the_person_is_answered_while_a_slow_summary_is_written(make_agent
         release.set()
         await agent.finish()
     assert summaries(agent.session)[0].text == "A summary."
-    reported = [usage for event in agent.session.ledger.marks("compaction") for usage in event.data["spent"]]
+    reported = [usage for event in agent.session.ledger.find_events("compaction") for usage in event.data["spent"]]
     own = sum(call.usage.prompt + call.usage.output for call in agent.session.ledger.calls())
     assert agent.spend.tokens == own + sum(prompt + output for prompt, output, *_ in reported)
     assert server.refusals == []

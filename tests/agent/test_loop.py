@@ -23,7 +23,7 @@ def texts(session):
 
 
 def errors(session):
-    return [event.data["message"] for event in session.ledger.marks("error")]
+    return [event.data["message"] for event in session.ledger.find_events("error")]
 
 
 async def test_a_reply_streams_and_is_stored_with_its_usage(make_agent):

@@ -34,7 +34,7 @@ def run(quick: bool) -> None:
         start = min(command_seconds(store.path, "sessions", "--json") for _ in range(3))
         for label, build in {"replayed": lambda s, m: replayed(s, m, 32_000), "rolling": _rolling}.items():
             few, many = (build(store, list(messages(count))) for count in ((600, 6000) if quick else (2000, 20_000)))
-            counts = [len(session.ledger.mark_steps("compaction")) for session in (few, many)]
+            counts = [len(session.ledger.steps_of_kind("compaction")) for session in (few, many)]
             for flags in ([], ["--json"]):
                 pairs = [[command_seconds(store.path, "audit", s.id, *flags) for s in (few, many)] for _ in range(2)]
                 small, large = (min(times) - start for times in zip(*pairs, strict=True))

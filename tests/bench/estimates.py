@@ -32,7 +32,7 @@ def expected() -> dict:
 
 
 def errors(ledger: Ledger) -> Iterator[Error]:
-    compactions = ledger.mark_steps("compaction")
+    compactions = ledger.steps_of_kind("compaction")
     for before, call in pairwise(call for call in ledger.calls() if call.usage):
         if bisect(compactions, before.step) == bisect(compactions, call.step):
             miss, growth = abs(call.estimated - call.usage.prompt), call.usage.prompt - before.usage.prompt

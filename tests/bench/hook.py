@@ -50,7 +50,7 @@ def run(quick: bool) -> None:
 def _held(store):
     rows = []
     for path, ledger in real_sessions(store):
-        view = Prompt.after(ledger, ledger.mark_steps("compaction")[-1]).view
+        view = Prompt.after(ledger, ledger.steps_of_kind("compaction")[-1]).view
         short = [text.strip() for _, text in ledger.typed(1, view.position) if len(text) < _SHORT]
         prompt, note = Prompt(view).text, note_of(ledger).text
         rows.append([len(short), sum(t in prompt for t in short), sum(t in prompt or t in note for t in short)])

@@ -57,7 +57,7 @@ def _log(name, folder):
 
 
 def _measure(ledger, file, position, needs, is_tuned):
-    step = next(event.step for event in ledger.marks("compaction") if event.position == position)
+    step = next(event.step for event in ledger.find_events("compaction") if event.position == position)
     summary = view_at(ledger, step).summaries[-1]
     room = (ENCRYPTED if summary.method == OPAQUE else summary.tokens) + ALLOWANCE
     history = [original.message.text for original in ledger.originals(1, position)]

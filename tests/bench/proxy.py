@@ -136,11 +136,11 @@ def _measure(server, count, first_size, last_size):
         for name in ("r.db", "m.db"):
             [info] = catalog.sessions(store := Store(Path(folder, name)))
             ledger = catalog.find(store, info.id)
-            assert len(ledger.calls()) == count and not ledger.marks("error") and not verify(store)
-            compactions = len(ledger.marks("compaction"))
+            assert len(ledger.calls()) == count and not ledger.find_events("error") and not verify(store)
+            compactions = len(ledger.find_events("compaction"))
             store.close()
             size = store.path.stat().st_size // 1000
-            print(f"  the {info.truth} session: {compactions} compactions, a store of {size:,} kB")
+            print(f"  the {info.session_kind} session: {compactions} compactions, a store of {size:,} kB")
     return {name: [a - b for a, b in zip(times[name], times["direct"], strict=True)] for name in proxies}, cpu
 
 

@@ -59,11 +59,12 @@ def run(quick: bool) -> None:
                     ),
                     "the early line gone, then recalled": EARLY_LINE not in before and EARLY_LINE in last,
                     "no compaction of its own": all(request["kind"] == "main" for request in sent),
-                    "a sound store": not verify(store) and not ledger.marks("error"),
+                    "a sound store": not verify(store) and not ledger.find_events("error"),
                     "resumed without us": "Resumed alone." in done.output,
                 }
                 print(
-                    f"  {name}: read {read:,} tokens in {len(ledger.calls())} calls, {len(ledger.marks('compaction'))} "
+                    f"  {name}: read {read:,} tokens in {len(ledger.calls())} calls, "
+                    f"{len(ledger.find_events('compaction'))} "
                     f"compactions, largest prompt {max(each['usage'] for each in sent):,} of {WINDOW:,}"
                 )
                 print("".join(f"    {'yes' if holds else 'NO '} {fact}\n" for fact, holds in facts.items()), end="")

@@ -45,7 +45,7 @@ def slow_driver(session):
 
 
 def kinds(session):
-    return [event.kind for event in session.ledger.marks()[1:]]
+    return [event.kind for event in session.ledger.find_events()[1:]]
 
 
 def test_below_the_threshold_no_summarizer_is_called(store):
@@ -65,7 +65,7 @@ def test_calls_go_on_while_a_summary_is_written_and_it_lands_between_them(store)
     until(lambda: not driver.is_compacting)
     assert kinds(session) == []
     driver.prepare()
-    [event] = session.ledger.marks("compaction")
+    [event] = session.ledger.find_events("compaction")
     assert (event.data["trigger"], event.data["methods"]) == ("soft", ["model"])
     assert len(event.data["spent"]) == len(model.requests)
     assert prompt_holds(session.view(), "Meanwhile.") and verify(store) == []
@@ -147,16 +147,16 @@ def test_a_fork_of_a_transcript_goes_live_without_what_the_file_lacked(store):
     prepared = driver.begin_call()
     assert_valid(prepared.request)
     assert prepared.tokens < 5000 and "signature" not in str(prepared.request)
-    assert (driver.session.layout.truth, source.layout.truth) == ("live", "recorded")
+    assert (driver.session.layout.session_kind, source.layout.session_kind) == ("live", "recorded")
 
 
-@pytest.mark.parametrize("truth", ["proxied", "managed"])
-def test_a_fork_of_a_clients_session_goes_live_once_and_binds_thinking_again(store, truth):
-    source = session_with(store, turns(2), truth, thinking_is_bound=False)
+@pytest.mark.parametrize("session_kind", ["proxied", "managed"])
+def test_a_fork_of_a_clients_session_goes_live_once_and_binds_thinking_again(store, session_kind):
+    source = session_with(store, turns(2), session_kind, thinking_is_bound=False)
     driver = Driver(steering.live_session(source.ledger))
     driver.prepare()
     driver.prepare()
-    assert driver.session.layout.truth == "live" and len(driver.ledger.marks("epoch")) == 1
+    assert driver.session.layout.session_kind == "live" and len(driver.ledger.find_events("epoch")) == 1
     driver.session.append(Message.of("assistant", [THOUGHT, *reply("Done.").content]))
     driver.session.append(human("Go on."))
     steering.pin(driver.session, driver.ledger.entry(1))

@@ -112,7 +112,7 @@ def test_a_live_session_keeps_the_invariants(store, strategy, seed):
         assert build_request(provider.session.view(step)) == provider.sent[step]
     stored = [original.message for original in ledger.originals()]
     assert [m for m in stored if m.role == "user"] == [m for m in messages if m.role == "user"]
-    for event in ledger.marks("compaction"):
+    for event in ledger.find_events("compaction"):
         before = ledger.event(event.step - 1).meter.tokens
         assert (event.data["before"], event.data["after"]) == (before, event.meter.tokens)
         assert event.data["trigger"] == "turn" or event.meter.tokens < before

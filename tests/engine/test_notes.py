@@ -324,7 +324,7 @@ def test_the_index_can_be_turned_off(store):
 
 def test_the_notes_do_not_look_ahead(store):
     short, long = replayed(store, turns(30)), replayed(store, turns(60))
-    step = short.ledger.marks("compaction")[-1].step
+    step = short.ledger.find_events("compaction")[-1].step
     assert short.view(step).layout.notes == long.view(step).layout.notes != ()
 
 

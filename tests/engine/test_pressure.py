@@ -57,9 +57,9 @@ HISTORIES = {
 
 
 @pytest.mark.parametrize("name", HISTORIES)
-@pytest.mark.parametrize("truth", ["live", "recorded"])
-def test_a_resumed_session_ends_in_a_fitting_request(store, name, truth):
-    session = steering.live_session(session_with(store, HISTORIES[name](), truth, window=WINDOW).ledger)
+@pytest.mark.parametrize("session_kind", ["live", "recorded"])
+def test_a_resumed_session_ends_in_a_fitting_request(store, name, session_kind):
+    session = steering.live_session(session_with(store, HISTORIES[name](), session_kind, window=WINDOW).ledger)
     model = Model()
     request = sent(Driver(session, model.summarizer(session)))
     assert TASK in [block.get("text") for turn in request["messages"] for block in turn["content"]]
@@ -84,7 +84,7 @@ FAILURES = {
 def test_a_failure_is_never_stored_as_a_summary_and_can_be_redone(store, cause, monkeypatch):
     session, model = session_with(store, turns(30), window=WINDOW), Model(FAILURES[cause])
     sent(Driver(session, model.summarizer(session)))
-    summaries, [event] = session.view().summaries, session.ledger.marks("compaction")
+    summaries, [event] = session.view().summaries, session.ledger.find_events("compaction")
     assert all(summary.is_fallback and cause in summary.failures[0] for summary in summaries)
     assert (event.data["trigger"], event.data["methods"]) == ("hard", ["offline"]) and event.data["failures"]
     assert len(model.requests) <= (1 if cause == "529" else 2 * len(event.data["summaries"]))
@@ -116,7 +116,7 @@ def test_a_request_too_large_to_fit_shows_its_ends_and_id(store, content):
     shown = content_text(sent(Driver(session))["messages"][-1]["content"])
     assert session.ledger.entry(9).id in shown
     assert isinstance(content, list) or ("HEAD" in shown and shown.endswith("TAIL"))
-    assert "head and tail" in session.ledger.marks("compaction")[-1].data["warnings"][0]
+    assert "head and tail" in session.ledger.find_events("compaction")[-1].data["warnings"][0]
 
 
 def test_fixed_parts_over_the_limit_are_refused_with_the_numbers(store):
@@ -141,7 +141,7 @@ def test_a_pin_and_the_newest_request_outlast_compactions(store):
             sent(driver)
         session.append(message)
     texts = [block.get("text", "") for block in sent(driver)["messages"][0]["content"]]
-    assert len(session.ledger.marks("compaction")) >= 5
+    assert len(session.ledger.find_events("compaction")) >= 5
     assert "Rule: use tabs." in texts and TASK in texts
     assert any(session.ledger.message(session.ledger.entry(4)).text in text for text in texts)
 
@@ -168,7 +168,7 @@ def test_the_prefix_is_stable_between_compactions_and_each_frees_much(store):
         if earlier.layout.step == later.layout.step:
             prefix = build_request(earlier)["messages"]
             assert build_request(later)["messages"][: len(prefix)] == prefix
-    compactions = session.ledger.marks("compaction")
+    compactions = session.ledger.find_events("compaction")
     assert 5 <= len(compactions) <= 30
     assert all(event.data["after"] < 0.75 * event.data["before"] for event in compactions)
 

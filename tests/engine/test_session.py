@@ -8,12 +8,12 @@ from tests.support.sessions import call, human, prompt_holds, reply, result, ses
 
 
 @pytest.mark.parametrize(
-    ("truth", "is_whole"),
+    ("session_kind", "is_whole"),
     [("live", False), ("simulated", False), ("managed", True), ("proxied", True), ("recorded", True)],
 )
-def test_a_large_result_arrives_as_a_reference_unless_another_agent_asked_for_it(store, truth, is_whole):
+def test_a_large_result_arrives_as_a_reference_unless_another_agent_asked_for_it(store, session_kind, is_whole):
     output = "\n".join(f"line {number} of the log" for number in range(400))
-    session = session_with(store, [human("Go."), call("a"), result("a", output)], truth, window=8000)
+    session = session_with(store, [human("Go."), call("a"), result("a", output)], session_kind, window=8000)
     view = session.view()
     assert prompt_holds(view, output) == is_whole
     assert prompt_holds(view, f"Stored whole as {session.ledger.entry(3).id}") != is_whole

@@ -30,9 +30,9 @@ def test_a_no_op_says_why_and_adds_no_step(store, messages, action, why):
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
-@pytest.mark.parametrize("truth", ["live", "recorded"])
-def test_compacting_by_hand_works_far_over_the_limit(store, truth, strategy):
-    session = session_with(store, turns(60), truth, window=4000, strategy=strategy)
+@pytest.mark.parametrize("session_kind", ["live", "recorded"])
+def test_compacting_by_hand_works_far_over_the_limit(store, session_kind, strategy):
+    session = session_with(store, turns(60), session_kind, window=4000, strategy=strategy)
     preview = steering.plan_compaction(session)
     assert session.ledger.head().step == 241 and preview.before > 30_000
     assert steering.compact(session).after == preview.after == session.view().tokens <= 3000
@@ -110,7 +110,7 @@ def test_a_preview_that_is_accepted_late_takes_in_new_messages(store):
 
 def test_a_fork_shares_the_past_and_leaves_the_original_alone(store):
     session = replayed(store, turns(30))
-    step, head = session.ledger.mark_steps("compaction")[0], session.ledger.head()
+    step, head = session.ledger.steps_of_kind("compaction")[0], session.ledger.head()
     fork = steering.fork(session.ledger, step)
     assert build_request(fork.view()) == build_request(session.view(step))
     assert set(fork.ledger.summaries.steps().values()) == {step}

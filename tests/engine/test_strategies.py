@@ -21,7 +21,7 @@ def rows_of(view, kind):
 @pytest.mark.parametrize("strategy", STRATEGIES)
 def test_each_compaction_frees_a_useful_amount(store, strategy):
     session = replayed(store, turns(80), strategy=strategy)
-    events = [event.data for event in session.ledger.marks("compaction") if event.data["trigger"] != "turn"]
+    events = [event.data for event in session.ledger.find_events("compaction") if event.data["trigger"] != "turn"]
     assert events
     assert min(event["before"] - event["after"] for event in events) > session.view().budget.working / 5
 
@@ -38,7 +38,7 @@ def test_one_summary_rolls_forward_and_stays_shallow(store, strategy):
     session = replayed(store, turns(200), window=4000, strategy=strategy)
     view = session.view()
     [summary] = view.summaries
-    assert len(session.ledger.marks("compaction")) > 64
+    assert len(session.ledger.find_events("compaction")) > 64
     assert summary.depth <= 4
     leaves = [node for node in view.dag.walk([summary]) if not node.children]
     assert [p for leaf in leaves for p in range(leaf.first, leaf.last + 1)] == list(range(1, summary.last + 1))
@@ -69,7 +69,7 @@ def test_retrieve_brings_back_the_turn_that_matches(store):
     assert [row.source.position for row in rows_of(view, "retrieved")] == [1, 2]
     assert {summary.method for summary in view.summaries} == {POINTER}
     assert not prompt_holds(session.view(view.step - 4), "8443")
-    chosen_at = [e.position for e in session.ledger.marks("compaction") if e.data["trigger"] == "turn"]
+    chosen_at = [e.position for e in session.ledger.find_events("compaction") if e.data["trigger"] == "turn"]
     assert len(chosen_at) == len(set(chosen_at))
     assert {session.ledger.entry(position).origin for position in chosen_at} == {"human"}
 
@@ -127,7 +127,7 @@ def test_a_rare_word_is_found_behind_any_number_of_common_ones(store):
 def test_the_dag_stays_shallow_where_the_prompt_has_room_for_one_summary(store):
     view = replayed(store, turns(200), window=2000).view()
     nodes = list(view.dag.walk(view.summaries))
-    assert len(view.ledger.marks("compaction")) > 64
+    assert len(view.ledger.find_events("compaction")) > 64
     assert max(node.depth for node in nodes) <= 10
     assert max(len(node.children) for node in nodes) <= 32
     covered = [p for leaf in nodes if not leaf.children for p in range(leaf.first, leaf.last + 1)]

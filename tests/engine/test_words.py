@@ -105,7 +105,7 @@ def test_it_can_be_turned_off_and_on_again(store, settings):
 def test_in_too_little_room_the_rule_stays_and_what_went_is_recorded_and_traced(store):
     log = "\n".join(f"12:00:{second:02} worker_{second} is waiting" for second in range(50))
     session = replayed(store, [*OPENING, human(f"It hangs:\n{log}\nWhy?"), *turns(90, result_words=60)], 4000)
-    view, compactions = session.view(), session.ledger.marks("compaction")
+    view, compactions = session.view(), session.ledger.find_events("compaction")
     assert RULE in words_of(session) and "Request 10:" not in words_of(session)
     assert max(session.view(event.step).totals.get("words", 0) for event in compactions) <= view.budget.limit / 5
     recorded = [

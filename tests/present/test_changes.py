@@ -19,7 +19,7 @@ def test_a_pin_that_lowers_the_prompt_names_the_thinking_that_went(store):
 
 def test_the_items_of_every_compaction_add_up_to_it(store):
     session = replayed(store, turns(30))
-    for event in session.ledger.marks("compaction"):
+    for event in session.ledger.find_events("compaction"):
         items = itemized(session.view(event.step - 1), session.view(event.step))
         assert sum(item.tokens for item in items) == event.data["after"] - event.data["before"]
         assert items[0].what.endswith("messages folded")

@@ -114,7 +114,7 @@ def test_a_client_that_gives_up_at_a_breakpoint_is_never_sent_on(tmp_path):
             head = f"POST /{secret}/v1/messages HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(data)}\r\n\r\n"
             client.sendall((head + data).encode())
             until(lambda: breakpoints.paused)
-        until(lambda: not breakpoints.paused and proxy.sessions()[0].marks("cancelled"))
+        until(lambda: not breakpoints.paused and proxy.sessions()[0].find_events("cancelled"))
         breakpoints.close()
         assert proxy.post(body).status_code == 200
         assert len(proxy.sessions()) == 1 and len(server.requests) == 2

@@ -202,7 +202,7 @@ def test_a_prompt_that_is_too_long_is_compacted_and_sent_once_more(tmp_path, kin
         kind(proxy.url).say("Read it all.")
         [ledger] = proxy.sessions()
     assert len(server.refusals) == 1 and len(server.requests) == 13
-    assert [event.kind for event in ledger.marks("error", "compaction")][:2] == ["error", "compaction"]
+    assert [event.kind for event in ledger.find_events("error", "compaction")][:2] == ["error", "compaction"]
 
 
 def test_a_second_refusal_reaches_the_client(tmp_path):

@@ -108,7 +108,7 @@ def test_a_stream_is_not_held_back_and_a_hang_up_reaches_the_upstream(tmp_path, 
         with HTTP.stream("POST", f"{proxy.url}/v1/messages", content=BODY) as response:
             assert next(response.iter_raw()) == first
         assert ended.get(timeout=60) == b""
-        until(lambda: proxy.sessions()[0].marks("cancelled"))
+        until(lambda: proxy.sessions()[0].find_events("cancelled"))
 
 
 @pytest.mark.parametrize("kind", AGENTS)
@@ -123,7 +123,7 @@ def test_an_error_keeps_its_status_and_headers_and_a_broken_stream_stays_broken(
             agent.step()
         agent.step()
         [ledger] = proxy.sessions()
-    assert texts(ledger) == ["Hello.", "Whole."] and len(ledger.marks("error")) == 2
+    assert texts(ledger) == ["Hello.", "Whole."] and len(ledger.find_events("error")) == 2
 
 
 def test_an_upstream_that_is_down_is_a_502_that_names_it(tmp_path):
@@ -187,7 +187,7 @@ def test_credentials_are_not_stored_even_if_the_upstream_repeats_them(tmp_path, 
         agent.say("Hello.")
         with pytest.raises(agent.sdk.APIStatusError, match=KEY):
             agent.say("Again.")
-        assert len(proxy.sessions()[0].marks("error")) == 1
+        assert len(proxy.sessions()[0].find_events("error")) == 1
     assert not any(KEY.encode() in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
 
 
@@ -219,7 +219,9 @@ def test_a_body_that_we_cannot_read_goes_on_and_is_told_of_once(tmp_path, body):
         assert [proxy.post(each).content for each in (body, body, BODY)] == [REPLY] * 3
         [ledger] = proxy.sessions()
     assert [each.body for each in seen] == [body, body, BODY]
-    assert [event.data["message"] for event in ledger.marks("error")] == proxy.warnings and len(proxy.warnings) == 1
+    assert [event.data["message"] for event in ledger.find_events("error")] == proxy.warnings and len(
+        proxy.warnings
+    ) == 1
 
 
 def test_a_body_past_the_limit_goes_on_unrecorded(tmp_path, monkeypatch):
@@ -297,7 +299,7 @@ def test_a_fault_of_ours_never_fails_the_agent_and_managing_resumes(tmp_path, mo
             pass
         [ledger] = proxy.sessions()
     assert len(server.refusals) == refused and "<lcm_summary" in server.requests[-1].text
-    assert len(texts(ledger)) == len(agent.history) and words in ledger.marks("error")[0].data["message"]
+    assert len(texts(ledger)) == len(agent.history) and words in ledger.find_events("error")[0].data["message"]
 
 
 def test_it_starts_and_serves_without_a_store(tmp_path):

@@ -103,7 +103,7 @@ def test_a_retry_adds_no_message(tmp_path, kind):
         kind(proxy.url, max_retries=1).say("Hello.")
         [ledger] = proxy.sessions()
     assert texts(ledger) == ["Hello.", "Hi."] and len(ledger.calls()) == 2
-    assert ledger.marks("error")[0].data["message"].startswith("The upstream answered 529: Overloaded")
+    assert ledger.find_events("error")[0].data["message"].startswith("The upstream answered 529: Overloaded")
 
 
 def test_an_answered_request_again_branches_only_if_the_reply_differs(echoing):
@@ -114,7 +114,7 @@ def test_an_answered_request_again_branches_only_if_the_reply_differs(echoing):
     ask(echoing, turns("a", "re a", "b"))
     ask(echoing, turns("a", "re a", "b", "otherwise", "c"))
     first, second = echoing.sessions()
-    assert texts(first) == ["a", "re a", "b", "re b"] and len(first.marks("aside")) == 1
+    assert texts(first) == ["a", "re a", "b", "re b"] and len(first.find_events("aside")) == 1
     assert texts(second) == ["a", "re a", "b", "otherwise", "c", "otherwise"]
     assert lineage(second) == ("branch", first.id) and all(call.usage for call in second.calls())
 
@@ -202,7 +202,7 @@ def test_side_requests_stay_out_of_the_history_but_are_paid_for(echoing):
     ask(echoing, turns("a", "re a", "b"), CLAUDE, tools=TOOLS)
     [ledger] = echoing.sessions()
     assert texts(ledger) == ["a", "re a", "b", "re b"] and len(ledger.calls()) == 2
-    asides = ledger.marks("aside")
+    asides = ledger.find_events("aside")
     assert [event.data["reason"] for event in asides] == ["title", "suggestion", "side request"]
     spent = spending(ledger)
     assert (spent.agent.calls, spent.side.calls, spent.summarizer.calls, spent.total.calls) == (2, 3, 0, 5)
@@ -386,7 +386,7 @@ def test_a_fallback_and_an_advisor_are_charged_to_their_own_models(tmp_path):
         recorder.finish(recorder.arrive(anthropic, Caller.of({}), body, ahead=True), answer, 0)
     ledger = catalog.find(store := Store(tmp_path / "s.db"), catalog.sessions(store)[0].id)
     assert [(call.model, call.usage.tier) for call in ledger.calls() if call.usage] == [("other", "fast")]
-    assert [event.data["model"] for event in ledger.marks("aside")] == ["advisor"]
+    assert [event.data["model"] for event in ledger.find_events("aside")] == ["advisor"]
 
 
 @pytest.mark.parametrize(("minutes_later", "rows"), [(0, [["the agent's own log"]]), (10, [[], []])])

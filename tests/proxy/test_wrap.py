@@ -259,7 +259,7 @@ def test_the_command_keeps_its_streams_arguments_and_status(tmp_path):
     assert err.count("\n") == 1 and f"go to {server.url}," in err and "to watch, run `lcm-tui --db" in err
     [info] = catalog.sessions(store := Store(tmp_path / "s.db"))
     assert texts(catalog.find(store, info.id)) == ["Hello.", "Hi."] and info.folder == os.getcwd()
-    assert catalog.find(store, info.id).marks("client")[0].data["agent"] == os.path.basename(sys.executable)
+    assert catalog.find(store, info.id).find_events("client")[0].data["agent"] == os.path.basename(sys.executable)
 
 
 @posix

@@ -68,7 +68,7 @@ def test_the_agents_own_bill_prices_an_unknown_model_and_its_unlogged_calls(cli,
     ledger = imported(store, path)[1]
     assert cli.json("report", ledger.id)["cost"] == pytest.approx(0.75)
     assert 0.5 < sum(call["cost"] for call in cli.json("calls", ledger.id)) < 0.75
-    assert imported(store, path)[1].mark_steps("bill") == [ledger.head().step]
+    assert imported(store, path)[1].steps_of_kind("bill") == [ledger.head().step]
 
 
 def test_an_unknown_price_and_impossible_counts_are_said_beside_the_total(cli, tmp_path):

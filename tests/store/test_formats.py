@@ -43,7 +43,7 @@ def test_the_store_and_its_exports_open_with_the_same_prompts(folder, store, tmp
 
 def test_the_fixture_uses_what_format_2_added(tmp_path):
     store = released(FORMAT_2, tmp_path)
-    ledgers = {info.truth: catalog.find(store, info.id) for info in catalog.sessions(store) if not info.is_part}
+    ledgers = {info.session_kind: catalog.find(store, info.id) for info in catalog.sessions(store) if not info.is_part}
     assert b"".join(original_chunks(ledgers[SessionKind.RECORDED])) == (FORMAT_2 / TRANSCRIPT).read_bytes()
     assert "words" in view_at(ledgers[SessionKind.MANAGED]).totals and SessionKind.PROXIED in ledgers
     live = ledgers[SessionKind.LIVE]

@@ -74,7 +74,7 @@ def test_reading_the_end_takes_no_more_work_in_a_long_session(store):
         store.connection.set_progress_handler(lambda: ticks.append(1), 10)
         view = view_at(ledger, ledger.head().step - 1, most_messages=20)
         assert sum(row.tokens for row in view.rows) == ledger.sizes([view.step])[view.step]
-        assert (ledger.mark_steps("compaction"), ledger.newest_human().position) == ([], count * 4 - 3)
+        assert (ledger.steps_of_kind("compaction"), ledger.newest_human().position) == ([], count * 4 - 3)
         store.connection.set_progress_handler(None, 0)
         return len(ticks)
 

@@ -51,7 +51,7 @@ BODIES = {"anthropic-messages": anthropic, "openai-chat": chat, "openai-response
 
 
 def recorded(store, bodies, dialect="anthropic-messages"):
-    session, splitter = Session.create(store, Settings(), truth=SessionKind.RECORDED), Splitter()
+    session, splitter = Session.create(store, Settings(), session_kind=SessionKind.RECORDED), Splitter()
     for body in bodies:
         with store.transaction():
             session.record("call", request=requests.put(store, splitter.split(dialect, body)))

@@ -101,7 +101,9 @@ def write(folder=FOLDER):
         ledgers = [catalog.find(store, info.id) for info in catalog.sessions(store) if not info.is_part]
         for ledger in ledgers:
             export = "".join(native.export_lines(ledger)).encode()
-            (folder / f"{catalog.info(ledger).truth}-{ledger.id}.jsonl.gz").write_bytes(gzip.compress(export, mtime=0))
+            (folder / f"{catalog.info(ledger).session_kind}-{ledger.id}.jsonl.gz").write_bytes(
+                gzip.compress(export, mtime=0)
+            )
         expected = {ledger.id: shown_prompts(ledger) for ledger in ledgers}
         (folder / "expected.json").write_text(json.dumps(expected, indent=1) + "\n")
         (folder / TRANSCRIPT).write_bytes(lines(with_requests()))

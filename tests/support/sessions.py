@@ -48,9 +48,9 @@ def turns(count, seed=0, result_words=300):
         yield reply(f"Fixed handler_{turn}. {filler(rng, 20)}")
 
 
-def session_with(store, messages, truth="live", **settings):
+def session_with(store, messages, session_kind="live", **settings):
     """A session that holds the messages, with no compaction."""
-    session = Session.create(store, Settings(**settings), truth=SessionKind(truth))
+    session = Session.create(store, Settings(**settings), session_kind=SessionKind(session_kind))
     with store.transaction():
         for message in messages:
             session.append(message)

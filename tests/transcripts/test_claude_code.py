@@ -25,7 +25,7 @@ def test_the_live_path_has_whole_replies_beside_their_results(store, tmp_path):
     ]
     assert (report.messages, report.tool_calls, report.tool_results, report.compactions) == (11, 2, 2, 1)
     assert [call.usage.as_list()[:2] for call in ledger.calls()] == [[20_000, 90], [20_200, 1], [19_900, 1]]
-    assert (catalog.info(ledger).truth, catalog.info(ledger).folder) == ("recorded", "/srv/shop")
+    assert (catalog.info(ledger).session_kind, catalog.info(ledger).folder) == ("recorded", "/srv/shop")
 
 
 def test_an_abandoned_branch_opens_where_it_began(store, tmp_path):
@@ -37,7 +37,7 @@ def test_an_abandoned_branch_opens_where_it_began(store, tmp_path):
 
 def test_compactions_become_nodes_and_microcompactions_masks(store, tmp_path):
     _, ledger = imported(store, tmp_path / "s.jsonl", claude_code())
-    masked = view_at(ledger, ledger.mark_steps("microcompaction")[0])
+    masked = view_at(ledger, ledger.steps_of_kind("microcompaction")[0])
     assert prompt_holds(masked, "RATE") and not prompt_holds(masked, "def total")
     [summary] = view_at(ledger).summaries
     assert (summary.first, summary.last, summary.method) == (1, 8, RECORDED)

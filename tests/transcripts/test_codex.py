@@ -85,7 +85,7 @@ def test_the_prompt_after_a_compaction_is_codex_s_own(store, tmp_path, compactio
         244_800,
     )
     assert [call.usage.prompt for call in ledger.calls()] == [100, 90]
-    assert [spent[0] for spent in ledger.marks("compaction")[0].data["spent"]] == [150]
+    assert [spent[0] for spent in ledger.find_events("compaction")[0].data["spent"]] == [150]
     assert (report.warnings, typed(ledger), verify(store)) == ([], ["A.", "B."], [])
 
 
@@ -219,7 +219,7 @@ def test_usage_that_is_told_twice_is_not_charged_to_the_compaction_that_follows(
     log = [meta(), *turn("a")[:2], *twice, record("compacted", message=SUMMARY)]
     _, ledger = imported(store, tmp_path / "r.jsonl", log)
     assert [call.usage.prompt for call in ledger.calls()] == [100]
-    assert not ledger.marks("compaction")[0].data.get("spent")
+    assert not ledger.find_events("compaction")[0].data.get("spent")
 
 
 @pytest.mark.parametrize(("own_turn", "second"), [("two", "02"), ("01a2ae3f-10ac-7000", "00")], ids=["time", "id"])

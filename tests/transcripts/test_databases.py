@@ -82,7 +82,10 @@ def test_opencode_is_followed_as_one_session_however_it_revises_its_rows(store, 
     assert follower.poll() is None and verify(store) == []
     assert [call.usage.prompt for call in ledger.calls()] == [1000, 1000, 2000, 900]
     assert "hal" not in str(said(ledger)) and said(ledger)[-1] == ("agent", "All done.")
-    assert [event.kind for event in ledger.marks("compaction", "microcompaction")] == ["microcompaction", "compaction"]
+    assert [event.kind for event in ledger.find_events("compaction", "microcompaction")] == [
+        "microcompaction",
+        "compaction",
+    ]
 
 
 def test_a_followed_reply_is_stored_whole_once_the_model_has_written_it(store, tmp_path, opencode_home, monkeypatch):
@@ -179,7 +182,7 @@ def test_lossless_claw_opens_with_its_own_dag(store, claw):
         ("Summary c.", 0, 9, 12),
         ("Summary top.", 1, 1, 8),
     ]
-    assert [event.position for event in ledger.marks("compaction")] == [12, 12, 16, 16]
+    assert [event.position for event in ledger.find_events("compaction")] == [12, 12, 16, 16]
     assert said(ledger)[1:3] == [("agent", "Open it.\nread\npath: 0.md"), ("tool", "Chapter 0 is long.")]
 
 

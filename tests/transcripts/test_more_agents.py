@@ -59,7 +59,7 @@ def test_opencode(store, tmp_path):
     assert turns(ledger)[:2] == [("user", "What did we do so far?"), ("assistant", "The slow query is in db.py.")]
     assert prompts(ledger) == [1000, 1000, 2000, 900]
     assert (ledger.calls()[0].usage.output, ledger.calls()[0].usage.own_cost) == (25, 0.25)
-    [compaction], [pruning] = ledger.marks("compaction"), ledger.marks("microcompaction")
+    [compaction], [pruning] = ledger.find_events("compaction"), ledger.find_events("microcompaction")
     assert compaction.data["spent"][0][0] == 700
     assert (pruning.position, list(ledger.layout(pruning).stand_ins)) == (6, [3])
 

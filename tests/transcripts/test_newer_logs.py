@@ -164,7 +164,10 @@ def test_copilot_s_sum_is_not_priced_as_one_long_prompt(store, tmp_path):
 def test_copilot_s_last_checkpoint_counts_after_a_resume(store, tmp_path):
     log = copilot(shutdown(1, 100, totalNanoAiu=10**11), ("session.usage_checkpoint", {"totalNanoAiu": 3 * 10**11}))
     _, ledger = imported(store, tmp_path / "s.jsonl", log)
-    assert (sum(Usage(*bill).own_cost for bill in ledger.marks("bill")[-1].data["bills"].values()), paid(ledger)) == (
+    assert (
+        sum(Usage(*bill).own_cost for bill in ledger.find_events("bill")[-1].data["bills"].values()),
+        paid(ledger),
+    ) == (
         3,
         [],
     )

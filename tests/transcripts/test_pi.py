@@ -62,7 +62,7 @@ def test_a_replay_leaves_out_what_was_never_sent(store, tmp_path, strategy):
     ours = replay.session.ledger
     assert "Sent once." in str(prompt(ours, ours.entry(6).step))
     assert not any("zebra" in str(prompt(ours, call.step)) for call in ours.calls())
-    assert said(ours) == said(ledger) and ours.marks("compaction") and verify(store) == []
+    assert said(ours) == said(ledger) and ours.find_events("compaction") and verify(store) == []
 
 
 def test_a_private_command_is_not_in_the_prompt(store, tmp_path):
@@ -91,7 +91,7 @@ def test_edits_change_the_prompt_from_then_on(store, tmp_path):
     assert [text for _, text in prompt(ledger)] == ["Go.", "read", "Short.", "Both."]
     assert prompt(ledger, ledger.entry(5).step)[-1] == ("user", "Secret.")
     assert trace(ledger, "Long.").departure.words.endswith("#3 was replaced by the agent.")
-    assert len(ledger.marks("microcompaction")) == 1
+    assert len(ledger.find_events("microcompaction")) == 1
     assert_can_go_live(ledger)
 
 

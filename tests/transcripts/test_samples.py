@@ -41,7 +41,7 @@ def test_the_demos_agent_loses_the_rule_at_its_second_compaction_and_then_breaks
     found = trace(ledger, DEMO_RULE)
     left, returned = [moment for moment in found.moments if moment.kind in ("left", "returned")][:2]
     breach = ledger.entry(exact(ledger, "provider_event_id TEXT NOT NULL UNIQUE")[0])
-    assert ledger.mark_steps("compaction")[1] == left.step < breach.step < returned.step
+    assert ledger.steps_of_kind("compaction")[1] == left.step < breach.step < returned.step
     assert "lcm_grep" in returned.words and found.source.id in ledger.message(returned.item).text
     [lost] = audit(view_at(ledger, left.step), left.item).instructions.lost
     assert DEMO_RULE in lost.text

@@ -65,7 +65,7 @@ async def test_search_jumps_to_each_hit_and_names_a_bad_pattern(session):
 
 
 async def test_the_inspectors_show_the_step_that_is_chosen(session):
-    step = session.ledger.mark_steps("compaction")[-1]
+    step = session.ledger.steps_of_kind("compaction")[-1]
     data = session.ledger.event(step).data
     async with viewing(session) as person:
         await person.press("[", "d")

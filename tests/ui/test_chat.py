@@ -88,7 +88,7 @@ async def test_an_agent_fixes_a_failing_test_across_compactions_with_approvals(s
                 await person.press(answer)
             await person.until_the_turn_ends()
             assert "Result: 1 passed" in person.sees("#chat")
-            assert len(person.screen.state.ledger.mark_steps("compaction")) >= 3
+            assert len(person.screen.state.ledger.steps_of_kind("compaction")) >= 3
     assert "assert add" in (folder / "check.py").read_text() and not server.refusals
 
 

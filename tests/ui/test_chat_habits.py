@@ -46,7 +46,7 @@ async def test_slash_commands_act_and_never_reach_the_model(store, folder):
             assert person.screen.state.info.parent == session.id
     assert server.requests == [] and session.ledger.head().position == 24
     assert (session.layout.pins, session.settings.model) == ((1,), "second")
-    assert session.ledger.marks("compaction")[0].data["focus"] == "the worker"
+    assert session.ledger.find_events("compaction")[0].data["focus"] == "the worker"
 
 
 async def test_fast_input_keeps_its_order_and_a_path_is_a_message(store, folder):

@@ -81,7 +81,7 @@ async def test_one_key_replays_a_recorded_session_under_lcm(store):
         await person.type("8k")
         await person.press("enter", "}")
         view = person.scene.view
-        assert (view.layout.truth, view.layout.settings.window, view.position) == ("simulated", 8000, 48)
+        assert (view.layout.session_kind, view.layout.settings.window, view.position) == ("simulated", 8000, 48)
         assert view.summaries
 
 

@@ -133,9 +133,9 @@ async def test_a_marked_range_is_cut_to_the_step_that_is_shown(session):
         assert person.scene.span is None
 
 
-@pytest.mark.parametrize("truth", ["simulated", "recorded"])
-async def test_every_key_that_would_save_says_that_the_store_has_gone(store, truth):
-    session = session_with(store, turns(8), truth)
+@pytest.mark.parametrize("session_kind", ["simulated", "recorded"])
+async def test_every_key_that_would_save_says_that_the_store_has_gone(store, session_kind):
+    session = session_with(store, turns(8), session_kind)
     steering.compact(session)
     async with viewing(session) as person:
         screen = person.screen

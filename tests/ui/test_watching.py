@@ -103,7 +103,7 @@ async def test_breakpoints_follow_a_wrapped_agent_into_its_branches(store, keys)
         dialog = None if first.is_active else person.screen
         for _ in range(2):
             left, leave = ledger, disconnect
-            ledger = catalog.branch(left, 2, catalog.new_info("", session.layout.truth, relation="branch"))
+            ledger = catalog.branch(left, 2, catalog.new_info("", session.layout.session_kind, relation="branch"))
             disconnect = announce(ledger)
             leave()
             await person.until(lambda branch=ledger: Breakpoints(branch).armed)

@@ -126,7 +126,7 @@ class Review:
 def review(ledger: Ledger, progress: Progress | None = None) -> Review:
     tariff = Tariff.of(ledger)
     whole = _review(ledger, tariff, progress)
-    return whole.with_unlisted(tariff) if ledger.marks("bill") else whole
+    return whole.with_unlisted(tariff) if ledger.find_events("bill") else whole
 
 
 def _review(ledger: Ledger, tariff: Tariff, progress: Progress | None) -> Review:

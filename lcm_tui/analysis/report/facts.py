@@ -174,9 +174,9 @@ def _packed(value: object) -> bytes:
 
 def facts_of_ledger(ledger: Ledger) -> Facts:
     info = catalog.info(ledger)
-    facts = Facts.of(review(ledger), info.title, info.folder, str(info.truth))
-    agent = next((event.data["agent"] for event in ledger.marks("client")), "")
-    return replace(facts, is_proxied=info.truth.is_proxied, client=agent)
+    facts = Facts.of(review(ledger), info.title, info.folder, str(info.session_kind))
+    agent = next((event.data["agent"] for event in ledger.find_events("client")), "")
+    return replace(facts, is_proxied=info.session_kind.is_proxied, client=agent)
 
 
 def facts_of_file(path: Path) -> Facts:

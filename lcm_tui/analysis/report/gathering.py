@@ -220,7 +220,7 @@ def everything(store: Store, since: float | None, warn: Warn) -> list[str]:
     stored = [
         info.id
         for info in catalog.sessions(store)
-        if not (info.is_part or info.truth.is_replay or info.id in left_out)
+        if not (info.is_part or info.session_kind.is_replay or info.id in left_out)
         and (since is None or max(info.created, info.updated) >= since)
         and (info.relation != "fork" or _has_carried_on(store, info))
     ]

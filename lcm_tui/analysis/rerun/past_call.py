@@ -97,15 +97,15 @@ class PastCall:
             raise BadInput(
                 "That model searches the web by itself, and a rerun runs no tool; name another with --model."
             )
-        shown, truth = shown_request(view), view.layout.truth
-        own = dialect_for(view.layout.settings.provider, self.original_model) if truth.is_sent else None
+        shown, session_kind = shown_request(view), view.layout.session_kind
+        own = dialect_for(view.layout.settings.provider, self.original_model) if session_kind.is_sent else None
         self.dialect = _dialect(shown.dialect if shown.is_stored else own, self.original_model, self.model, provider)
         self.backend = ModelClient().speaking(self.dialect)
         is_whole = isinstance(shown.body.get("messages", shown.body.get("input")), list)
         is_stored = shown.is_stored and shown.dialect == self.dialect and is_whole
         is_stored = is_stored and not shown.body.get("previous_response_id")
         self.request = EditableRequest((shown.body if is_stored else self._rebuilt()) | {"model": self.model})
-        self.inexact = [] if is_stored or (truth.is_sent and not shown.is_stored) else list(self._lacking())
+        self.inexact = [] if is_stored or (session_kind.is_sent and not shown.is_stored) else list(self._lacking())
         """Why it is not the request that was sent."""
         if self.inexact or self.model != self.original_model:
             self.request.has_thinking = False

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lcm_tui.analysis.why.statements import Statement, words_of, written_statements
-from lcm_tui.analysis.why.wishes import bare, marks_of
+from lcm_tui.analysis.why.wishes import bare, signatures_of
 from lcm_tui.clients import client_named
 from lcm_tui.clients.client import Client
 from lcm_tui.clients.permissions import ASK_RULES, Target
@@ -31,7 +31,7 @@ class Fix(NamedTuple):
     """Or the rule, if it goes into a JSON file."""
     keys: tuple[str, ...]
     """Where in that file."""
-    marks: list[str]
+    signatures: list[str]
     """Digests by which the same complaint is known again."""
     is_rule: bool = False
 
@@ -48,7 +48,7 @@ class Fix(NamedTuple):
         return self._replace(line=f"- {one_line(text, _LONGEST_LINE).removeprefix('- ')}")
 
     def applied(self, time: float) -> Applied:
-        return Applied(str(self.path), digest(self.line), self.marks, time)
+        return Applied(str(self.path), digest(self.line), self.signatures, time)
 
 
 class Project(NamedTuple):
@@ -71,11 +71,11 @@ class Project(NamedTuple):
         changed = path.stat().st_mtime
         return [each._replace(time=changed) for each in written_statements(text, "memory_file", str(path))]
 
-    def line_for(self, wish: str, marks: Iterable[str] = ()) -> Fix:
+    def line_for(self, wish: str, signatures: Iterable[str] = ()) -> Fix:
         text = _COURTESY.sub("", bare(_OBJECTION.sub("", displayable(one_line(without_escapes(wish), _LONGEST_LINE)))))
         text = f"Do {text}" if text.startswith("not ") else text  # It followed "can we".
         line = f"- {text[:1].upper()}{text[1:].rstrip('?!.: ')}."
-        return Fix(self.root, self.memory_file, line, (), sorted({*marks, *digests_of(wish)}))
+        return Fix(self.root, self.memory_file, line, (), sorted({*signatures, *digests_of(wish)}))
 
     def rule_for(self, target: Target) -> Fix | None:
         client = client_named(self.format)
@@ -122,4 +122,4 @@ def in_general(target: Target) -> Target:
 
 
 def digests_of(wish: str, is_rule: bool = True) -> set[str]:
-    return {digest(mark)[:16] for mark in marks_of(wish, is_rule)}
+    return {digest(signature)[:16] for signature in signatures_of(wish, is_rule)}

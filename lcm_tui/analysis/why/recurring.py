@@ -14,7 +14,7 @@ from lcm_tui.analysis.why.evidence import Index
 from lcm_tui.analysis.why.explanation import Explanation, Remarks
 from lcm_tui.analysis.why.fixes import Fix, Project, digests_of, in_general, named_by
 from lcm_tui.analysis.why.statements import Statement, forbids
-from lcm_tui.analysis.why.wishes import alike, best_wording, by_mark
+from lcm_tui.analysis.why.wishes import alike, best_wording, by_signature
 from lcm_tui.clients.permissions import Target
 from lcm_tui.core.ids import digest
 from lcm_tui.engine.prompt.presence import Presence
@@ -81,14 +81,14 @@ def patterns_in(store: Store, sessions: Sequence[SessionRemarks], since: float =
     for project in by_project(sessions):
         corrections = [each for each in project.corrections(since) if each.key not in dismissed]
         outcomes = list(project.outcomes(fixes, corrections))
-        fixed = {mark for outcome in outcomes for mark in outcome.applied.marks}
+        fixed = {signature for outcome in outcomes for signature in outcome.applied.signatures}
         recurring = [*project.broken(corrections), *project.repeated(since, fixed), *project.refused(since)]
         written = {outcome.line for outcome in outcomes}
         found.corrections += [
             each._replace(fix=None) if each.fix and each.fix.is_rule and each.fix.line in written else each
             for each in corrections
         ]
-        found.recurring += [each for each in recurring if not (each.fix and fixed.intersection(each.fix.marks))]
+        found.recurring += [each for each in recurring if not (each.fix and fixed.intersection(each.fix.signatures))]
         found.outcomes += outcomes
     found.corrections.sort(key=lambda each: (each.time, each.message))
     found.recurring.sort(key=lambda each: -len(each.at))
@@ -115,7 +115,7 @@ class ProjectSessions:
         # A resumed or forked session repeats messages with their times, and they were typed only once.
         said = ((wish, session) for session in reversed(self.sessions) for wish in session.remarks.wishes)
         self._wishes = list({(wish.text, wish.time): wish._replace(session=each.name) for wish, each in said}.values())
-        self._earlier, self._marked = Index(self._wishes), by_mark(self._wishes)
+        self._earlier, self._signed = Index(self._wishes), by_signature(self._wishes)
         self._starts = sorted(each.started for each in sessions if each.started)
 
     def corrections(self, since: float) -> Iterator[Explanation]:
@@ -143,23 +143,23 @@ class ProjectSessions:
         return found._replace(session=session.name, fix=_fix_for(found, place))
 
     def repeated(self, since: float, fixed: set[str]) -> Iterator[Recurrence]:
-        """Those with a `fixed` mark are left to the fix's outcome."""
+        """Those with a `fixed` signature are left to the fix's outcome."""
         asked = {each.name for each in self._asked}
-        for group in alike(self._marked):
-            marks = set.intersection(*(digests_of(each.text, each.is_rule) for each in group))
-            if marks.isdisjoint(fixed) and any(each.session in asked and each.time >= since for each in group):
+        for group in alike(self._signed):
+            signatures = set.intersection(*(digests_of(each.text, each.is_rule) for each in group))
+            if signatures.isdisjoint(fixed) and any(each.session in asked and each.time >= since for each in group):
                 wish, place = best_wording(group), self._places[group[-1].session]
-                is_kept = any(marks & digests_of(each.text) for each in self._memory(place.format).statements)
-                fix = place.line_for(wish, marks)
+                is_kept = any(signatures & digests_of(each.text) for each in self._memory(place.format).statements)
+                fix = place.line_for(wish, signatures)
                 yield Recurrence("repeated", wish, list(map(_occasion, group)), None if is_kept else fix)
 
     def broken(self, corrections: list[Explanation]) -> Iterator[Recurrence]:
         groups: list[tuple[set[str], Statement, list[Explanation]]] = []
         for each in corrections:
             if each.verdict == "in_prompt" and each.decisive and (rule := each.decisive.statement).is_rule:
-                marks = {rule.text, *digests_of(rule.text)}
-                if not (group := next((group for group in groups if group[0] & marks), None)):
-                    groups.append(group := (marks, rule, []))
+                signatures = {rule.text, *digests_of(rule.text)}
+                if not (group := next((group for group in groups if group[0] & signatures), None)):
+                    groups.append(group := (signatures, rule, []))
                 group[2].append(each)
         for _, rule, breaches in groups:
             if len({(each.session, each.action) for each in breaches}) > 1:
@@ -185,9 +185,9 @@ class ProjectSessions:
     def outcomes(self, fixes: list[Applied], corrections: list[Explanation]) -> Iterator[FixOutcome]:
         for fix in fixes:
             if self._root and Path(fix.file).is_relative_to(self._root) and (line := line_of(fix)):
-                marks = set(fix.marks)
-                again = [_occasion(each) for each in self._wishes if marks & digests_of(each.text, each.is_rule)]
-                again += [_occasion(each) for each in corrections if _is_about(each, line, marks)]
+                signatures = set(fix.signatures)
+                again = [_occasion(each) for each in self._wishes if signatures & digests_of(each.text, each.is_rule)]
+                again += [_occasion(each) for each in corrections if _is_about(each, line, signatures)]
                 since = {(each.session, each.message): each for each in again if each.time > fix.time}
                 sessions = sum(each.ended > fix.time for each in self.sessions)
                 yield FixOutcome(fix, line, sessions, sorted(since.values(), key=lambda each: each.time))
@@ -206,11 +206,11 @@ def _fix_for(found: Explanation, place: Project) -> Fix | None:
     return place.line_for(wish) if wish else None
 
 
-def _is_about(correction: Explanation, line: str, marks: set[str]) -> bool:
+def _is_about(correction: Explanation, line: str, signatures: set[str]) -> bool:
     said = correction.decisive.statement.text if correction.decisive else ""
-    is_same_target = correction.fix and marks.intersection(correction.fix.marks)
+    is_same_target = correction.fix and signatures.intersection(correction.fix.signatures)
     targets = {digest(in_general(target)) for target in correction.deed.targets}
-    return bool((said and said in line) or is_same_target or marks & targets)
+    return bool((said and said in line) or is_same_target or signatures & targets)
 
 
 def _occasion(found: Statement | Explanation) -> Occasion:

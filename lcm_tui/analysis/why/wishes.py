@@ -113,7 +113,7 @@ _DESCRIBING = re.compile(
 )
 _MOST_OF_A_RULE, _MOST_CLAUSES = 12, 3
 
-Mark = tuple[str, ...]
+Signature = tuple[str, ...]
 
 
 def wishes_in(history: History) -> list[Statement]:
@@ -129,7 +129,7 @@ def wishes_of(text: str) -> list[Statement]:
     """Rules, and requests about how the work is done. A long message is a plan or a paste, whose rules end with it."""
     sentences = typed_statements(text, "earlier_session") if len(text) <= _LONGEST_MESSAGE else ()
     judged = (each._replace(is_rule=is_command(each)) for each in sentences)
-    return [each for each in judged if each.is_rule or marks_of(each.text, False)]
+    return [each for each in judged if each.is_rule or signatures_of(each.text, False)]
 
 
 def is_command(said: Statement) -> bool:
@@ -177,19 +177,21 @@ def best_wording(wishes: Sequence[Statement]) -> str:
     return habits.most_common(1)[0][0] if habits else min(own, key=len, default="")
 
 
-def marks_of(text: str, is_rule: bool) -> set[Mark]:
-    """Two wishes that share a mark say the same. A rule is marked by all its words, and by all but any one."""
-    marks: set[Mark] = {("habit", line) for line in habits_in(text)}
-    marks = marks or {mark for clause in _CLAUSE_END.split(text) if (mark := _choice_in(bare(clause)))}
+def signatures_of(text: str, is_rule: bool) -> set[Signature]:
+    """Two wishes that share a signature say the same. A rule's are all its words, and all but any one."""
+    signatures: set[Signature] = {("habit", line) for line in habits_in(text)}
+    signatures = signatures or {
+        signature for clause in _CLAUSE_END.split(text) if (signature := _choice_in(bare(clause)))
+    }
     stems = sorted(set(_stems_of(text))) if is_rule else []
     if 1 < len(stems) <= _MOST_OF_A_RULE and (forbids(text) or "always" in text.lower() or set(stems) - ROUTINE):
         sense = "no" if forbids(text) else "do"
-        marks.add((sense, *stems))
-        marks.update((sense, *some) for some in combinations(stems, len(stems) - 1) if len(some) > 1)
-    return marks
+        signatures.add((sense, *stems))
+        signatures.update((sense, *some) for some in combinations(stems, len(stems) - 1) if len(some) > 1)
+    return signatures
 
 
-def _choice_in(clause: str) -> Mark:
+def _choice_in(clause: str) -> Signature:
     """Such as "use pnpm" or "no emojis, please"."""
     if not (found := _CHOICE.match(clause) or _BAN.match(clause)):
         return ()
@@ -206,15 +208,15 @@ def bare(text: str) -> str:
     return _LEAD.sub("", text, count=1)
 
 
-def by_mark(wishes: Sequence[Statement]) -> dict[Mark, list[Statement]]:
-    holders: dict[Mark, list[Statement]] = defaultdict(list)
+def by_signature(wishes: Sequence[Statement]) -> dict[Signature, list[Statement]]:
+    holders: dict[Signature, list[Statement]] = defaultdict(list)
     for wish in wishes:
-        for mark in marks_of(wish.text, wish.is_rule):
-            holders[mark].append(wish)
+        for signature in signatures_of(wish.text, wish.is_rule):
+            holders[signature].append(wish)
     return holders
 
 
-def alike(holders: dict[Mark, list[Statement]]) -> Iterator[list[Statement]]:
+def alike(holders: dict[Signature, list[Statement]]) -> Iterator[list[Statement]]:
     """Groups that were typed in several sessions, the largest first. Each wish is in one at most."""
     taken: set[tuple[str, int]] = set()
     for _, group in sorted(holders.items(), key=lambda pair: (-len({each.session for each in pair[1]}), pair[0])):

@@ -103,7 +103,7 @@ def trace(invocation: Invocation, source: str, text: str, at: int | None) -> Non
 
 
 def _life(life: "Trace", ledger: Ledger) -> Iterator[Line]:
-    session, is_ours = ledger.id, ledger.layout(ledger.head()).truth.is_ours
+    session, is_ours = ledger.id, ledger.layout(ledger.head()).session_kind.is_ours
     yield [(life.verdict, "bold")]
     for moment in life.moments:
         yield [

@@ -187,7 +187,7 @@ def words(invocation: Invocation, source: str, at: int | None, **texts: str | No
         sentence = find_sentence(view, text).sentence
         edit = Edit(mark, sentence.text, sentence.position)
     outcome = steering.edit_words(session, edit)
-    is_for_note = outcome.changed and not view.layout.truth.is_ours
+    is_for_note = outcome.changed and not view.layout.session_kind.is_ours
     lines: list[output.Line] = [[outcome.reason], [(present.FOR_THE_NOTE, "dim")]]
     invocation.report(shapes.outcome(outcome), lambda: lines if is_for_note else render.outcome(outcome))
 
@@ -221,10 +221,10 @@ def break_(invocation: Invocation, session: str, call: bool, compaction: bool, w
     JSON: `{session, step, reason, watched}`, a line for each pause
     """
     ledger = invocation.source(session)
-    truth = catalog.info(ledger).truth
-    if truth.is_imported or truth.is_replay:
+    session_kind = catalog.info(ledger).session_kind
+    if session_kind.is_imported or session_kind.is_replay:
         raise BadInput(f"No agent runs in session {ledger.id}; `lcm-tui wrap` starts one that can be held.")
-    if (compaction or watch) and not ledger.layout(ledger.head()).truth.is_ours:
+    if (compaction or watch) and not ledger.layout(ledger.head()).session_kind.is_ours:
         raise BadInput("This agent compacts by itself, so only --call can hold it; start it with --manage.")
     points = Breakpoints(ledger)
     points.before_call = call or not (compaction or watch)

@@ -57,7 +57,7 @@ _QUOTE_FRAME, _BLOCK_FRAME = 60, 10
 
 class _LayoutChanges(TypedDict, total=False):
     settings: Settings
-    truth: SessionKind
+    session_kind: SessionKind
     position: int
     pins: tuple[int, ...]
     stand_ins: dict[int, StandIn]
@@ -163,7 +163,7 @@ class Draft:
         """Like the quotes, they follow from the context. The layout's own note is the one that they are made from."""
         layout, previous = self.layout, self.layout.note(words.KIND)
         is_compaction = self.kind == "compaction"
-        is_wanted = (layout.truth.is_ours or is_compaction) and (layout.settings.keeps_words or self.edits)
+        is_wanted = (layout.session_kind.is_ours or is_compaction) and (layout.settings.keeps_words or self.edits)
         if self.foreign or not (is_wanted or previous):
             return words.Kept(previous or Note.of(words.KIND, ""), [])
         gone = words.gone_from(self.summaries, self.wanted_verbatim().keys() | layout.dropped.keys())
@@ -304,7 +304,9 @@ class Draft:
         below = [item for item in items if isinstance(item, Summary)]
         files = [file for summary in below for file in summary.files]
         for run in runs([item for item in items if isinstance(item, Entry)]):
-            files += [event.data["id"] for event in self.ledger.marks("file", first=run[0].step, last=run[-1].step)]
+            files += [
+                event.data["id"] for event in self.ledger.find_events("file", first=run[0].step, last=run[-1].step)
+            ]
         details = (written.failures, tuple(dict.fromkeys(files)), self.focus, stale)
         summary = Summary(
             "",

@@ -49,7 +49,7 @@ def plan_automatic(draft: Draft) -> Draft:
     if draft.size > draft.budget.limit:
         _clip_task(draft)
         # Another agent may have no tool that reads a reference, so its new result goes whole if it can.
-        allowance = check_room(draft) * 9 // 10 if draft.layout.truth.is_managed else draft.budget.room // 2
+        allowance = check_room(draft) * 9 // 10 if draft.layout.session_kind.is_managed else draft.budget.room // 2
         _reference_results(draft, exchanges(draft.messages)[-1:], allowance)
     return _finish(draft, lambda: _shrink(draft, old_messages(draft, draft.budget.tail)))
 
@@ -86,7 +86,7 @@ def plan_turn(draft: Draft) -> Draft | None:
 
 
 def _must_fit(draft: Draft) -> bool:
-    return draft.layout.truth.is_ours
+    return draft.layout.session_kind.is_ours
 
 
 def _shrink(draft: Draft, old: list[Entry]) -> None:

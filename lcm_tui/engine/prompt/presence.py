@@ -127,7 +127,7 @@ class Prompt:
     def unsaved(self) -> str:
         """What another agent sent and did not log, in words."""
         meter = self.view.event.meter
-        if meter.pending >= meter.base and not meter.unseen and not self.view.layout.truth.is_ours:
+        if meter.pending >= meter.base and not meter.unseen and not self.view.layout.session_kind.is_ours:
             meter = self.view.ledger.head().meter  # The provider had not counted anything yet.
         is_lacking = meter.unseen >= _LEAST_UNSAVED
         return f"the {compact_number(meter.unseen)} tokens of prompt that the log lacks" if is_lacking else ""
@@ -185,7 +185,7 @@ class PastPrompts:
 def epochs(ledger: Ledger, last: int = END) -> list[Event]:
     """The event that began each."""
     starts: list[Event] = []
-    for event in ledger.marks(last=last):
+    for event in ledger.find_events(last=last):
         if not starts or event.layout_key != starts[-1].layout_key:
             starts.append(event)
     return starts

@@ -52,7 +52,7 @@ def state_at(ledger: Ledger, step: int = END) -> State:
     """Read from `state` events {key, value, reason} and `swap` events {pointer, held}."""
     versions: list[Version] = []
     held: dict[str, bool] = {}
-    for event in ledger.marks("state", "swap", last=step):
+    for event in ledger.find_events("state", "swap", last=step):
         if event.kind == "state":
             versions.append(Version(event.data["key"], event.data["value"], event.data["reason"], event.step))
         else:
@@ -75,5 +75,5 @@ def state_note(state: State) -> Note:
 
 
 def standing_at(view: View) -> list[int]:
-    named = view.ledger.marks("standing", last=view.step) if view.layout.truth.is_managed else []
+    named = view.ledger.find_events("standing", last=view.step) if view.layout.session_kind.is_managed else []
     return named[-1].data["positions"] if named else []

@@ -27,13 +27,15 @@ _MODEL_COLOURS = ("blue", "purple", "cyan", "green", "pink")
 
 def prompt_over_time(ledger: Ledger, session: Covered, pins: Sequence[Pin]) -> Html:
     """The prompt by kind of content at each step, the findings above it and the cost of the calls below."""
-    last, cuts = ledger.head().step, sorted({*ledger.mark_steps("compaction")} - undone_steps(ledger))
+    last, cuts = ledger.head().step, sorted({*ledger.steps_of_kind("compaction")} - undone_steps(ledger))
     sharp = [step for cut in cuts for step in (cut - 1, cut)] if len(cuts) <= _MOST_MARKS else []
     steps = sorted({*sharp, *(1 + (last - 1) * index // _SAMPLES for index in range(_SAMPLES + 1))})
     totals = [view_at(ledger, step, _MOST_MESSAGES).totals for step in steps]
     layout = ledger.layout(ledger.head())
     peak, limit = max(sum(each.values()) for each in totals), layout.settings.limit
-    has_limit = (layout.truth.is_ours or layout.settings.compacts_at) and limit < 1.5 * peak  # Else it is a guess.
+    has_limit = (
+        layout.session_kind.is_ours or layout.settings.compacts_at
+    ) and limit < 1.5 * peak  # Else it is a guess.
     top = 1.06 * max(1, peak, limit if has_limit else 0)
 
     def x(step: int) -> float:

@@ -8,7 +8,7 @@ CREATE TABLE dismissed (
 CREATE TABLE fixes (
     file BLOB NOT NULL,
     line TEXT NOT NULL,
-    marks TEXT NOT NULL,
+    signatures TEXT NOT NULL,
     time REAL NOT NULL,
     PRIMARY KEY (file, line)
 ) WITHOUT ROWID;

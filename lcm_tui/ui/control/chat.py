@@ -231,7 +231,7 @@ class Chat:
     def _provider(self) -> str:
         """A fork takes the chosen one when it goes live."""
         layout = self.state.session.layout
-        return layout.settings.provider if layout.truth.can_carry_on else self._options.provider or "anthropic"
+        return layout.settings.provider if layout.session_kind.can_carry_on else self._options.provider or "anthropic"
 
     def start(self) -> None:
         """Until `focus`, the session is only watched, so it stays free for another process to drive."""
@@ -299,7 +299,7 @@ class Chat:
 
         if self.agent is None:
             # The settings of a session that is live already are its own, whatever the defaults for new ones are.
-            is_live = self.state.session.layout.truth.can_carry_on
+            is_live = self.state.session.layout.session_kind.can_carry_on
             given = ChatOptions(self._options.folder) if is_live else replace(self._options, window=None)
             agent = Agent(
                 open_chat(self.state.session.store, given, self.state.session),
@@ -408,7 +408,7 @@ class Chat:
 
 
 def _box_for(info: SessionInfo) -> "ChatBox | None":
-    if not info.truth.can_carry_on or info.is_part:
+    if not info.session_kind.can_carry_on or info.is_part:
         return None
     from lcm_tui.ui.chat import ChatBox
 

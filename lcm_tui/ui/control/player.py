@@ -74,7 +74,7 @@ class Player:
     async def _show_compaction_by(self, step: int) -> bool:
         """At a speed that the eye can follow, dwell on the span being summarized, and then on the new node."""
         state = self.state
-        passed = state.ledger.marks("compaction", first=state.scene.view.step + 1, last=step)
+        passed = state.ledger.find_events("compaction", first=state.scene.view.step + 1, last=step)
         if not passed or self.playback.speed > _FASTEST_WATCHED or not self._shows_graph():
             return False
         for at in (passed[0].step - 1, passed[0].step):
@@ -142,7 +142,9 @@ class Player:
         here, ledger = self.state.scene.view.step, self.state.ledger
 
         def later() -> int | None:
-            return min((step for kind in COMPACTIONS for step in ledger.mark_steps(kind) if step > here), default=None)
+            return min(
+                (step for kind in COMPACTIONS for step in ledger.steps_of_kind(kind) if step > here), default=None
+            )
 
         if later() is None and not self.playback.has_more:
             self.state.tell("There is no later compaction.")
@@ -163,8 +165,8 @@ class Player:
 
     def set_breakpoints(self) -> None:
         points = self.playback.breakpoints
-        truth = self.state.info.truth
-        may_run_elsewhere = truth.can_carry_on or truth.is_proxied
+        session_kind = self.state.info.session_kind
+        may_run_elsewhere = session_kind.can_carry_on or session_kind.is_proxied
         if not (self.playback.has_more or may_run_elsewhere):
             self.state.tell("Breakpoints hold a live agent or a replay. Press L to replay this, or f to fork it.")
             return

@@ -73,7 +73,7 @@ class Sessions:
     def _suggested_window(self) -> str:
         window = self.state.session.settings.window
         smaller = max(MIN_WINDOW, min(_REPLAY_WINDOW, window * 2 // 3))
-        return str(smaller if self.state.info.truth.is_imported else window)
+        return str(smaller if self.state.info.session_kind.is_imported else window)
 
     def replay(self) -> None:
         def start(answers: Answers) -> Replay:
@@ -137,7 +137,7 @@ class Configuring:
 
     def edit(self) -> None:
         state, settings = self.state, self.state.session.settings
-        if state.info.truth.is_imported:
+        if state.info.session_kind.is_imported:
             state.tell(_FIXED)
             return
         fields = [
@@ -185,7 +185,7 @@ class Configuring:
             self.state.go_to(None)
             self.state.tell(report)
 
-        if self.state.info.truth.is_imported:
+        if self.state.info.session_kind.is_imported:
             self.state.tell(_FIXED)
         else:
             self.state.attempt("saving", lambda: self._configure(plan, **changes), done)

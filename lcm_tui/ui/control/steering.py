@@ -70,7 +70,7 @@ class Steering:
         reaches_agent = any(leaves_in(each.text) for each in state.scene.view.summaries)
         if isinstance(entry, Entry) and not state.scene.view.covering(entry.position):
             self._edit_message(entry)
-        elif not (state.info.truth.is_ours or reaches_agent):
+        elif not (state.info.session_kind.is_ours or reaches_agent):
             state.post(Perform("steering.edit", in_fork=True))
         elif summary := self._summary():
             fields = [Field("text", "", summary.text, is_long=True)]
@@ -84,7 +84,7 @@ class Steering:
 
     def _edit_message(self, entry: Entry) -> None:
         state = self.state
-        if not state.info.truth.is_ours:
+        if not state.info.session_kind.is_ours:
             state.tell(_THEIR_PROMPT)
             return
         fields = [Field("text", "", state.ledger.message(entry).text, is_long=True)]
@@ -115,9 +115,9 @@ class Steering:
         state = self.state
         if entry is None:
             self._give_up("Select a message to pin, or press t to trace a text to its source.")
-        elif not state.info.truth.is_ours and (texts := self._typed(entry, marked)):
+        elif not state.info.session_kind.is_ours and (texts := self._typed(entry, marked)):
             state.attempt("pinning", lambda: self._pin_for_the_note(entry, texts), state.tell)
-        elif state.info.truth.is_imported:
+        elif state.info.session_kind.is_imported:
             state.post(Perform("pin", in_fork=True))
         else:
             self._apply("pinning", lambda: self._toggle_pin(entry), entry)
@@ -147,7 +147,7 @@ class Steering:
         state.attempt("writing the note", lambda: forms_of(ledger), lambda forms: state.ask(NoteDialog(ledger, forms)))
 
     def drop(self) -> None:
-        if not self.state.info.truth.is_ours:
+        if not self.state.info.session_kind.is_ours:
             self.state.tell(_THEIR_PROMPT)
         elif isinstance(entry := self.state.scene.selection, Entry):
             about = "From its next call on, the agent sees only a short note in its place. u takes that back."
@@ -183,7 +183,7 @@ class Steering:
             state.attempt("preparing", lambda: memory_line(state.ledger, text), self.offer)
             return
         edit = Edit("added", text, state.newest.position)
-        note = "" if state.info.truth.is_ours else f" {FOR_THE_NOTE}"
+        note = "" if state.info.session_kind.is_ours else f" {FOR_THE_NOTE}"
         state.attempt("pinning", lambda: steering.edit_words(state.session, edit).reason + note, state.tell)
 
     def offer(self, fix: "Fix") -> None:
@@ -270,7 +270,7 @@ class Steering:
             state.change(selection=select or (state.scene.view.dag.get(made[-1]) if made else None), range_start=None)
             is_resized = outcome.before != outcome.after
             title = f"{outcome.before:,} → {outcome.after:,} tokens · d shows what changed"
-            later = "" if state.info.truth.is_ours else " The agent gets it at its next compaction."
+            later = "" if state.info.session_kind.is_ours else " The agent gets it at its next compaction."
             state.tell(outcome.reason + later * (doing == "applying"), title=title * is_resized)
 
         state.playback.pause()

@@ -62,7 +62,7 @@ class Watcher:
             return [(f"⚠ not following: {problem}", "warn")]
         if self._follower or self._is_connected:
             return [("◉ following", "good")]
-        return [("the agent is not connected", "dim")] if self.state.info.truth.is_proxied else []
+        return [("the agent is not connected", "dim")] if self.state.info.session_kind.is_proxied else []
 
     @property
     def _problem(self) -> str:
@@ -70,7 +70,7 @@ class Watcher:
 
     def start(self, path: Path | None) -> None:
         """Without a path, the file that the session came from is followed as soon as it shows signs of life."""
-        if path or self.state.info.truth.is_imported:
+        if path or self.state.info.session_kind.is_imported:
             self._is_current = path is not None
             self._thread = threading.Thread(target=self._follow, args=[path], name="follower", daemon=True)
             self._thread.start()
@@ -126,14 +126,14 @@ class Watcher:
         if self._trouble_since and now - self._trouble_since > _TROUBLE_SECONDS:
             self._trouble_since = float("inf")
             state.tell(self._problem, failed=True, title="Following has stopped")
-        if state.info.truth.is_proxied and now > self._next_look:
+        if state.info.session_kind.is_proxied and now > self._next_look:
             self._next_look = now + _LOOK_SECONDS
             self._find_agent()
         if self._branch and state.screen.is_active:
             self._show_branch(*self._branch)
-        if state.newest.step > self._seen.step and not state.info.truth.is_replay:
+        if state.newest.step > self._seen.step and not state.info.session_kind.is_replay:
             seen, self._seen = self._seen, state.newest
-            self._warn(state.ledger.marks("compaction", "error", first=seen.step + 1, last=self._seen.step))
+            self._warn(state.ledger.find_events("compaction", "error", first=seen.step + 1, last=self._seen.step))
             if self._seen.position > seen.position:  # The person's own pin is no sign that the agent is at work.
                 self._warn_if_near()
 
@@ -160,7 +160,7 @@ class Watcher:
     def _warn(self, events: list[Event]) -> None:
         state = self.state
         for event in events:
-            if event.kind == "error" and state.info.truth.is_proxied:
+            if event.kind == "error" and state.info.session_kind.is_proxied:
                 state.tell(event.data.get("message", ""), failed=True)
             elif event.kind == "compaction" and event.data.get("trigger") != "manual":
                 self._losses.run(event.step, partial(_lost, state.ledger, event), partial(self._tell_loss, event))
@@ -168,7 +168,7 @@ class Watcher:
     def _warn_if_near(self) -> None:
         state = self.state
         layout = state.ledger.layout(state.newest)
-        if not layout.truth.is_ours and layout.step != self._warned_in_epoch:
+        if not layout.session_kind.is_ours and layout.step != self._warned_in_epoch:
             outlook = agent_outlook(layout.settings, state.newest.meter.tokens, state.scene.overview.compactions)
             if outlook.is_near:
                 self._warned_in_epoch = layout.step
@@ -177,7 +177,7 @@ class Watcher:
     def _tell_loss(self, event: Event, lost: list[str]) -> None:
         state = self.state
         state.change(overview=replace(state.scene.overview, lost={**state.scene.overview.lost, event.step: lost}))
-        if lost or not state.info.truth.is_ours:
+        if lost or not state.info.session_kind.is_ours:
             sizes = f"{compact_number(event.data['before'])} → {compact_number(event.data['after'])} tokens"
             state.tell(state.scene.overview.loss_at(event)[0], failed=bool(lost), title=f"Compacted: {sizes}")
 

@@ -99,7 +99,7 @@ class WordsDialog(Dialog[str]):
         def read() -> tuple[list[Fate], str]:
             view = self._session.view()
             found = fates(view)
-            note = "" if view.layout.truth.is_ours else f" {present.FOR_THE_NOTE}"
+            note = "" if view.layout.session_kind.is_ours else f" {present.FOR_THE_NOTE}"
             return found, present.headline(view, found) + note
 
         async def run() -> None:

@@ -268,7 +268,7 @@ class WhyPane(BlocksPane):
 
         self.found, document = found, why.document(found)
         head = doc.Paragraph([Styled(document.title, "bold"), Styled(f" · {why.TITLES[found.verdict]}", "dim")])
-        was_lost = found.verdict == "compacted" and not self.scene.view.layout.truth.is_ours
+        was_lost = found.verdict == "compacted" and not self.scene.view.layout.session_kind.is_ours
         replay = [doc.aside("L replays this session under our engine, to see whether that keeps it.")] * was_lost
         self.set_blocks(found.message, [head, *document.blocks, *replay])
         moments = [point.moment for point in self.points]
@@ -298,7 +298,7 @@ class CostPane(BlocksPane):
 def _figures(review: "Review", ledger: Ledger) -> Iterator[Block]:
     from lcm_tui.present.findings import overview
 
-    active = 0 if catalog.info(ledger).truth.is_replay else review.active
+    active = 0 if catalog.info(ledger).session_kind.is_replay else review.active
     return overview(active, len(review.calls), review.total, review.compactions)
 
 

@@ -114,7 +114,7 @@ class ConversationPane(Pane, Rows):
         said = joined([compaction_label(event, is_undone), [(clock_of(ledger).short(event), "dim")]])
         head: Line = [("━" * (margin - 3), "summary/60"), (f" {compaction_sign(event)} ", "summary"), *said, (" ", "")]
         lines = [[*head, ("━" * (width - width_of(head)), "summary/60")]]
-        is_worth_saying = loss and (tone != "dim" or not self.scene.view.layout.truth.is_ours)
+        is_worth_saying = loss and (tone != "dim" or not self.scene.view.layout.session_kind.is_ours)
         return lines + (wrap([(" " * margin + loss, tone)], width, margin) if is_worth_saying else [])
 
     def _size_label(self, position: int) -> str:

@@ -81,7 +81,9 @@ class Graph(Pane):
         if not view.position or width < _SMALLEST[0] or height < _SMALLEST[1]:
             self._sheet, self._drawn_for = Sheet(0, 0), None
             return wrap([("Too little room; Z zooms." if view.position else _EMPTY, "dim")], width)
-        note = "" if view.summaries or scene.coming else _NONE_MADE if view.layout.truth.is_ours else _NONE_RECORDED
+        note = (
+            "" if view.summaries or scene.coming else _NONE_MADE if view.layout.session_kind.is_ours else _NONE_RECORDED
+        )
         below = wrap([(note, "faint")], width) if note and height > 2 * _SMALLEST[1] else []
         focus = self._focus._replace(ground="cursor" if self.has_focus else "resting")
         conditions = (self._graph, focus, scene.overview.flags, width - 1, height - len(below))

@@ -97,7 +97,7 @@ class PromptPane(Pane, Rows):
         view, selection = self.scene.view, self.scene.selection
         reply = self.scene.reply
         what = f"What the model saw as it wrote #{reply.position}" if reply else f"The prompt after #{view.position}"
-        is_in_title = view.layout.truth.is_ours or self.app.size.width >= SIDE_BY_SIDE_FROM
+        is_in_title = view.layout.session_kind.is_ours or self.app.size.width >= SIDE_BY_SIDE_FROM
         source = "" if is_in_title else fidelity(view)
         self.heading = [joined([[(what, "bold")], [(f"{view.tokens:,} tokens", "dim")], [(source, "dim")]])]
         rerunning = (("X", "leave out"), ("e", "edit"), ("!", "rerun")) if reply else (("d", "changes"), ("J", "JSON"))
@@ -196,13 +196,13 @@ def _rebuilt(ledger: Pictureless, step: int, _: Progress) -> tuple[Line, str]:
     request, sent = shown.body, view.event.data.get("hash")
     if shown.is_stored:
         note = ("✓ The exact request of this call.", "good")
-    elif not view.layout.truth.is_ours and requests.are_kept_near(ledger, step):
+    elif not view.layout.session_kind.is_ours and requests.are_kept_near(ledger, step):
         note = ("The history between two calls. ← finds a call, with its exact request.", "recorded")
-    elif not view.layout.truth.is_ours:
+    elif not view.layout.session_kind.is_ours:
         note = ("Reconstructed from the transcript, which may not hold all that was sent.", "recorded")
     elif not sent:
         note = (
-            "What a call at this moment would be sent." + (" ← finds a real one." * view.layout.truth.is_sent),
+            "What a call at this moment would be sent." + (" ← finds a real one." * view.layout.session_kind.is_sent),
             "dim",
         )
     elif sent == digest(request):

@@ -42,7 +42,7 @@ class WorkPane(PointPane):
 
     def _refresh_live(self) -> None:
         """Maps and sub-agents move on without a step in this session."""
-        if self.is_on_screen and self.screen.is_active and self.scene.view.layout.truth.can_carry_on:
+        if self.is_on_screen and self.screen.is_active and self.scene.view.layout.session_kind.can_carry_on:
             self._ticks += 1
             self.update(None)
 

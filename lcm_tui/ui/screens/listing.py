@@ -59,7 +59,7 @@ class ListedSession:
     @property
     def maker(self) -> str:
         """The agent. Of a file outside the agents' folders, only the format is known."""
-        is_elsewhere = self.info and self.info.truth.is_imported and not self.found
+        is_elsewhere = self.info and self.info.session_kind.is_imported and not self.found
         return (is_elsewhere and self.glance and self.glance.format) or self.agent
 
     @property
@@ -130,7 +130,9 @@ def _without_wrapped_logs(store: Store, roots: list[ListedSession]) -> Iterator[
     """An agent's own log of a run through the proxy goes under that run, unless the agent went on without us."""
     runs = {each.conversation: each for each in roots if each.conversation}
     # Of a client that sends no session id, the replies' ids are compared, in logs that ended at about the same time.
-    unnamed = [(run.info, run) for run in roots if run.info and run.info.truth.is_proxied and not run.conversation]
+    unnamed = [
+        (run.info, run) for run in roots if run.info and run.info.session_kind.is_proxied and not run.conversation
+    ]
     by_reply = {id: run for info, run in unnamed for id in _last_reply_ids(store, info)}
     periods = {run.time // _ACTIVE_SECONDS + near for _, run in unnamed for near in (-1, 0, 1)}
     for each in roots:
@@ -162,8 +164,8 @@ def flattened(roots: Iterable[ListedSession]) -> Iterator[ListedSession]:
 
 
 def _stored(store: Store, info: SessionInfo) -> ListedSession:
-    clients = catalog.find(store, info.id).marks("client") if info.truth.is_proxied else []
-    agent = next((event.data.get("agent") for event in clients), "") or BADGES[info.truth]
+    clients = catalog.find(store, info.id).find_events("client") if info.session_kind.is_proxied else []
+    agent = next((event.data.get("agent") for event in clients), "") or BADGES[info.session_kind]
     conversation = next((event.data.get("conversation", "") for event in clients), "")
     return ListedSession(info, None, info.last_active, info.title, info.folder, agent, conversation)
 

@@ -147,7 +147,7 @@ class Choices(Rows, can_focus=False):
             str(glance.compactions or "–") if glance else "",
             ("–" if glance.cost is None else dollars(glance.cost)) if glance else "",
         )
-        colour = "tool" if listing.found or not info else info.truth
+        colour = "tool" if listing.found or not info else info.session_kind
         left: Line = [
             ("●" if listing.is_active else " ", "good"),
             (f"{_age(listing):>6}  ", "good" if listing.is_active else "dim"),

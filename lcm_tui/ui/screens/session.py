@@ -94,7 +94,7 @@ class SessionScreen(Guarded, Screen[None]):
         state.after_change.append(self._draw)
         self._conversation = ConversationPane(state.scene, "chat")
         self.chat = Chat(state, navigator, self._conversation)
-        home = "prompt" if state.info.truth.is_ours else "findings"
+        home = "prompt" if state.info.session_kind.is_ours else "findings"
         self.panes = Panes(state.scene, self._conversation, self.chat.box, self.app.size.width, home)
         self.chart, self._budget = Chart(state.scene), BudgetBar(state.scene.view)
         self.player = Player(state, partial(self.panes.is_shown, "dag"))
@@ -136,11 +136,11 @@ class SessionScreen(Guarded, Screen[None]):
         return self.panes.is_shown("findings") or self.panes.is_shown("cost") or self.chart.shows_cost
 
     def _draw(self) -> None:
-        state, truth = self.state, self.state.info.truth
+        state, session_kind = self.state, self.state.info.session_kind
         self.panes.draw(state.scene)
         self._budget.show(state.scene.view)
         length = state.playback.length(state.newest.step, state.newest.position)
-        length = max(length, _LEAST_CHARTED) if truth.is_sent or truth.is_proxied else length
+        length = max(length, _LEAST_CHARTED) if session_kind.is_sent or session_kind.is_proxied else length
         self.chart.show(state.scene, state.newest.step, length)
         self._draw_bars()
 
@@ -161,7 +161,7 @@ class SessionScreen(Guarded, Screen[None]):
 
     def action_perform(self, action: str, steers: bool) -> None:
         name, _, argument = action.partition(":")
-        if steers and not self.state.info.truth.is_ours:
+        if steers and not self.state.info.session_kind.is_ours:
             self._attempt(partial(self.fork, action))
         else:
             self._attempt(partial(attrgetter(name)(self), *filter(None, [argument])))

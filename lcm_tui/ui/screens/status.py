@@ -32,7 +32,7 @@ class TitleBar(Bar):
 
     def add_up_cost(self) -> None:
         scene = self._state.scene
-        if not self._state.info.truth.is_replay or scene.view.layout.settings.summarizer != OFFLINE:
+        if not self._state.info.session_kind.is_replay or scene.view.layout.settings.summarizer != OFFLINE:
             self._job.run((scene.view.step, scene.overview.reviewed_step), partial(_cost, scene), self._show_cost)
 
     def _show_cost(self, cost: str) -> None:
@@ -42,11 +42,11 @@ class TitleBar(Bar):
     def draw(self, width: int, height: int) -> list[Line]:
         state = self._state
         view, info, layout = state.scene.view, state.info, state.scene.view.layout
-        truth = info.truth if state.is_at_newest else layout.truth
-        badge: Line = [(f" {BADGES[truth]} ", f"bold background on {truth}"), (" ", "")]
+        session_kind = info.session_kind if state.is_at_newest else layout.session_kind
+        badge: Line = [(f" {BADGES[session_kind]} ", f"bold background on {session_kind}"), (" ", "")]
         facts = [
             info.relation if info.parent and info.relation != "replay" else "",
-            layout.settings.strategy if layout.truth.is_ours else fidelity(view),
+            layout.settings.strategy if layout.session_kind.is_ours else fidelity(view),
             "plan mode" if layout.note("mode") else "",
             layout.settings.model,
         ]
@@ -58,7 +58,7 @@ class TitleBar(Bar):
         room = width - 2 - width_of(badge + right)
         said = [fact for fact in facts if fact]
         # On a narrow screen it is the Prompt tab that says how far another agent's prompt can be believed.
-        fewest = int(layout.truth.is_ours or self.app.size.width >= SIDE_BY_SIDE_FROM)
+        fewest = int(layout.session_kind.is_ours or self.app.size.width >= SIDE_BY_SIDE_FROM)
         while said[fewest:] and sum(len(fact) + 3 for fact in said) + min(len(info.title), _LEAST_TITLE) > room:
             said.pop()
         name = one_line(info.title, max(12, min(70, room - sum(len(fact) + 3 for fact in said)))) or "New chat"
@@ -167,12 +167,12 @@ class BudgetBar(Canvas):
         gauge = spread(_gauge(view, totals, max(4, width - room)), figures, width)
         legend = _legend(totals, width)
         reserve: Line = [("╌ kept for the reply ", "faint"), (compact_number(view.layout.settings.reserve), "dim")]
-        has_room = width_of(legend + reserve) + 2 < width and view.layout.truth.is_ours
+        has_room = width_of(legend + reserve) + 2 < width and view.layout.session_kind.is_ours
         return [gauge, spread(legend, reserve, width) if has_room else fit(legend, width)]
 
     def _figures(self, wide: bool) -> Line:
         view, outlook = self._view, compaction_outlook(self._view)
-        ours = view.layout.truth.is_ours
+        ours = view.layout.session_kind.is_ours
         words = "bad" if ours and view.tokens > view.budget.limit else "warn" if outlook.is_near else ""
         used = ("≈" if view.event.meter.pending else "") + compact_number(view.tokens)
         most = view.budget.limit if ours else view.layout.settings.window
@@ -212,7 +212,7 @@ def _gauge(view: View, totals: dict[str, int], width: int) -> Line:
     for kind, tokens in totals.items():
         running += tokens
         cells += [("▇", kind_colour(kind))] * max(1, round(running / per_cell) - len(cells))
-    limit = round(budget.limit / per_cell) if view.layout.truth.is_ours else width
+    limit = round(budget.limit / per_cell) if view.layout.session_kind.is_ours else width
     cells += [("▇", "resting")] * (limit - len(cells))
     cells += [("╌", "faint")] * (width - len(cells))
     for name, tokens in thresholds(view):

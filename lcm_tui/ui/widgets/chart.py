@@ -308,7 +308,7 @@ class Chart(Canvas, can_focus=True):
 
     def _plot(self, columns: int, rows: int) -> _Plot:
         view, overview, now = self._scene.view, self._scene.overview, time.monotonic()
-        is_ours = view.layout.truth.is_ours
+        is_ours = view.layout.session_kind.is_ours
         lines = () if self.shows_cost else thresholds(view)
         # The threshold moves a little with each calibration, which is no reason to draw again.
         rough = tuple((name, compact_number(at)[:2]) for name, at in lines)

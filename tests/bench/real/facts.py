@@ -37,7 +37,7 @@ def measure(folder, model, quick):
             fact.is_in(one.choices[0].message.content or "") for fact, one in zip(planted, replies, strict=True)
         )
         present = sum(fact.is_in(" ".join(item["content"] for item in [*before, last])) for fact in planted)
-        compactions = catalog.find(database.Store(folder / "lcm.db"), session.id).marks("compaction")
+        compactions = catalog.find(database.Store(folder / "lcm.db"), session.id).find_events("compaction")
         methods = [method for event in compactions for method in event.data.get("methods", [])]
         size = replies[-1].usage.prompt_tokens
         print(

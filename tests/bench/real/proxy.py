@@ -46,10 +46,11 @@ def measure(folder, model, quick):
     store = Store(folder / "lcm.db")
     [info] = catalog.sessions(store)
     ledger = catalog.find(store, info.id)
-    assert verify(store) == [] and not ledger.marks("error")
+    assert verify(store) == [] and not ledger.find_events("error")
     print(
         f"{len(sizes)} calls, {sum(item['role'] == 'tool' for item in history)} tool results, none refused; "
-        f"{len(ledger.marks('compaction'))} compactions; history of about {sum(e.tokens for e in ledger.entries()):,} "
+        f"{len(ledger.find_events('compaction'))} compactions; "
+        f"history of about {sum(e.tokens for e in ledger.entries()):,} "
         f"tokens, largest prompt {max(sizes):,}; {right} of {len(planted)} facts right",
         flush=True,
     )
