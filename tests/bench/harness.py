@@ -48,7 +48,9 @@ class Clients:
     work: Path
 
     def version(self, client: str) -> str:
-        package = self.work / "pkg" / client / "node_modules" / _PACKAGES[client] / "package.json"
+        program = (self.work / "bin" / client).readlink()
+        modules = next(folder for folder in program.parents if folder.name == "node_modules")
+        package = modules / _PACKAGES[client] / "package.json"
         return json.loads(package.read_bytes())["version"]
 
     @property
