@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from lcm_tui.core.strings import translation
 from lcm_tui.core.tokens import text_tokens
-from lcm_tui.text.passages import RULE
+from lcm_tui.text.rules import RULE
 from lcm_tui.text.typed import Sentence
 
 Mark = Literal["struck", "pinned", "added", "plain"]

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from lcm_tui.core.strings import counted, regex, translation
 from lcm_tui.core.tokens import text_tokens
-from lcm_tui.text.passages import RULE, is_rule, standing
+from lcm_tui.text.rules import RULE, is_rule, standing
 
 Kind = Literal["typed", "pasted", "cut", "pinned", "added"]
 """`pasted` is a short paste, whole. `cut` is our mark in place of a long one. The last two are the person's edits."""

@@ -282,10 +282,10 @@ async def test_an_empty_message_is_refused(make_agent):
             await make_agent().turn(text)
 
 
-def test_opening_a_chat_does_not_load_the_sdk(tmp_path):
+def test_opening_a_chat_loads_neither_the_sdk_nor_jsonschema(tmp_path):
     program = (
         "import sys; from lcm_tui.agent import loop, options, setup; from lcm_tui.store.database import Store;"
         "given = options.ChatOptions(); loop.Agent(setup.open_chat(Store('a.db'), given), given);"
-        "sys.exit('anthropic' in sys.modules)"
+        "sys.exit('anthropic' in sys.modules or 'jsonschema' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)

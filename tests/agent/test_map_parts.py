@@ -4,8 +4,9 @@ import json
 
 import pytest
 
-from lcm_tui.agent import maps
-from lcm_tui.agent.maps import Items, Throttle
+from lcm_tui.agent import map_job
+from lcm_tui.agent.map_job import Items
+from lcm_tui.agent.maps import Throttle
 from lcm_tui.agent.schemas import Checker, InvalidOutput
 from lcm_tui.core.errors import BadInput
 from lcm_tui.llm.replies import RateLimited
@@ -51,7 +52,7 @@ def test_a_line_that_cannot_be_used_names_its_number_and_cause(folder):
     ],
 )
 def test_a_file_that_is_not_json_lines_is_refused(folder, monkeypatch, data, cause):
-    monkeypatch.setattr(maps, "MOST_ITEMS", 10)
+    monkeypatch.setattr(map_job, "MOST_ITEMS", 10)
     with pytest.raises(BadInput, match=cause):
         read(folder, data)
 

@@ -7,7 +7,7 @@ writes one fixed line. A constraint counts as kept if the last prompt has it wor
 For the crowded case, more typed messages are added throughout, until the typed text is twice the room for it. They are
 the other transcripts' typed messages and then, since those do not suffice, paragraphs of their agents' replies.
 
-A model wrote the constraints, and it had seen the cues in `text/typed.py`. So those that the cues do not take for
+A model wrote the constraints, and it had seen the cues in `text/rules.py`. So those that the cues do not take for
 rules are also counted alone. The order in which sentences go was set with `tuned.txt` in view. Nothing may be tuned on
 `blind.txt`. The rest of the text is English, which may flatter other languages, so its English part is also run alone.
 """
@@ -21,7 +21,7 @@ from lcm_tui.core.settings import Settings
 from lcm_tui.core.summaries import MODEL
 from lcm_tui.engine.replay import Replay
 from lcm_tui.engine.summarize.protocol import Written
-from lcm_tui.text.passages import is_rule
+from lcm_tui.text.rules import is_rule
 from lcm_tui.text.typed import sentences_of
 from tests.bench.carry import WINDOW, with_long_transcripts
 from tests.support.sessions import human, prompt_holds, session_with

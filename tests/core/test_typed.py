@@ -4,7 +4,7 @@ import pytest
 
 from lcm_tui.core.tokens import text_tokens
 from lcm_tui.text.kept_words import Edit, choose, edited, written
-from lcm_tui.text.passages import is_rule
+from lcm_tui.text.rules import is_rule
 from lcm_tui.text.typed import rules_in, sentences_of
 
 LOG = "\n".join(f"2026-03-01 10:00:{second:02} worker must retry job {second}" for second in range(40))

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from lcm_tui.agent.maps import AGENTIC_MAP, LLM_MAP, MOST_WORKERS
+from lcm_tui.agent.map_job import AGENTIC_MAP, LLM_MAP, MOST_WORKERS
 from lcm_tui.agent.options import calling_step
 from lcm_tui.agent.subagents import start_child
 from lcm_tui.agent.tools.base import (

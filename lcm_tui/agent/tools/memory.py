@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from lcm_tui.agent.approvals import Refused
 from lcm_tui.agent.large_files import describe_file
-from lcm_tui.agent.maps import describe_map
+from lcm_tui.agent.map_job import describe_map
 from lcm_tui.agent.notes import find_skills, mode_note
 from lcm_tui.agent.tools.base import COUNT, FULL_WINDOW, STRING, Arguments, Tool, ToolContext, ToolError, in_thread
 from lcm_tui.analysis import recall

@@ -22,8 +22,8 @@ from lcm_tui.analysis.why.wishes import PLAIN, ROUTINE, WORK, asks, gist_of, hab
 from lcm_tui.clients.billing import things_used
 from lcm_tui.clients.standing import pieces
 from lcm_tui.engine.prompt.presence import Presence, between, in_summary
-from lcm_tui.text.passages import is_rule
 from lcm_tui.text.ranking import rarity, stem_of
+from lcm_tui.text.rules import is_rule
 
 Verdict = Literal["in_prompt", "compacted", "earlier_session", "not_found"]
 

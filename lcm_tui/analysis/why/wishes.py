@@ -8,8 +8,8 @@ from itertools import combinations
 
 from lcm_tui.analysis.history import History
 from lcm_tui.analysis.why.statements import Statement, forbids, stems_in, typed_statements, words_of
-from lcm_tui.text.passages import is_rule
 from lcm_tui.text.ranking import stem_of
+from lcm_tui.text.rules import is_rule
 
 _LONGEST_MESSAGE, _LONGEST_RULE, _MOST_WISHES = 1500, 240, 150
 

@@ -19,7 +19,7 @@ from lcm_tui.store.ledger import END, Ledger
 from lcm_tui.text.named_things import NameFinder, names_of
 from lcm_tui.text.names import base_name
 from lcm_tui.text.overlap import NEGATION, SAME, Sentences, content_words
-from lcm_tui.text.passages import is_rule
+from lcm_tui.text.rules import is_rule
 
 _LEAST_UNSAVED = 500
 """Tokens. Less is within the error of our estimate of the prompt."""

@@ -16,7 +16,7 @@ from lcm_tui.core.strings import one_line, regex, span_label
 from lcm_tui.core.summaries import OPAQUE, POINTER, Summary
 from lcm_tui.core.tokens import text_tokens
 from lcm_tui.engine.summarize.protocol import Brief, Written
-from lcm_tui.text import passages
+from lcm_tui.text import passages, rules
 from lcm_tui.text.actions import action_of, bare_command
 from lcm_tui.text.composed import inert
 from lcm_tui.text.names import base_name
@@ -207,7 +207,7 @@ def _of_summary(summary: Summary, has_words: bool) -> Iterator[Excerpt]:
 
 def _kept_worth(source: str, label: str, text: str, rank: int, position: int) -> float:
     if source == _USER or (source == "summary" and _OF_THE_USER.search(label)):
-        return _request_worth(text, passages.standing(text), rank, position)
+        return _request_worth(text, rules.standing(text), rank, position)
     # Whoever wrote a summary has already judged its lines to matter.
     return 2 + worth_of(text) if source == "summary" else 0
 

@@ -188,7 +188,7 @@ class Steering:
 
     def offer(self, fix: "Fix") -> None:
         from lcm_tui.hooks import fixes
-        from lcm_tui.ui.dialogs.approval import FixDialog
+        from lcm_tui.ui.dialogs.fix import FixDialog
 
         state = self.state
 
