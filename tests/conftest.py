@@ -5,7 +5,9 @@ import pytest
 
 from lcm_tui.store.database import Store
 
+_SETTINGS = ("ANTHROPIC_", "OPENAI_", "CLAUDE", "CODEX_", "LCM_", "XDG_")
 _AGENT_FOLDERS = ("PI_", "GEMINI_", "COPILOT_", "OPENCLAW_", "QWEN_", "CLINE_")
+_TERMINAL = ("NO_COLOR", "COLUMNS", "LINES")
 
 # As the command does. At the default, the app's tests spend over a quarter of their time collecting.
 gc.set_threshold(20_000)
@@ -16,11 +18,7 @@ def private_environment(tmp_path_factory, monkeypatch):
     """No test sees a real key, home folder, server or terminal size."""
     home = tmp_path_factory.mktemp("home")
     for name in list(os.environ):
-        if name.startswith(("ANTHROPIC_", "OPENAI_", "CLAUDE", "CODEX_", "LCM_", "XDG_", *_AGENT_FOLDERS)) or name in (
-            "NO_COLOR",
-            "COLUMNS",
-            "LINES",
-        ):
+        if name.startswith(_SETTINGS + _AGENT_FOLDERS) or name in _TERMINAL:
             monkeypatch.delenv(name)
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")

@@ -120,7 +120,7 @@ class Tariff:
             if not (info := catalog.info(ledger)).is_part or not info.parent:
                 return cls()
             ledger = catalog.find(ledger.store, info.parent)
-        return cls({model: Usage(*values) for model, values in stated[-1].data["bills"].items()})
+        return cls(_bills(stated[-1]))
 
     def price(self, model: str, usage: Usage) -> Price | None:
         if usage.billed:
@@ -162,6 +162,10 @@ class Tariff:
                 usage = Usage(prompt, output, read, write, billed=round(cost * 1e9))
                 rest.append(structs.replace(self.charge(Call(0, 0, 0, usage, model, time)), is_unlisted=True))
         return rest
+
+
+def _bills(event: Event) -> Bills:
+    return {model: Usage(*values) for model, values in event.data["bills"].items()}
 
 
 def _fitted(model: str, usage: Usage, prompt: int) -> Price:
@@ -215,8 +219,8 @@ def spending(ledger: Ledger, step: int | None = None) -> Spending:
             [delegated, own.agent, own.summarizer, own.side, _delegated(child, own, END), _maps(child, END)]
         )
     listed = Spending(running.agent, running.summarizer, running.side, delegated, running.last_call)
-    stated = [event.data["bills"].values() for event in ledger.find_events("bill", last=last)[-1:]]
-    unlisted = sum(Usage(*bill).own_cost for bills in stated for bill in bills) - listed.total.dollars
+    stated = ledger.find_events("bill", last=last)
+    unlisted = sum(bill.own_cost for bill in _bills(stated[-1]).values()) - listed.total.dollars if stated else 0
     return replace(listed, side=Tally.sum([listed.side, Tally(1, dollars=unlisted)])) if unlisted > 1e-6 else listed
 
 

@@ -4,7 +4,7 @@ It is fed from the store, or straight from a file at a tenth of the price of imp
 messages is worked out in one place, so the two give the same answers.
 """
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -153,6 +153,11 @@ class History:
         self.messages.append(MessageInfo(position, step, time, message.origin, size, uses_tools, thinking))
         if typed:
             self.typed.append((position, typed))
+
+    def typed_at(self, position: int) -> str:
+        """Empty if the person wrote nothing in that message."""
+        index = bisect_left(self.typed, (position,))
+        return next((text for at, text in self.typed[index : index + 1] if at == position), "")
 
     def add_call(self, call: Call, request: CallSetup) -> None:
         self.calls.append(call)

@@ -123,12 +123,12 @@ def summary_heading(view: View, summary: Summary) -> Line:
 def gauge(view: View) -> Iterator[Line]:
     limit = view.layout.settings.limit
     used = min(_GAUGE_CELLS, round(_GAUGE_CELLS * view.tokens / limit))
-    session_kind = view.layout.session_kind if view.layout.session_kind.is_ours else f"as recorded, {fidelity(view)}"
+    whose = view.layout.session_kind if view.layout.session_kind.is_ours else f"as recorded, {fidelity(view)}"
     bar: Line = [("█" * used, "blue" if view.tokens <= limit else "red"), ("░" * (_GAUGE_CELLS - used), "dim")]
     yield [
         *bar,
         (f"  {view.tokens:,} / {limit:,} tokens", "bold"),
-        (f" · after #{view.position} · {session_kind}", "dim"),
+        (f" · after #{view.position} · {whose}", "dim"),
     ]
     yield []
 

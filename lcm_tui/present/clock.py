@@ -25,10 +25,8 @@ class Clock:
             while info.relation == "replay":
                 self._source = catalog.find(ledger.store, info.parent or "")
                 info = catalog.info(self._source)
-        self._is_known, self._can_be = (
-            info.session_kind.is_sent or info.session_kind.is_proxied,
-            not info.session_kind.is_replay,
-        )
+        self._is_known = info.session_kind.is_sent or info.session_kind.is_proxied
+        self._can_be = not info.session_kind.is_replay
         self._next_look = 0.0
 
     @property

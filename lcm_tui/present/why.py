@@ -363,6 +363,7 @@ def patterns_json(patterns: Patterns, privacy: Privacy) -> PatternsJson:
 
 
 def _told(found: Explanation, privacy: Privacy) -> list[ToldJson]:
+    strong = convincing(found.told)
     return [
         {
             "source": each.statement.source,
@@ -370,7 +371,7 @@ def _told(found: Explanation, privacy: Privacy) -> list[ToldJson]:
             "message": each.statement.message or None,
             "text": privacy.shown(each.statement.text),
             "in_prompt": each.presence.is_there,
-            "convincing": each in convincing(found.told),
+            "convincing": each in strong,
         }
         for each in found.told
     ]

@@ -21,7 +21,7 @@ from lcm_tui.dialects.fields import Json, as_count, as_dict
 from lcm_tui.engine.prompt.assembly import build_request, row_blocks, shown_request
 from lcm_tui.engine.prompt.dag import find_item
 from lcm_tui.engine.prompt.presence import Prompt
-from lcm_tui.engine.prompt.view import Row, shown_message, view_at
+from lcm_tui.engine.prompt.view import Row, View, shown_message, view_at
 from lcm_tui.engine.prompt.wording import wording_of
 from lcm_tui.llm.client import ModelClient, dialect_for
 from lcm_tui.store import search
@@ -83,13 +83,18 @@ class Edits:
         return cls(dict.fromkeys(outer, ""))
 
 
+def model_at(view: View) -> str:
+    """The one that answered the call at that step. Empty if the log names none."""
+    return view.event.data.get("model") or view.layout.settings.model
+
+
 class PastCall:
     def __init__(self, ledger: Ledger, step: int, model: str = "", provider: str = "") -> None:
         """`step` is the one whose prompt was sent. `model` and `provider` send it elsewhere."""
         self.view = view = view_at(ledger, step)
         following = ledger.originals(view.position + 1, view.position + 1)
         self.original = next((each.message for each in following if each.entry.role == "assistant"), None)
-        self.original_model = view.event.data.get("model") or view.layout.settings.model
+        self.original_model = model_at(view)
         self.model = model or self.original_model
         if not self.model:
             raise BadInput("The log does not name this call's model; give one with --model.")

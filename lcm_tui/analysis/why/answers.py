@@ -50,8 +50,8 @@ def corrections_in(
 def _patterns_of_one(
     store: Store, session: SessionRemarks, since: float = 0, progress: Progress | None = None
 ) -> Patterns:
-    is_open = any(each.verdict == "not_found" for each in session.remarks.corrections)
-    return patterns_in(store, [session, *(others_of(store, [session], progress) if is_open else ())], since)
+    others = others_of(store, [session], progress) if session.remarks.needs_other_sessions else ()
+    return patterns_in(store, [session, *others], since)
 
 
 def dismiss(ledger: Ledger, correction: Explanation) -> None:

@@ -238,7 +238,7 @@ class Sayings:
         said, history = told.statement, self._history
         if said.source != "message" or said.is_rule or history.is_gone(said.message, step):
             return told
-        whole = history.typed[bisect_left(self._typed, said.message)][1]
+        whole = history.typed_at(said.message)
         return told._replace(statement=said._replace(text=whole)) if len(whole) <= _LONGEST_WHOLE else told
 
     def _before(self, action: int) -> list[Statement]:
@@ -294,11 +294,8 @@ class Sayings:
 
     def _at(self, position: int) -> list[Statement]:
         if position not in self._read:
-            history, index = self._history, bisect_left(self._typed, position)
-            if self._typed[index : index + 1] == [position]:
-                found = typed_statements(history.typed[index][1], "message")
-            else:
-                found = []
+            history = self._history
+            found = typed_statements(typed, "message") if (typed := history.typed_at(position)) else []
             if position in self._skills:
                 found += written_statements(history.read(position).text, "skill", self._skills[position])
             elif (message := history.read(position)).prose != message.typed:

@@ -95,6 +95,11 @@ class Remarks(NamedTuple):
     """The ways of working that the person asked for."""
     refusals: list[Refusal]
 
+    @property
+    def needs_other_sessions(self) -> bool:
+        """Whether a correction has found no evidence here, and so may find it there."""
+        return any(each.verdict == "not_found" for each in self.corrections)
+
 
 def remarks_of(
     history: History, is_correction: Callable[[TypedMessage], bool] = lambda turn: turn.score >= LIKELY
@@ -114,7 +119,7 @@ def explain(
     turn: TypedMessage | None = None,
 ) -> Explanation:
     """`position` is a complaint's, a reply's or a tool result's."""
-    typed = dict(history.typed).get(position, "")
+    typed = history.typed_at(position)
     turn = turn or (turn_at(history, position) if typed else None)
     words = words_of(about or typed[:2000])
     if about and not words:

@@ -61,12 +61,13 @@ def compact(invocation: Invocation, session: str, dry_run: bool, focus: str, sum
 
 
 def _preview(draft: Draft, outcome: Outcome) -> Iterator[output.Line]:
+    after = draft.preview()
     for summary in draft.summaries:
         if summary.id in draft.dag.unsaved:
-            yield render.summary_heading(draft.preview(), summary)
+            yield render.summary_heading(after, summary)
             yield from output.indented(summary.text)
             yield []
-    yield from render.outcome(outcome, itemized(draft.basis, draft.preview()))
+    yield from render.outcome(outcome, itemized(draft.basis, after))
 
 
 @command("undo")

@@ -21,6 +21,10 @@ _WORDING = Injections(
 )
 
 
+def settings_folder() -> Path:
+    return folder_from("XDG_CONFIG_HOME", Path.home() / ".config") / "opencode"
+
+
 def _homes() -> list[Home]:
     folder = folder_from("XDG_DATA_HOME", Path.home() / ".local" / "share") / "opencode"
     return [Home(folder, 0, r"opencode(-[\w.-]+)?\.db")]

@@ -3,9 +3,8 @@
 import os
 from pathlib import Path
 
-from lcm_tui.clients.client import folder_from
 from lcm_tui.clients.installing import NAME, Install, Setup, script
-from lcm_tui.clients.opencode import CLIENT
+from lcm_tui.clients.opencode import CLIENT, settings_folder
 from lcm_tui.clients.sources.opening import Member, stamp_of
 from lcm_tui.core.errors import LcmError, NotFound
 
@@ -13,7 +12,7 @@ _HERE = Path(__file__).parent
 
 
 def _setup(project: Path | None, program: list[str]) -> Setup:
-    folder = project / ".opencode" if project else folder_from("XDG_CONFIG_HOME", Path.home() / ".config") / "opencode"
+    folder = project / ".opencode" if project else settings_folder()
     plugin = {folder / "plugins" / f"{NAME}.js": script(program, _HERE.parent / "plugin.js", _HERE / "plugin.js")}
     return Setup(folder, plugin, advice=["OpenCode uses this from its next start."])
 

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from lcm_tui.clients.client import folder_from
 from lcm_tui.clients.installing import Table, text_of
+from lcm_tui.clients.opencode import settings_folder
 from lcm_tui.clients.permissions import AskRules, Rule, Target
 from lcm_tui.core.errors import BadInput
 
@@ -20,8 +20,7 @@ def _add(path: Path, settings: Table, rule: Rule) -> None:
     # Ours would take the place of a rule for the whole tool, and win over a ban. Version 2's own list wins over ours.
     tool, start = rule.keys[1], re.escape(rule.text.rstrip(" *"))
     clash = re.compile(rf'"(?:permission|{tool})"\s*:\s*"(?:ask|deny)"|"{start}[^"]*"\s*:\s*"deny"|"permissions"\s*:')
-    user = folder_from("XDG_CONFIG_HOME", Path.home() / ".config") / "opencode"
-    for folder in (user, path.parent, path.parent / ".opencode"):
+    for folder in (settings_folder(), path.parent, path.parent / ".opencode"):
         for file in sorted(folder.glob("opencode.json*")):
             if found := clash.search(text_of(file) or ""):
                 raise BadInput(f"The rule would clash with {found[0]} in {file}, so add it by hand.")

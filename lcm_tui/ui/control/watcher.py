@@ -249,7 +249,8 @@ class Reviewer:
 
     def _show_corrections(self, found: "Sequence[Explanation]") -> None:
         self._found = found
-        kept = [each for each in found if each.key not in dict(self._dismissed)]
+        dismissed = {key for key, _ in self._dismissed}
+        kept = [each for each in found if each.key not in dismissed]
         self.state.change(overview=replace(self.state.scene.overview, corrections=kept))
 
     def dismiss(self, correction: "Explanation") -> None:
@@ -284,7 +285,7 @@ def _corrections(ledger: Ledger, review: "Review", progress: Progress) -> "list[
     """Whether a wish was said before takes the project's other sessions, however short this one is."""
     from lcm_tui.analysis.why.answers import corrections_in
 
-    if any(each.verdict == "not_found" for each in review.remarks.corrections):
+    if review.remarks.needs_other_sessions:
         return in_process(partial(corrections_in, remarks=review.remarks), ledger, progress)
     return corrections_in(ledger, remarks=review.remarks) if review.remarks.corrections else []
 

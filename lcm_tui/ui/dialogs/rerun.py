@@ -12,7 +12,7 @@ from textual.containers import Container
 
 from lcm_tui.analysis.prices import dollars
 from lcm_tui.analysis.rerun.experiment import Experiment, Result
-from lcm_tui.analysis.rerun.past_call import Changes, PastCall
+from lcm_tui.analysis.rerun.past_call import Changes, PastCall, model_at
 from lcm_tui.core.errors import BadInput, LcmError
 from lcm_tui.core.strings import counted, one_line
 from lcm_tui.engine.prompt.view import view_at
@@ -47,8 +47,7 @@ def rerun_form(ledger: Ledger, position: int, marked: Changes) -> Form[Experimen
                 str(error).replace("--model", "the Model field").replace("--match", "the field Look for")
             ) from None
 
-    view = view_at(ledger, ledger.entry(position).step - 1)
-    model = view.event.data.get("model") or view.layout.settings.model
+    model = model_at(view_at(ledger, ledger.entry(position).step - 1))
     fields = [
         Field("add", "Add", "", "Optional: a rule to put at the end of the prompt"),
         Field("samples", "Tries of each", "5"),

@@ -288,7 +288,7 @@ class Chart(Canvas, can_focus=True):
             self.repaint()
 
     def underline(self, stretches: Sequence[tuple[int, int]]) -> None:
-        """ChartSign the steps at which a traced text was in the prompt."""
+        """Mark the steps at which a traced text was in the prompt."""
         self._stretches = stretches
         self.repaint()
 
